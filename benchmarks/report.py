@@ -1,0 +1,33 @@
+"""Timing, and writing measured tables into docs/benchmarks.md."""
+
+import re
+import time
+from pathlib import Path
+
+import numpy as np
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+def timed(function, *args, **kwargs):
+    """Return the seconds that a call took, and its result."""
+    start = time.perf_counter()
+    result = function(*args, **kwargs)
+    return time.perf_counter() - start, result
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(values))))
+
+
+def write_table(name, header, rows, page="benchmarks.md"):
+    """Print a table and put it between the page's `<!-- name -->` and `<!-- /name -->` lines."""
+    lines = [header, ["---"] * len(header), *rows]
+    table = "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+    print(table, flush=True)
+    path = DOCS / page
+    section = re.compile(f"(<!-- {name} -->\n).*?(<!-- /{name} -->)", re.DOTALL)
+    text, found = section.subn(lambda match: f"{match[1]}{table}\n{match[2]}", path.read_text("utf-8"))
+    if not found:
+        raise LookupError(f"{path} has no <!-- {name} --> section")
+    path.write_text(text, "utf-8")

@@ -1,0 +1,23 @@
+"""What a saved network says about itself, beyond its weights."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """Facts recorded by training. Every field is optional.
+
+    Attributes:
+        input_names: One name per input.
+        lower, upper: The sampled box. The network says nothing outside it, so blocks enforce it.
+        levels: Named levels of a learned set, "inner" and "outer".
+        feasible_class: The class that means feasible.
+        context: The name of the graph input that holds the context of a partially convex network.
+    """
+
+    input_names: tuple[str, ...] | None = None
+    lower: tuple[float, ...] | None = None
+    upper: tuple[float, ...] | None = None
+    levels: dict[str, float] = field(default_factory=dict)
+    feasible_class: int | None = None
+    context: str | None = None
