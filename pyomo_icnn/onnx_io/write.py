@@ -1,0 +1,89 @@
+"""Writing ONNX files."""
+
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike
+from onnx import TensorProto, helper, numpy_helper
+
+from ..errors import Error
+from ..network.metadata import Metadata
+from .metadata import write_metadata
+
+OPSET = 18
+IR_VERSION = 8
+
+
+class Graph:
+    """Builds a graph on tensors of shape (batch, width), which are passed around by name.
+
+    Inputs and outputs are float32, as runtimes expect. Inside, all is float64, so that
+    weights with scaling folded into them lose nothing.
+    """
+
+    def __init__(self) -> None:
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[TensorProto] = []
+
+    def input(self, name: str, width: int) -> str:
+        self._inputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", width]))
+        return self.node("Cast", name, to=TensorProto.DOUBLE)
+
+    def node(self, operator: str, *operands: ArrayLike, **attributes: Any) -> str:
+        """Add a node. An operand is a tensor's name, or an array, which is stored as float64."""
+        name = f"{operator.lower()}{len(self._nodes)}"
+        inputs = [item if isinstance(item, str) else self._constant(item) for item in operands]
+        self._nodes.append(helper.make_node(operator, inputs, [name], name=name, **attributes))
+        return name
+
+    def linear(self, x: str, weight: ArrayLike, bias: ArrayLike | None = None) -> str:
+        """`x @ weight.T + bias`."""
+        return self.node("Gemm", x, weight, *([] if bias is None else [bias]), transB=1)
+
+    def relu(self, x: str, slope: float = 0.0) -> str:
+        """ReLU, or leaky ReLU for a slope between 0 and 1."""
+        return self.node("Max", x, self.node("Mul", x, slope)) if slope else self.node("Relu", x)
+
+    def model(self, outputs: dict[str, tuple[str, int]], metadata: Metadata) -> onnx.ModelProto:
+        """Finish the graph. `outputs` maps each output's name to its tensor and width."""
+        casts = [helper.make_node("Cast", [x], [y], to=TensorProto.FLOAT) for y, (x, _) in outputs.items()]
+        declared = [
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", width])
+            for name, (_, width) in outputs.items()
+        ]
+        graph = helper.make_graph(self._nodes + casts, "network", self._inputs, declared, self._constants)
+        model = helper.make_model(
+            graph,
+            producer_name="pyomo_icnn",
+            opset_imports=[helper.make_opsetid("", OPSET)],
+            ir_version=IR_VERSION,
+        )
+        write_metadata(model, metadata)
+        return model
+
+    def _constant(self, values: ArrayLike) -> str:
+        name = f"weight{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(np.asarray(values, dtype=float), name))
+        return name
+
+
+def save(model: onnx.ModelProto, path: str | os.PathLike[str]) -> None:
+    """Write one file atomically: after a failure, what was at `path` is still there."""
+    target = Path(os.path.realpath(path))
+    scratch = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with scratch.open("xb") as file:
+            file.write(model.SerializeToString())
+            file.flush()
+            os.fsync(file.fileno())
+        scratch.replace(target)
+    except OSError as error:
+        raise Error(f"Cannot write '{path}': {error.strerror}. Choose another path.") from error
+    finally:
+        if scratch.exists():
+            scratch.unlink()
