@@ -1,0 +1,134 @@
+"""What learned sets and functions share: a trained module, its scaling, its box and its file."""
+
+import copy
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from ..errors import Error
+from ..network.metadata import Metadata
+from ..onnx_io.write import Graph, save
+from .data import Samples, Split, table
+from .loop import CHUNK, History, train
+from .modules import Module, array
+from .scaling import Scaling
+
+
+@dataclass(repr=False, eq=False)
+class Learned:
+    """A trained network in the user's units: `gain * module(scaling(x, context)) + offset`."""
+
+    module: Module
+    scaling: Scaling
+    gain: np.ndarray
+    offset: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    input_names: tuple[str, ...] | None
+    split: Split
+    history: History
+
+    @property
+    def metadata(self) -> Metadata:
+        return Metadata(
+            input_names=self.input_names,
+            lower=tuple(self.lower.tolist()),
+            upper=tuple(self.upper.tolist()),
+            context="context" if self.module.n_context else None,
+        )
+
+    def to_onnx(self) -> onnx.ModelProto:
+        graph = Graph()
+        return graph.model(self._write(graph), self.metadata)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one ONNX file, atomically. Modelling with it needs no torch."""
+        save(self.to_onnx(), path)
+
+    def _write(self, graph: Graph) -> dict[str, tuple[str, int]]:
+        y = self.module.write(graph, *self.scaling.write(graph))
+        return {"y": (graph.node("Add", graph.node("Mul", y, self.gain), self.offset), self.module.n_outputs)}
+
+    def _points(self, X: ArrayLike) -> np.ndarray:
+        """`X` as rows; a table with the training columns may have them in any order."""
+        labels: dict[str, Any] = {str(label): label for label in getattr(X, "columns", ())}
+        if self.input_names and set(self.input_names) <= set(labels):
+            X = X[[labels[name] for name in self.input_names]]  # type: ignore[index, call-overload]
+        return _rows(X, "X", self.module.n_inputs)
+
+    def _evaluate(self, X: ArrayLike, context: ArrayLike | None) -> np.ndarray:
+        points, width = self._points(X), self.module.n_context
+        if (context is None) != (width == 0):
+            raise Error(f"This network was trained with {width} context values. Give context= to match.")
+        extra = np.empty((1, 0)) if context is None else _rows(context, "context", width)
+        if len(extra) not in (1, len(points)):
+            raise Error(f"X has {len(points)} rows but context has {len(extra)}. Give one, or one per row.")
+        scaled = self.scaling(points, np.broadcast_to(extra, (len(points), width)))
+        chunks = zip(*(torch.from_numpy(part).split(CHUNK) for part in scaled), strict=True)
+        with torch.no_grad():
+            return array(torch.cat([self.module(x, u) for x, u in chunks])) * self.gain + self.offset
+
+    def _resume(self, kind: type, samples: Samples, n_outputs: int) -> tuple[Module, Scaling]:
+        """A copy of the module to go on training, once the new data are known to fit it."""
+        had = self.module.n_inputs, self.module.n_context, self.module.n_outputs
+        has = samples.X.shape[1], samples.context.shape[1], n_outputs
+        if not isinstance(self, kind) or had != has:
+            raise Error(
+                f"start is a {type(self).__name__} with {had} inputs, context values and outputs, "
+                f"but this fit needs a {kind.__name__} with {has}. Leave start out."
+            )
+        return copy.deepcopy(self.module), self.scaling
+
+    def _fit(
+        self,
+        samples: Samples,
+        loss: Callable[..., Tensor],
+        targets: list[np.ndarray],
+        weights: np.ndarray,
+        device: str,
+        **options: Any,
+    ) -> None:
+        """Train on `loss(outputs, *targets)`, and leave the module on the CPU in float64."""
+        try:
+            self.module.float().to(device)
+        except (RuntimeError, AssertionError) as error:
+            raise Error(f"torch cannot use the device '{device}' ({error}). Try device='cpu'.") from error
+        x, u, *wanted = (
+            torch.as_tensor(values, dtype=torch.float32, device=device)
+            for values in (*self.scaling(samples.X, samples.context), *targets)
+        )
+
+        def row_losses(rows: Tensor) -> Tensor:
+            outputs = self.module(x.index_select(0, rows), u.index_select(0, rows))
+            return loss(outputs, *(target.index_select(0, rows) for target in wanted))
+
+        split = self.split
+        self.history = train(
+            self.module, row_losses, split.training, split.validation, weights=weights, **options
+        )
+        self.module.cpu().double()
+
+
+def count_steps(steps: int | None, epochs: float | None, rows: int, batch_size: int, default: int) -> int:
+    if steps is not None and epochs is not None:
+        raise Error("Give steps or epochs, not both.")
+    if epochs is not None:
+        return math.ceil(epochs * math.ceil(rows / max(batch_size, 1)))
+    return default if steps is None else steps
+
+
+def _rows(values: ArrayLike, name: str, width: int) -> np.ndarray:
+    rows = table([values] if np.isscalar(values) else values, name)
+    if np.ndim(values) == 1 and len(rows) == width:
+        return rows.T
+    if rows.shape[1] != width:
+        raise Error(f"{name} has shape {np.shape(values)}, but the network takes {width} values per row.")
+    return rows

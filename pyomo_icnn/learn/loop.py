@@ -1,0 +1,125 @@
+"""The one training loop."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..errors import Error
+from ..progress import progress
+
+ROUNDS = 20  # how often a run measures its losses
+PATIENCE = 8  # rounds without a better validation loss before it stops
+CHUNK = 4096  # rows per forward pass when measuring
+
+
+@dataclass
+class History:
+    """The weighted mean losses after each round of steps. `kept` is the step whose weights were kept."""
+
+    steps: list[int] = field(default_factory=list)
+    training: list[float] = field(default_factory=list)
+    validation: list[float] = field(default_factory=list)
+    kept: int = 0
+
+
+def train(
+    module: nn.Module,
+    loss: Callable[[Tensor], Tensor],
+    rows: np.ndarray,
+    validation: np.ndarray | None = None,
+    *,
+    weights: np.ndarray | None = None,
+    steps: int = 1000,
+    batch_size: int = 256,
+    rate: float = 1e-2,
+    decay: float = 0.0,
+    seed: int = 0,
+) -> History:
+    """Minimise a weighted mean loss by Adam, with a learning rate that rises to `rate` and falls to zero.
+
+    Rows with a large loss are drawn more often and weighted down to match, so that steps are
+    spent where the network is wrong. The module's `project()`, if it has one, follows every step.
+
+    Args:
+        module: Trained in place, on the device where it is.
+        loss: From a tensor of row numbers to one loss per row.
+        rows: The row numbers to train on.
+        validation: Other row numbers. Once their loss is clearly worse than it has been, training
+            stops and the earlier weights come back.
+        weights: One per row number.
+        decay: AdamW's weight decay.
+    """
+    if steps < 1 or batch_size < 1 or not 0 < rate < math.inf:
+        raise Error(f"steps, batch_size and rate must be positive, not {steps}, {batch_size} and {rate}.")
+    device = next(module.parameters()).device
+    project = getattr(module, "project", lambda: None)
+    optimiser = torch.optim.AdamW(module.parameters(), betas=(0.9, 0.99), weight_decay=decay, fused=True)
+    random = np.random.default_rng(seed)
+
+    def shares(chosen: np.ndarray) -> np.ndarray:
+        share = np.ones(len(chosen)) if weights is None else weights[chosen]
+        return share / share.sum()
+
+    @torch.no_grad()
+    def measure(chosen: np.ndarray) -> np.ndarray:
+        values = torch.cat([loss(chunk) for chunk in torch.as_tensor(chosen, device=device).split(CHUNK)])
+        if not values.isfinite().all():
+            raise Error("Training diverged: a loss is not finite. Lower the rate, or remove extreme rows.")
+        return values.cpu().double().numpy()
+
+    history, best, share, losses = History(), None, shares(rows), np.zeros(len(rows))
+    with progress(None, "Training", steps) as bar:
+        for stretch in np.array_split(np.arange(steps), min(ROUNDS, math.ceil(steps / 25))):
+            chance = share * _priority(losses, share)
+            chance /= chance.sum()
+            drawn = random.choice(len(rows), (len(stretch), batch_size), p=chance)
+            batches = torch.as_tensor(rows[drawn], device=device)
+            factors = torch.as_tensor(share[drawn] / chance[drawn] / batch_size, dtype=torch.float32).to(
+                device
+            )
+            for step, batch, factor in zip(stretch, batches, factors, strict=True):
+                optimiser.param_groups[0]["lr"] = rate * _cycle((step + 0.5) / steps)
+                module.zero_grad()
+                (loss(batch) @ factor).backward()
+                optimiser.step()
+                project()
+            bar.update(len(stretch))
+            losses = measure(rows)
+            history.steps.append(int(stretch[-1]) + 1)
+            history.training.append(float(share @ losses))
+            history.kept = history.steps[-1]
+            if validation is None or not len(validation):
+                continue
+            unseen = measure(validation)
+            history.validation.append(float(shares(validation) @ unseen))
+            if best is None or history.validation[-1] <= min(history.validation):
+                best = (
+                    history.kept,
+                    unseen,
+                    {name: value.clone() for name, value in module.state_dict().items()},
+                )
+            waited = len(history.steps) - 1 - history.steps.index(best[0])
+            if (waited >= PATIENCE or history.kept == steps) and _worse(unseen - best[1], shares(validation)):
+                history.kept = best[0]
+                module.load_state_dict(best[2])
+                break
+    return history
+
+
+def _priority(losses: np.ndarray, share: np.ndarray) -> np.ndarray:
+    size = np.sqrt(np.abs(losses))
+    return size + (0.5 * (share @ size) or 1.0)
+
+
+def _cycle(done: float) -> float:
+    return min(done / 0.1, (1 - done) / 0.9)
+
+
+def _worse(change: np.ndarray, share: np.ndarray) -> bool:
+    """Whether the mean change in loss is above zero by two standard errors."""
+    mean = share @ change
+    return bool(mean > 2 * np.linalg.norm(share * (change - mean)))

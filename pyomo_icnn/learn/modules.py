@@ -1,0 +1,247 @@
+"""Input-convex networks as torch modules, which also write themselves as ONNX."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ..errors import Error
+from ..network.metadata import Metadata
+from ..onnx_io.write import Graph
+
+# Adds `input @ weight.T + bias` to a graph, with the input's scaling folded into the weights.
+Feed = Callable[[np.ndarray, np.ndarray], str]
+
+
+def array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().cpu().double().numpy()
+
+
+def _uniform(rows: int, columns: int, low: float, high: float, generator: torch.Generator) -> nn.Parameter:
+    return nn.Parameter(torch.empty(rows, columns).uniform_(low, high, generator=generator))
+
+
+class Module(nn.Module):
+    """What fitting needs of a network: a forward pass, a projection, and a way to write it."""
+
+    n_inputs: int
+    n_outputs: int
+    n_context: int = 0
+
+    def project(self) -> None:
+        """Restore the signs that convexity needs. Call it after every optimiser step."""
+        raise NotImplementedError
+
+    def write(self, graph: Graph, feed: Feed, context: str | None) -> str:
+        """Add the forward pass to `graph`, and return the name of the result."""
+        raise NotImplementedError
+
+    def to_onnx(self) -> onnx.ModelProto:
+        """The network as it stands, for `icnn.load` or a block's `network=`."""
+        graph = Graph()
+        x = graph.input("x", self.n_inputs)
+        context = graph.input("context", self.n_context) if self.n_context else None
+        y = self.write(graph, lambda weight, bias: graph.linear(x, weight, bias), context)
+        return graph.model({"y": (y, self.n_outputs)}, Metadata(context="context" if context else None))
+
+
+class ICNN(Module):
+    """z' = act(Wz z + Wx x + b) with Wz >= 0, so that every output is convex in x.
+
+    Args:
+        n_inputs, hidden, n_outputs: The widths.
+        slope: 0 for ReLU, or the slope of leaky ReLU, below 1.
+        classifier: Two logits (h0, h1) of which h1 - h0 is convex. Class 0 is the convex set.
+        convex: False leaves Wz free, which gives a general ReLU network.
+        seed: For the first weights.
+
+    >>> network = ICNN(2, hidden=(8, 8))
+    >>> network(torch.zeros(5, 2)).shape
+    torch.Size([5, 1])
+    """
+
+    def __init__(
+        self,
+        n_inputs: int,
+        hidden: Sequence[int] = (64, 64),
+        n_outputs: int = 1,
+        *,
+        slope: float = 0.0,
+        classifier: bool = False,
+        convex: bool = True,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        self.n_inputs, self.n_outputs = n_inputs, 2 if classifier else n_outputs
+        self.slope, self.classifier, self.convex = slope, classifier, convex
+        self.widths = [*hidden, self.n_outputs] if isinstance(hidden, Sequence | np.ndarray) else []
+        if len(self.widths) < 2 or not all(isinstance(w, int | np.integer) and w > 0 for w in self.widths):
+            raise Error(f"hidden must list one or more positive widths, such as (64, 64), not {hidden!r}.")
+        if not 0 <= slope < 1:
+            raise Error(f"slope must be at least 0 and below 1 for the network to be convex, not {slope}.")
+        generator = torch.Generator().manual_seed(seed)
+        reach = n_inputs**-0.5
+        # All the pass-through layers are one matrix: a single product feeds every layer.
+        self.Wx = _uniform(sum(self.widths), n_inputs, -reach, reach, generator)
+        self.b = nn.Parameter(torch.empty(sum(self.widths)).uniform_(-0.5, 0.5, generator=generator))
+        self.Wz = nn.ParameterList(
+            _uniform(
+                after, before, *((0, 2 / before) if convex else (-(before**-0.5), before**-0.5)), generator
+            )
+            for before, after in pairwise(self.widths)
+        )
+        self.project()
+
+    def forward(self, x: Tensor, context: None = None) -> Tensor:
+        z, *fed = functional.linear(x, self.Wx, self.b).split(self.widths, dim=-1)
+        for weight, passed in zip(self.Wz, fed, strict=True):
+            z = functional.linear(self._activate(z), weight) + passed
+        return z
+
+    @torch.no_grad()
+    def project(self) -> None:
+        if not self.convex:
+            return
+        *inner, last = self.Wz
+        for weight in inner:
+            weight.clamp_(min=0)
+        if self.classifier:
+            last.mul_(last[1] >= last[0])
+        else:
+            last.clamp_(min=0)
+
+    def write(self, graph: Graph, feed: Feed, context: str | None) -> str:
+        z, *fed = (feed(weight, bias) for weight, bias in self._pass_through())
+        for weight, passed in zip(self.Wz, fed, strict=True):
+            z = graph.node("Add", graph.linear(graph.relu(z, self.slope), array(weight)), passed)
+        return z
+
+    def _activate(self, z: Tensor) -> Tensor:
+        return functional.leaky_relu(z, self.slope) if self.slope else z.relu()
+
+    def _pass_through(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        layers = zip(self.Wx.split(self.widths), self.b.split(self.widths), strict=True)
+        return [(array(weight), array(bias)) for weight, bias in layers]
+
+
+class PICNN(ICNN):
+    """A partially input-convex network: an ICNN in x for each context, and free in the context.
+
+    z' = act(Wz (z * relu(Wzu u + bz)) + Wx (x * (Wxu u + bx)) + Wu u + b), where u is the context
+    together with `context_width` ReLU features of it. Other arguments are those of `ICNN`.
+
+    >>> network = PICNN(2, 3, hidden=(8, 8))
+    >>> network(torch.zeros(5, 2), torch.ones(5, 3)).shape
+    torch.Size([5, 1])
+    """
+
+    def __init__(
+        self,
+        n_inputs: int,
+        n_context: int,
+        hidden: Sequence[int] = (64, 64),
+        n_outputs: int = 1,
+        *,
+        context_width: int = 32,
+        slope: float = 0.0,
+        classifier: bool = False,
+        convex: bool = True,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(
+            n_inputs, hidden, n_outputs, slope=slope, classifier=classifier, convex=convex, seed=seed
+        )
+        self.n_context = n_context
+        generator = torch.Generator().manual_seed(seed + 1)
+        reach = n_context**-0.5
+        self.W = _uniform(context_width, n_context, -reach, reach, generator)
+        self.c = nn.Parameter(torch.empty(context_width).uniform_(-0.5, 0.5, generator=generator))
+        # One matrix gives, for each layer, the gate on z, the gate on x and the shift.
+        # It starts at zero and the gates at one, so training begins from a plain ICNN.
+        self.sizes = [
+            size for before, after in pairwise([0, *self.widths]) for size in (before, n_inputs, after)
+        ]
+        self.Wu = nn.Parameter(torch.zeros(sum(self.sizes), n_context + context_width))
+        self.damping = (n_context + context_width) ** -0.5  # else a step moves the gates too far
+
+    def forward(self, x: Tensor, context: Tensor) -> Tensor:  # type: ignore[override]
+        u = torch.cat([context, functional.linear(context, self.W, self.c).relu()], dim=-1)
+        parts = functional.linear(u * self.damping, self.Wu).split(self.sizes, dim=-1)
+        z, *fed = (
+            functional.linear(x * (1 + gate), weight, bias) + shift
+            for weight, bias, gate, shift in zip(
+                self.Wx.split(self.widths), self.b.split(self.widths), parts[1::3], parts[2::3], strict=True
+            )
+        )
+        for weight, passed, gate in zip(self.Wz, fed, parts[3::3], strict=True):
+            z = functional.linear(self._activate(z) * (1 + gate).relu(), weight) + passed
+        return z
+
+    def write(self, graph: Graph, feed: Feed, context: str | None) -> str:
+        assert context is not None
+        x = feed(np.eye(self.n_inputs), np.zeros(self.n_inputs))
+        u = graph.node(
+            "Concat", context, graph.relu(graph.linear(context, array(self.W), array(self.c))), axis=1
+        )
+        parts = [array(part) * self.damping for part in self.Wu.split(self.sizes)]
+
+        def gate(weight: np.ndarray) -> str:
+            return graph.linear(u, weight, np.ones(len(weight)))
+
+        z, *fed = (
+            graph.node("Add", graph.linear(graph.node("Mul", x, gate(Wxu)), Wx, b), graph.linear(u, Wu))
+            for (Wx, b), Wxu, Wu in zip(self._pass_through(), parts[1::3], parts[2::3], strict=True)
+        )
+        for weight, passed, Wzu in zip(self.Wz, fed, parts[3::3], strict=True):
+            gated = graph.node("Mul", graph.relu(z, self.slope), graph.relu(gate(Wzu)))
+            z = graph.node("Add", graph.linear(gated, array(weight)), passed)
+        return z
+
+
+class _Combination(Module):
+    def __init__(self, parts: Sequence[ICNN]) -> None:
+        super().__init__()
+        self.parts = list(parts)
+        self.registered = nn.ModuleList(parts)
+        self.n_inputs, self.n_context, self.n_outputs = (
+            parts[0].n_inputs,
+            parts[0].n_context,
+            parts[0].n_outputs,
+        )
+
+    def project(self) -> None:
+        for part in self.parts:
+            part.project()
+
+
+class Union(_Combination):
+    """The smallest of several one-output networks: its sublevel set is the union of theirs."""
+
+    def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
+        return torch.stack([part(x, context) for part in self.parts]).amin(dim=0)
+
+    def write(self, graph: Graph, feed: Feed, context: str | None) -> str:
+        return graph.node("Min", *(part.write(graph, feed, context) for part in self.parts))
+
+
+class Difference(_Combination):
+    """The first of two networks minus the second. Any continuous function is close to one."""
+
+    def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
+        added, subtracted = self.parts
+        return added(x, context) - subtracted(x, context)
+
+    def write(self, graph: Graph, feed: Feed, context: str | None) -> str:
+        return graph.node("Sub", *(part.write(graph, feed, context) for part in self.parts))
+
+
+def make_network(
+    n_inputs: int, n_context: int, hidden: Sequence[int], n_outputs: int, convex: bool, seed: int
+) -> ICNN:
+    if n_context:
+        return PICNN(n_inputs, n_context, hidden, n_outputs, convex=convex, seed=seed)
+    return ICNN(n_inputs, hidden, n_outputs, convex=convex, seed=seed)
