@@ -1,0 +1,29 @@
+"""Solving a Pyomo model that may well be infeasible."""
+
+from typing import Any
+
+import pyomo.environ as pyo
+from pyomo.common.log import LoggingIntercept
+
+from ...errors import Error
+
+
+def find_solver(solver: Any) -> Any:
+    """A solver from its name, or the solver itself, once it is known to be installed."""
+    with LoggingIntercept(module="pyomo"):
+        found = pyo.SolverFactory(solver) if isinstance(solver, str) else solver
+        if not found.available(exception_flag=False):
+            raise Error(f"The solver {solver!r} is not available. Install it on PATH, or give solver=.")
+    return found
+
+
+def solve(solver: Any, model: Any) -> bool:
+    """Whether the solver found an optimum, which is then loaded. Otherwise the values stay."""
+    results = solver.solve(model, load_solutions=False)
+    if results.solver.termination_condition == pyo.TerminationCondition.unbounded:
+        raise Error("The model is unbounded. Bound the variables of its objective.")
+    if not pyo.check_optimal_termination(results):
+        return False
+    with LoggingIntercept(module="pyomo.core"):  # Pyomo warns of values a tolerance outside their bounds
+        model.solutions.load_from(results)
+    return True
