@@ -1,0 +1,27 @@
+"""Networks as plain data, with their forward pass, curvature and bounds. NumPy and SciPy only."""
+
+from .affine import Affine, Array
+from .bounds import Bounds, Relaxation
+from .builder import Builder
+from .head import Head
+from .margin import margin
+from .metadata import Metadata
+from .network import Network, Node
+from .sides import Sides, first_offender, is_linear_use, needed_sides
+
+__all__ = [
+    "Affine",
+    "Array",
+    "Bounds",
+    "Builder",
+    "Head",
+    "Metadata",
+    "Network",
+    "Node",
+    "Relaxation",
+    "Sides",
+    "first_offender",
+    "is_linear_use",
+    "margin",
+    "needed_sides",
+]

@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,11 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
+from scipy.sparse import issparse
 
 from ..errors import Error
-from ..network.metadata import Metadata
+from ..network import Array, Head, Metadata, Network
+from ..network.affine import BatchedAffine
 from .metadata import write_metadata
 
 OPSET = 18
@@ -49,6 +52,9 @@ class Graph:
         """ReLU, or leaky ReLU for a slope between 0 and 1."""
         return self.node("Max", x, self.node("Mul", x, slope)) if slope else self.node("Relu", x)
 
+    def pick(self, x: str, columns: Array) -> str:
+        return self.node("Gather", x, self._constant(columns, np.int64), axis=1)
+
     def model(self, outputs: dict[str, tuple[str, int]], metadata: Metadata) -> onnx.ModelProto:
         """Finish the graph. `outputs` maps each output's name to its tensor and width."""
         casts = [helper.make_node("Cast", [x], [y], to=TensorProto.FLOAT) for y, (x, _) in outputs.items()]
@@ -66,9 +72,9 @@ class Graph:
         write_metadata(model, metadata)
         return model
 
-    def _constant(self, values: ArrayLike) -> str:
+    def _constant(self, values: ArrayLike, dtype: type = float) -> str:
         name = f"weight{len(self._constants)}"
-        self._constants.append(numpy_helper.from_array(np.asarray(values, dtype=float), name))
+        self._constants.append(numpy_helper.from_array(np.asarray(values, dtype=dtype), name))
         return name
 
 
@@ -87,3 +93,40 @@ def save(model: onnx.ModelProto, path: str | os.PathLike[str]) -> None:
     finally:
         if scratch.exists():
             scratch.unlink()
+
+
+def to_onnx(network: Network) -> onnx.ModelProto:
+    """A model with the flat input "x" and the flat output "y"."""
+    graph = Graph()
+    values = [graph.input("x", network.n_inputs)]
+
+    def apply(rows: BatchedAffine) -> str:
+        parts = rows.parts or {0: np.zeros((len(rows.bias), network.n_inputs))}
+        total: Any = rows.bias
+        for group, matrix in parts.items():
+            total = graph.linear(values[group], matrix.toarray() if issparse(matrix) else matrix, total)
+        return total
+
+    for layer in network.batched:
+        first = apply(layer.first)
+        if layer.is_relu:
+            values.append(graph.relu(first))
+            continue
+        terms = [] if layer.slope is None else [graph.node("Mul", first, layer.slope)]
+        terms += [] if layer.rest is None else [apply(layer.rest)]
+        values.append(graph.node("Max", first, graph.node("Sum", *terms)))
+    y = apply(network.batched_output)
+    if network.head is not None:
+        y = _write_head(graph, network.head, y, network.n_logits)
+    return graph.model({"y": (y, network.n_outputs)}, replace(network.metadata, context=None))
+
+
+def _write_head(graph: Graph, head: Head, logits: str, count: int) -> str:
+    parts, place, width = [logits], np.arange(count), count
+    for kind, table in head.groups:
+        for row in [table.ravel()] if kind == "Sigmoid" else table:
+            parts.append(graph.node(kind, graph.pick(logits, row)))
+            place[row] = width + np.arange(len(row))
+            width += len(row)
+    picked = graph.pick(graph.node("Concat", *parts, axis=1), place[head.source])
+    return graph.node("Add", graph.node("Mul", picked, head.scale), head.shift)

@@ -1,0 +1,71 @@
+"""The Pyomo component that makes a block per index."""
+
+from typing import Any
+
+from pyomo.core import Block
+from pyomo.core.base.component import ComponentBase, ComponentData
+from pyomo.core.base.global_set import UnindexedComponent_index
+from pyomo.core.base.indexed_component_slice import IndexedComponent_slice
+from pyomo.core.expr.numvalue import NumericValue
+
+from ..errors import Error
+from ..network import Network
+from ..onnx_io import load, open_reader
+from .data import context_values, flat_context
+from .inputs import linear_inputs
+
+
+class Container(Block):
+    """Reads the network once, and leaves no trace on the model if building fails."""
+
+    scalar: type
+
+    def __new__(cls, *index: Any, **options: Any) -> Any:
+        return object.__new__(cls if index or "scalar" not in vars(cls) else cls.scalar)
+
+    def __init__(self, *index: Any, network: Any, doc: str | None = None, **options: Any) -> None:
+        seconds = options["tighten_seconds"]
+        if not isinstance(seconds, int | float) or not seconds >= 0:
+            raise Error(f"tighten_seconds must be a number that is not negative, not {seconds!r}.")
+        if options["context"] is None or isinstance(network, Network):
+            self._source = load(network)
+        else:
+            self._source = open_reader(network)
+        self._options = options
+        if not index:
+            self._ComponentDataClass.__init__(self, component=self)
+        Block.__init__(self, *index, rule=_build, doc=doc)
+        if not index:
+            self._data[None] = self
+            self._index = UnindexedComponent_index
+
+    def construct(self, data: Any = None) -> None:
+        if self._constructed:
+            return
+        try:
+            super().construct(data)
+        except BaseException:
+            if self.parent_block() is not None:
+                self.parent_block().del_component(self)
+            raise
+        self._options = None  # rules are often lambdas, which cannot be pickled
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return object.__new__, (type(self),), self.__getstate__()
+
+    def option(self, name: str, index: tuple[Any, ...]) -> Any:
+        """An option's value for one index: a rule is called with the model and the index."""
+        given = self._options[name]
+        pyomo = ComponentBase | ComponentData | NumericValue | IndexedComponent_slice
+        return given(self.parent_block(), *index) if callable(given) and not isinstance(given, pyomo) else given
+
+
+def _build(block: Any, *index: Any) -> None:
+    container = block.parent_component()
+    if container._options is None:
+        raise Error(f"'{container.name}' was built before the index {index} existed. Declare the block again.")
+    context = flat_context(container.option("context", index))
+    source, values = container._source, context_values(context)
+    network = load(source, context=values) if isinstance(source, Network) else source(values)
+    inputs = linear_inputs(container.option("inputs", index), network.n_inputs)
+    block._declare(network, inputs, context, container, index)

@@ -1,0 +1,216 @@
+"""What the two kinds of block have in common."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pyomo.core.base.block import BlockData
+from pyomo.gdp.disjunct import DisjunctData
+
+from ..errors import Error
+from ..formulation import Embedding, Summary, UnboundedInput, embed
+from ..network import Array, Network, Sides, first_offender, needed_sides
+from . import interior
+from .inputs import box_of, parameters, values_of
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """A solution against a forward pass. `outputs` are the true values at the solution's inputs."""
+
+    ok: bool
+    error: float
+    outputs: Array
+    message: str
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        return f"{'ok' if self.ok else 'NOT ok'}: {self.message}"
+
+
+class EmbeddedData(BlockData):
+    """A block that ties variables to a function of its inputs.
+
+    Attributes:
+        network: The `Network`, under the current context.
+        inputs: The flat list of inputs.
+        embedding: The function that is modelled, with its sides, box and formulation.
+    """
+
+    @property
+    def results(self) -> list[Any]:
+        """The variables that stand for the function's values."""
+        raise NotImplementedError
+
+    def _function(self, network: Network) -> Network:
+        raise NotImplementedError
+
+    def _violation(self, true: Array) -> Array:
+        """By how much the solution breaks the block's meaning, per value of the function."""
+        raise NotImplementedError
+
+    def summary(self) -> Summary:
+        """Whether the block is an LP or a MIP and why, and its size."""
+        return self.embedding.summary()
+
+    def initialize(self) -> None:
+        """Give every variable of the block, binaries too, its true value at the inputs' values."""
+        x = self._input_values("Set a value for each input first.")
+        self.load_point(x, self.embedding.network.logits(x)[0])
+
+    def check(self, tolerance: float = 1e-5) -> Check:
+        """Compare the loaded solution with a forward pass, to `tolerance * (1 + |true value|)`."""
+        x = self._input_values("Solve the model first.")
+        true = self.embedding.network.logits(x)[0]
+        violation = self._violation(true)
+        if np.isnan(violation).any():
+            raise Error(f"The outputs of '{self.name}' have no values. Solve the model first.")
+        lower, upper = self.network.domain
+        outside = np.maximum(lower - x, x - upper) > tolerance * (1 + abs(x))
+        problem = self.outdated()
+        if problem is None and outside.any():
+            problem = f"Input {self.inputs[outside.argmax()]} is outside the box that the network was trained on."
+        error = float(violation.max())
+        ok = problem is None and bool((violation <= tolerance * (1 + abs(true))).all())
+        message = problem or f"the solution is off from a forward pass by {error:.3g}."
+        return Check(ok, error, self._outputs(true), message)
+
+    def rebuild(self) -> None:
+        """Formulate the block again, for the inputs' current bounds and the context's current values."""
+        self._build(self._context, self.embedding.sides)
+
+    def set_context(self, context: Any) -> None:
+        """Change the context of a partially convex network. The rest of the model stays as it is."""
+        self._build(flat_context(context), self.embedding.sides)
+
+    def outdated(self) -> str | None:
+        """Why the block needs `rebuild()`, or None if it does not."""
+        if self._context is not None and context_values(self._context) != self._built_context:
+            return f"The context of '{self.name}' changed after it was built. Call rebuild() on it."
+        if self.embedding.box is None:
+            return None
+        lower, upper = np.clip(box_of(self.inputs, may_unfix=False), *self.network.domain)
+        low, high = self.embedding.box
+        wider = (lower < low - 1e-12 * abs(low)) | (upper > high + 1e-12 * abs(high))
+        if not wider.any():
+            return None
+        i = wider.argmax()
+        return (
+            f"'{self.name}' was built for {self.inputs[i]} in [{low[i]:g}, {high[i]:g}], which now ranges over "
+            f"[{lower[i]:g}, {upper[i]:g}]. Call rebuild() on it."
+        )
+
+    def load_point(self, x: Array, results: Array) -> None:
+        """Set the result variables, and the interior to its true values at `x`."""
+        for variable, result in zip(self.results, results.tolist(), strict=True):
+            if not variable.fixed:
+                variable.set_value(result, skip_validation=True)
+        self._point = x
+        if interior.is_written(self):
+            self._load_interior()
+
+    def _outputs(self, true: Array) -> Array:
+        return true
+
+    def _input_values(self, advice: str) -> Array:
+        x = values_of(self.inputs)
+        missing = np.isnan(x)
+        if missing.any():  # a solver gives no value to an input that the network ignores
+            function = self.embedding.network
+            missing &= needed_sides(function, Sides.of("==", function.n_logits)).lower[: len(x)]
+        if missing.any():
+            raise Error(f"Input {self.inputs[missing.argmax()]} of '{self.name}' has no value. {advice}")
+        return np.nan_to_num(x)
+
+    def _start(self, network: Network, inputs: list[Any], context: Any, tighten_seconds: float) -> None:
+        self.network, self.inputs, self._tighten_seconds = network, inputs, tighten_seconds
+        self._context, self._built_context = context, context_values(context)
+        self._own_bounds = [(None, None)] * len(self.results)
+        self._point = None
+        self.guard = interior.Guard(mutable=True, initialize=0.0)
+
+    def _build(self, context: Any, sides: Sides) -> None:
+        """Replace the interior. Whatever can fail comes before the first change."""
+        if self.component("rows") is not None and not self.rows.active:
+            raise Error(f"'{self.name}' has been transformed. Change it before, or on a clone of the original.")
+        values = context_values(context)
+        network = self.network if values == self._built_context else self.network.with_context(values)
+        embedding = self._embed(self._function(network), sides)
+        self.network, self.embedding, self._context, self._built_context = network, embedding, context, values
+        self._point = None
+        interior.declare(self)
+        self._bound_results()
+
+    def _embed(self, function: Network, sides: Sides) -> Embedding:
+        lower, upper = np.clip(box_of(self.inputs, may_unfix=True), *function.domain)
+        if (lower > upper).any():
+            raise Error(f"Input {self.inputs[(lower > upper).argmax()]} has a lower bound above its upper bound.")
+        bounded = self._in_disjunct() and np.isfinite(upper - lower).any()
+        try:
+            return embed(function, sides, lower, upper, bounded=bounded, tighten_seconds=self._tighten_seconds)
+        except UnboundedInput as error:
+            raise Error(
+                f"Input {self.inputs[error.index]} needs a finite lower and upper bound, because this use of the "
+                f"network needs binaries: {first_offender(function, sides)}.{self._advice(function)}"
+            ) from None
+
+    def _advice(self, function: Network) -> str:
+        return ""
+
+    def _in_disjunct(self) -> bool:
+        block = self
+        while block is not None and not isinstance(block, DisjunctData):
+            block = block.parent_block()
+        return block is not None
+
+    def _result_range(self) -> tuple[Array, Array]:
+        sides, (lower, upper) = self.embedding.sides, self.embedding.logit_range
+        return np.where(sides.lower, lower, -np.inf), np.where(sides.upper, upper, np.inf)
+
+    def _bound_results(self) -> None:
+        """Put the range of the function on the result variables, but keep any bound that the user set."""
+        new = list(zip(*map(interior.nones, self._result_range()), strict=True))
+        for variable, (old_low, old_high), (low, high) in zip(self.results, self._own_bounds, new, strict=True):
+            if _is_ours(variable._lb, old_low):
+                variable.setlb(low)
+            if _is_ours(variable._ub, old_high):
+                variable.setub(high)
+        self._own_bounds = new
+
+    def _write_interior(self) -> None:
+        interior.write(self, self.embedding.formulation, self.inputs, self.results)
+        if self.embedding.box is not None or self._context is not None:
+            interior.add_guard(self)
+        if self._point is not None:
+            self._load_interior()
+
+    def _load_interior(self) -> None:
+        columns = self.embedding.formulation.columns(self._point).tolist()
+        skipped = len(self.inputs) + len(self.results)
+        for index, variable in self.copies.items():
+            variable.set_value(columns[index] if index < len(self.inputs) else 0.0, skip_validation=True)
+        for index, variable in self.hidden.items():
+            variable.set_value(columns[skipped + index], skip_validation=True)
+
+    def _require_current(self) -> None:
+        if problem := self.outdated():
+            raise Error(problem)
+
+
+def _is_ours(bound: Any, ours: float | None) -> bool:
+    return bound is None or (isinstance(bound, float) and bound == ours)
+
+
+def flat_context(context: Any) -> Any:
+    if isinstance(context, Mapping):
+        return {name: parameters(items, "context") for name, items in context.items()}
+    return None if context is None else parameters(context, "context")
+
+
+def context_values(context: Any) -> Any:
+    if isinstance(context, Mapping):
+        return {name: context_values(items) for name, items in context.items()}
+    return None if context is None else values_of(context).tolist()

@@ -1,0 +1,90 @@
+"""What users pass as `inputs=` and `context=`: flattening it, and reading its values and bounds."""
+
+from collections.abc import Iterable, Iterator, Mapping, Set
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from pyomo.contrib.fbbt.fbbt import compute_bounds_on_expr
+from pyomo.core.base.indexed_component import IndexedComponent
+from pyomo.core.base.indexed_component_slice import IndexedComponent_slice
+from pyomo.core.base.var import VarData
+from pyomo.core.expr.numvalue import NumericValue, value
+from pyomo.repn import generate_standard_repn
+
+from ..errors import Error
+from ..network import Array
+
+
+def flatten(given: Any, what: str) -> Iterator[Any]:
+    """The numbers and Pyomo scalars in nested sequences, arrays, slices and indexed components."""
+    if isinstance(given, IndexedComponent) and given.is_indexed():
+        finite = given.index_set().isfinite()
+        given = [given[index] for index in given.index_set()] if finite else list(given.values())
+    elif isinstance(given, np.ndarray):
+        given = given.tolist()
+    if isinstance(given, IndexedComponent_slice):  # first, as a slice claims to have every attribute
+        given = list(given)
+    if isinstance(given, NumericValue):
+        yield given
+    elif isinstance(given, Real):
+        if not np.isfinite(float(given)):
+            raise Error(f"{what} holds {given}, but numbers must be finite.")
+        yield float(given)
+    elif isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping | Set):
+        for item in given:
+            yield from flatten(item, what)
+    else:
+        raise Error(f"{what} cannot hold a {type(given).__name__}. Give Pyomo variables or numbers, in order.")
+
+
+def linear_inputs(given: Any, count: int) -> list[Any]:
+    inputs = list(flatten(given, "inputs"))
+    if len(inputs) != count:
+        raise Error(f"The network takes {count} inputs, but {len(inputs)} were given.")
+    for index, item in enumerate(inputs):
+        if isinstance(item, VarData | float):
+            continue
+        if generate_standard_repn(item, compute_values=False, quadratic=False).nonlinear_expr is not None:
+            raise Error(f"Input {index}, {item}, is nonlinear. Pass a variable, and constrain it to equal that.")
+    return inputs
+
+
+def parameters(given: Any, what: str) -> list[Any]:
+    """Flatten something that may hold numbers and Params, but no variables."""
+    items = list(flatten(given, what))
+    for item in items:
+        if not isinstance(item, float) and item.is_potentially_variable() and not item.is_fixed():
+            raise Error(f"{what} holds the variable {item}, but takes only numbers and Params.")
+    return items
+
+
+def values_of(items: list[Any]) -> Array:
+    """The current values, with NaN where there is none."""
+    found = [item.value if isinstance(item, VarData) else value(item, exception=False) for item in items]
+    return np.array(found, dtype=float)
+
+
+def box_of(inputs: list[Any], *, may_unfix: bool) -> tuple[Array, Array]:
+    """The range of each input. With `may_unfix`, fixed variables range over their bounds, if they have any."""
+    lower, upper = _ranges(inputs, ignore_fixed=False)
+    if may_unfix:
+        low, high = _ranges(inputs, ignore_fixed=True)
+        bounded = np.isfinite(high - low)
+        return np.where(bounded, np.minimum(low, lower), lower), np.where(bounded, np.maximum(high, upper), upper)
+    return lower, upper
+
+
+def _ranges(inputs: list[Any], ignore_fixed: bool) -> tuple[Array, Array]:
+    def interval(item: Any) -> tuple[Any, Any]:
+        if isinstance(item, float):
+            return item, item
+        if isinstance(item, VarData):
+            return (item.value, item.value) if item.fixed and not ignore_fixed else item.bounds
+        return compute_bounds_on_expr(item, ignore_fixed=ignore_fixed)
+
+    try:
+        lower, upper = np.array([interval(item) for item in inputs], dtype=float).T
+    except (ValueError, TypeError) as error:
+        raise Error(f"The bounds of the inputs cannot be evaluated: {error}") from error
+    return np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)

@@ -1,0 +1,113 @@
+"""`NetworkBlock`: a network's outputs as variables."""
+
+from typing import Any
+
+import numpy as np
+from pyomo.core import Expression, Var, exp, log
+
+from ..errors import Error
+from ..formulation import TIGHTEN_SECONDS
+from ..network import Array, Head, Network, Sides, is_linear_use
+from .container import Container
+from .data import EmbeddedData
+from .inputs import values_of
+
+
+class NetworkBlockData(EmbeddedData):
+    """One network on one input vector.
+
+    Attributes:
+        outputs: What onnxruntime gives, indexed from 0. Variables, or after a head, expressions.
+        logits: After a Sigmoid, Softmax or LogSoftmax head only: the variables that feed it.
+    """
+
+    @property
+    def results(self) -> list[Any]:
+        return list((self.logits if self.outputs.ctype is Expression else self.outputs).values())
+
+    def keep_sides(self, sides: Sides) -> None:
+        """Formulate only these sides of each output."""
+        self._build(self._context, sides)
+
+    def _declare(self, network: Network, inputs: list[Any], context: Any, owner: Container, index: Any) -> None:
+        relation = owner.option("relation", index)
+        sides = Sides.of(relation, network.n_logits)
+        if network.head is None:
+            self.outputs = Var(range(network.n_outputs))
+        elif relation == "==" or network.head.is_rising:
+            self.logits = Var(range(network.n_logits))
+            expressions = _head_expressions(network.head, list(self.logits.values()))
+            self.outputs = Expression(range(network.n_outputs), initialize=dict(enumerate(expressions)))
+        else:
+            raise Error(
+                f"These {network.head.name} outputs sum to a constant or fall as a logit rises, so they cannot "
+                f'all be "{relation}". Use relation="==", or a FeasibleSetBlock.'
+            )
+        self._start(network, inputs, context, owner.option("tighten_seconds", index))
+        self._build(context, sides)
+
+    def _function(self, network: Network) -> Network:
+        return network
+
+    def _outputs(self, true: Array) -> Array:
+        return true if self.network.head is None else self.network.head(true[None])[0]
+
+    def _violation(self, true: Array) -> Array:
+        above, sides = values_of(self.results) - true, self.embedding.sides
+        return np.maximum(-above * sides.lower, above * sides.upper).clip(0.0)
+
+    def _advice(self, function: Network) -> str:
+        linear = (r for r in (">=", "<=") if is_linear_use(function, Sides.of(r, function.n_logits)))
+        return "".join(f' With relation="{relation}" it would be an LP, with no bounds.' for relation in linear)
+
+
+def _head_expressions(head: Head, logits: list[Any]) -> list[Any]:
+    activated = list(logits)
+    for kind, table in head.groups:
+        for row in table.tolist():
+            for i in row:
+                if kind == "Sigmoid":
+                    activated[i] = 1 / (1 + exp(-logits[i]))
+                else:
+                    total = 1 + sum(exp(logits[j] - logits[i]) for j in row if j != i)
+                    activated[i] = 1 / total if kind == "Softmax" else -log(total)
+    parts = zip(head.source.tolist(), head.scale.tolist(), head.shift.tolist(), strict=True)
+    return [scale * activated[source] + shift for source, scale, shift in parts]
+
+
+class NetworkBlock(Container):
+    """`block.outputs[i]` *relation* `f_i(inputs)`, for a network f.
+
+    Args:
+        *index: Sets, for one block per index.
+        network: Anything that `load` takes.
+        inputs: An indexed Var, a slice, or a sequence of Vars, linear expressions, Params and numbers.
+        relation: "==", ">=" (the epigraph) or "<=". A convex network under ">=", or a concave one
+            under "<=", is an LP. Every other use is a MIP and needs bounds on the inputs.
+        context: For a partially convex network: numbers or Params, or `{input name: those}`.
+        tighten_seconds: The most time to spend tightening big-M values by LP.
+
+    `inputs` and `context` may also be rules, `(model, *index)`.
+    """
+
+    _ComponentDataClass = NetworkBlockData
+
+    def __init__(
+        self,
+        *index: Any,
+        network: Any,
+        inputs: Any,
+        relation: str = "==",
+        context: Any = None,
+        tighten_seconds: float = TIGHTEN_SECONDS,
+        doc: str | None = None,
+    ) -> None:
+        options = {"inputs": inputs, "context": context, "tighten_seconds": tighten_seconds}
+        super().__init__(*index, network=network, doc=doc, relation=relation, **options)
+
+
+class ScalarNetworkBlock(NetworkBlockData, NetworkBlock):
+    __init__ = NetworkBlock.__init__
+
+
+NetworkBlock.scalar = ScalarNetworkBlock

@@ -1,0 +1,107 @@
+"""`FeasibleSetBlock`: the inputs lie in a network's sublevel set."""
+
+from typing import Any
+
+import numpy as np
+from pyomo.core import Constraint, Var, value
+from pyomo.core.base.indexed_component import IndexedComponent
+
+from ..errors import Error
+from ..formulation import TIGHTEN_SECONDS, Summary
+from ..network import Array, Network, Sides, margin
+from .container import Container
+from .data import EmbeddedData
+from .inputs import parameters
+
+
+class FeasibleSetBlockData(EmbeddedData):
+    """One set on one input vector.
+
+    Attributes:
+        epigraph: A variable that is at least g(inputs). `check().outputs` has g itself.
+        sublevel: The constraint `epigraph <= level`.
+    """
+
+    @property
+    def results(self) -> list[Any]:
+        return [self.epigraph]
+
+    def summary(self) -> Summary:
+        """Whether the block is an LP or a MIP and why, and its size."""
+        return self.embedding.summary(suggest=False)
+
+    def _declare(self, network: Network, inputs: list[Any], context: Any, owner: Container, index: Any) -> None:
+        level = _level(owner.option("level", index), network, owner.is_indexed() and self.index())
+        self._feasible_class = owner.option("feasible_class", index)
+        self.epigraph = Var()
+        self.sublevel = Constraint(expr=self.epigraph <= level)
+        self._start(network, inputs, context, owner.option("tighten_seconds", index))
+        self._build(context, Sides.of(">=", 1))
+
+    def _function(self, network: Network) -> Network:
+        return margin(network, self._feasible_class)
+
+    def _result_range(self) -> tuple[Array, Array]:
+        return self.embedding.logit_range  # only the level pushes on the epigraph, so both ends hold
+
+    def _violation(self, true: Array) -> Array:
+        return np.maximum(true - value(self.sublevel.upper), 0.0)
+
+
+def _level(level: Any, network: Network, index: Any) -> Any:
+    if level is None:
+        return 0.0
+    if isinstance(level, str):
+        if level not in network.metadata.levels:
+            saved = " or ".join(f'"{name}"' for name in network.metadata.levels)
+            raise Error(f'The network has no level "{level}". Give a number{saved and ", " + saved}.')
+        return network.metadata.levels[level]
+    if isinstance(level, IndexedComponent) and level.is_indexed() and index is not False and index in level:
+        level = level[index]
+    items = parameters(level, "level")
+    if len(items) != 1:
+        raise Error(f"level must be one number or Param, but {len(items)} were given.")
+    return items[0]
+
+
+class FeasibleSetBlock(Container):
+    """`g(inputs) <= level`: an LP when g is proved convex, and otherwise a MIP that needs input bounds.
+
+    With one output, g is that output or logit. With two it is h1 - h0. With more, it is the largest
+    rival logit minus the feasible class's.
+
+    Args:
+        *index: Sets, for one block per index.
+        network: Anything that `load` takes.
+        inputs: An indexed Var, a slice, or a sequence of Vars, linear expressions, Params and numbers.
+        level: A number, a mutable Param, or the saved level "inner" or "outer". The default is 0.
+        feasible_class: The index of the feasible class. A classifier needs it, unless its file says
+            so or the set of class 0 is proved convex. With one output, class 1 negates g.
+        context: For a partially convex network: numbers or Params, or `{input name: those}`.
+        tighten_seconds: The most time to spend tightening big-M values by LP.
+
+    `inputs`, `level` and `context` may also be rules, `(model, *index)`.
+    """
+
+    _ComponentDataClass = FeasibleSetBlockData
+
+    def __init__(
+        self,
+        *index: Any,
+        network: Any,
+        inputs: Any,
+        level: Any = None,
+        feasible_class: int | None = None,
+        context: Any = None,
+        tighten_seconds: float = TIGHTEN_SECONDS,
+        doc: str | None = None,
+    ) -> None:
+        options = {"inputs": inputs, "context": context, "tighten_seconds": tighten_seconds}
+        super().__init__(*index, network=network, doc=doc, level=level, feasible_class=feasible_class, **options)
+
+
+class ScalarFeasibleSetBlock(FeasibleSetBlockData, FeasibleSetBlock):
+    __init__ = FeasibleSetBlock.__init__
+
+
+FeasibleSetBlock.scalar = ScalarFeasibleSetBlock

@@ -1,0 +1,148 @@
+"""One use of a network: its sides and box, with the formulation that they lead to."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from ..errors import Error
+from ..network import Array, Bounds, Network, Sides, first_offender, is_linear_use, needed_sides
+from .formulate import TIE, Formulation, formulate, outward
+from .tighten import tighten
+
+TIGHTEN_SECONDS = 2.0
+
+
+class UnboundedInput(Error):
+    """Big-M needs bounds on the input with this index."""
+
+    def __init__(self, index: int) -> None:
+        super().__init__(f"Input {index} needs finite bounds.")
+        self.index = index
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The size of a formulation, and why it is an LP or a MIP."""
+
+    reason: str
+    variables: int
+    binaries: int
+    rows: int
+    nonzeros: int
+    units: int
+    fixed_units: int
+    largest_big_m: float
+
+    @property
+    def kind(self) -> str:
+        return "MIP" if self.binaries else "LP"
+
+    def __str__(self) -> str:
+        sizes = f"{self.variables} variables, {self.binaries} binaries, {self.rows} rows, {self.nonzeros} nonzeros"
+        big_m = f"; largest big-M {self.largest_big_m:.4g}" if self.binaries else ""
+        return f"{self.kind}: {self.reason}\n{sizes}\n{self.fixed_units} of {self.units} units fixed by bounds{big_m}"
+
+    __repr__ = __str__
+
+
+@dataclass(eq=False)
+class Embedding:
+    """Get one from `embed`. `box` is None for an LP that holds for all inputs."""
+
+    network: Network
+    sides: Sides
+    box: tuple[Array, Array] | None
+    size: Array | None
+    tighten_seconds: float
+    bounds: Bounds | None = field(init=False, default=None)
+
+    def __post_init__(self) -> None:
+        if self.box is not None:
+            self.bounds = Bounds(self.network, *self.box)
+            self._require_bounds(self.bounds)
+        self.draft = formulate(self.network, self.sides, self.bounds, self.size)  # raises what can be raised
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Embedding":
+        return self  # never changed, so cloned models share it
+
+    @cached_property
+    def formulation(self) -> Formulation:
+        """The draft, after LP tightening."""
+        if self.bounds is None or not self.draft.binaries.any():
+            return self.draft
+        return formulate(self.network, self.sides, tighten(self.bounds, self.sides, self.tighten_seconds))
+
+    @cached_property
+    def logit_range(self) -> tuple[Array, Array]:
+        """Bounds on the true logits."""
+        if self.bounds is None:
+            return np.full(self.network.n_logits, -np.inf), np.full(self.network.n_logits, np.inf)
+        return outward(*self.bounds.logits())
+
+    def summary(self, *, suggest: bool = True) -> Summary:
+        """With `suggest`, name a relation that would give an LP."""
+        formulation, network = self.formulation, self.network
+        if is_linear_use(network, self.sides):
+            reason = "this use of the network is proved convex."
+        elif not formulation.binaries.any():
+            reason = "the inputs' bounds fix every unit that would need a binary."
+        else:
+            reason = f"this use is not proved convex, as {first_offender(network, self.sides)}."
+            for relation in (">=", "<=") if suggest else ():
+                if is_linear_use(network, Sides.of(relation, network.n_logits)):
+                    reason += f' With relation="{relation}" it would be an LP.'
+        program = formulation.program
+        return Summary(
+            reason,
+            len(program.lower) - network.n_inputs,
+            int(formulation.binaries.sum()),
+            len(program.rows),
+            program.rows.body.weight.nnz,
+            network.n_units,
+            formulation.n_stable,
+            formulation.largest_big_m,
+        )
+
+    def _require_bounds(self, bounds: Bounds) -> None:
+        network, n = self.network, self.network.n_inputs
+        unbounded = np.isinf(bounds.upper - bounds.lower)[:n]
+        if not unbounded.any():
+            return
+        first, second = bounds.high > TIE, bounds.low < -TIE
+        lacking = needed_sides(network, self.sides, (first, second)).upper[n:] & first & second
+        lacking &= np.isinf(bounds.high - bounds.low)
+        if lacking.any():
+            gaps = (network.pieces[0] - network.pieces[1])[lacking]
+            feeding = needed_sides(network.with_output(gaps), Sides.of("==", len(gaps))).lower[:n]
+            raise UnboundedInput(int(np.argmax(feeding & unbounded)))
+
+
+_SHARED: WeakValueDictionary[Any, Embedding] = WeakValueDictionary()
+
+
+def embed(
+    network: Network,
+    sides: Sides,
+    lower: Array,
+    upper: Array,
+    *,
+    bounded: bool = False,
+    tighten_seconds: float = TIGHTEN_SECONDS,
+) -> Embedding:
+    """The embedding for inputs in a box, shared with every equal use that is still alive.
+
+    A convex use ignores the box, unless its variables must be `bounded`.
+    """
+    box: tuple[Array, Array] | None = (lower, upper)
+    size = None
+    if not bounded and is_linear_use(network, sides):
+        largest = np.nan_to_num(np.maximum(abs(lower), abs(upper)), posinf=1.0).clip(1.0)
+        box, size = None, 1024.0 ** np.round(np.log2(largest) / 10)
+    key = (id(network), np.array(sides).tobytes(), np.array(box or size).tobytes(), tighten_seconds)
+    embedding = _SHARED.get(key)
+    if embedding is None:
+        embedding = _SHARED[key] = Embedding(network, sides, box, size, tighten_seconds)
+    return embedding

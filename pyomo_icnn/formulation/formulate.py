@@ -1,0 +1,111 @@
+"""The one formulation: the lifted LP, plus a big-M binary wherever a unit's upper side is needed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..network import Affine, Array, Bounds, Network, Sides, needed_sides
+from .program import INFINITE, Program, Rows
+
+TIE = 1e-11  # a gap that crosses zero by less than this is rounding
+FAR = 1e8  # the size up to which an input without bounds is modelled faithfully
+
+
+@dataclass(frozen=True, eq=False)
+class Formulation:
+    """A program whose columns are the inputs, the logits, then units, slacks and binaries.
+
+    The masks say which of the network's units have each kind of column.
+    """
+
+    network: Network
+    program: Program
+    units: Array
+    slacks: Array
+    binaries: Array
+    n_stable: int
+    largest_big_m: float
+
+    def columns(self, x: Array) -> Array:
+        """The true value of every column at the input `x`."""
+        values = np.hstack(self.network.forward(x[None])[0])[0]
+        first, second = (piece(values) for piece in self.network.pieces)
+        z = values[len(x) :]
+        inner = z[self.units], (z - first)[self.slacks], (first > second)[self.binaries]
+        return np.concatenate([x, self.network.output(values), *inner])
+
+
+def outward(lower: Array, upper: Array) -> tuple[Array, Array]:
+    """Widen computed bounds past any rounding error, and past the tolerances of a presolver."""
+    lower, upper = lower - 1e-5 - 1e-9 * abs(lower), upper + 1e-5 + 1e-9 * abs(upper)
+    return np.where(lower > -INFINITE, lower, -np.inf), np.where(upper < INFINITE, upper, np.inf)
+
+
+def formulate(network: Network, sides: Sides, bounds: Bounds | None, size: Array | None = None) -> Formulation:
+    """Relate logit columns to the network, as `sides` says.
+
+    With `bounds`, the result holds on their box. Without, the use must be convex, and it holds for all
+    inputs; `size` is then their order of magnitude.
+    """
+    n, count = network.n_inputs, network.n_units
+    first, second = network.pieces
+    low, high = (bounds.low, bounds.high) if bounds else (np.full(count, -np.inf), np.full(count, np.inf))
+    on = low >= -TIE
+    off = (high <= TIE) & ~on
+    needs = needed_sides(network, sides, (~off, ~on))
+    at_least, at_most = needs.lower[n:] & ~on & ~off, needs.upper[n:] & ~on & ~off
+    stable = (needs.lower | needs.upper)[n:] & (on | off)
+    constant = (on & ~first.varies) | (off & ~second.varies)
+    units = (at_least | at_most | stable) & ~constant
+    # A slack, the unit minus its first piece, lets that piece's weights be written only once.
+    slope = np.concatenate([[], *(layer.slope for layer in network.layers)])
+    slacks = at_least & (at_most | (slope != 0))
+
+    starts = np.cumsum([n + network.n_logits, units.sum(), slacks.sum(), at_most.sum()])
+    z, slack, binary = map(Affine.placed, (units, slacks, at_most), starts)
+    values = Affine.stack(
+        [Affine.columns(np.arange(n)), z.shifted(constant * np.where(on, first.bias, second.bias))]
+    )
+    over_first, over_second = z - first.of(values), z - second.of(values)
+    rows = [Rows.between(0, (over_first - slack)[slacks | (units & on)], 0)]
+    if slacks.any():
+        sloped = slacks & (slope != 0)
+        over_first = over_first.scaled(~slacks) + slack
+        over_second = over_second.scaled(~sloped) + (z - (z - slack).scaled(slope)).scaled(sloped)
+    low, high = (np.where(at_most, end, 0.0) for end in outward(low, high))
+    gaps = Affine.columns(n + np.arange(network.n_logits)) - network.output.of(values)
+    rows += [
+        Rows.between(0, over_second[units & off], 0),
+        Rows.between(0, over_first[at_least & ~slacks], np.inf),
+        Rows.between(0, over_second[at_least & second.varies], np.inf),
+        Rows.between(-np.inf, (over_first - binary.scaled(low)).shifted(low)[at_most], 0),
+        Rows.between(-np.inf, (over_second - binary.scaled(high))[at_most], 0),
+        Rows.between(np.where(sides.lower, 0, -np.inf), gaps, np.where(sides.upper, 0, np.inf)),
+    ]
+
+    lower, upper = np.full(starts[-1], -np.inf), np.full(starts[-1], np.inf)
+    at_units, at_slacks, at_binaries = map(slice, starts[:-1], starts[1:])
+    lower[at_slacks.start :], upper[at_binaries] = 0, 1
+    if bounds:
+        lower[:n], upper[:n] = bounds.lower[:n], bounds.upper[:n]
+        lower[at_units], upper[at_units] = outward(bounds.lower[n:][units], bounds.upper[n:][units])
+        upper[at_slacks] = -outward(bounds.low, bounds.high)[0][slacks]
+    lower[at_units] = np.maximum(lower[at_units], np.where(second.varies, -np.inf, second.bias)[units])
+
+    reach = np.maximum(-lower, upper)
+    if np.isinf(reach[at_units]).any():
+        typical = _magnitudes(network, np.nan_to_num(reach[:n] if size is None else size, posinf=1.0))
+        reach[at_units] = np.where(np.isinf(reach[at_units]), typical[units], reach[at_units])
+    reach[:n] = np.where(np.isinf(reach[:n]), FAR if size is None else np.maximum(size, FAR), reach[:n])
+    integer = np.arange(starts[-1]) >= at_binaries.start
+    program = Program(Rows.stack(rows).representable(np.nan_to_num(reach, posinf=FAR)), lower, upper, integer)
+    big_m = float(np.maximum(-low, high).max(initial=0.0))
+    return Formulation(network, program, units, slacks, at_most, int((on | off).sum()), big_m)
+
+
+def _magnitudes(network: Network, size: Array) -> Array:
+    """How large each unit can be, for inputs up to a size."""
+    values = np.append(size, np.zeros(network.n_units))
+    for layer, span in zip(network.layers, network.spans, strict=True):
+        values[span] = np.abs([piece.interval(-values, values) for piece in (layer.first, layer.second)]).max((0, 1))
+    return values[network.n_inputs :]

@@ -1,0 +1,173 @@
+"""Sparse affine maps: the one kind of expression that networks are made of."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """The vector `weight @ values + bias`. Columns that `weight` lacks count as zero."""
+
+    weight: csr_array
+    bias: Array
+
+    @classmethod
+    def constant(cls, values: ArrayLike) -> "Affine":
+        bias = np.asarray(values, dtype=float).ravel()
+        return cls(csr_array((len(bias), 0)), bias)
+
+    @classmethod
+    def columns(cls, indices: ArrayLike) -> "Affine":
+        """The map that picks out the values at `indices`."""
+        picked = np.asarray(indices, dtype=int)
+        count = len(picked)
+        shape = (count, picked.max(initial=-1) + 1)
+        return cls(csr_array((np.ones(count), picked, np.arange(count + 1)), shape=shape), np.zeros(count))
+
+    @classmethod
+    def stack(cls, maps: Sequence["Affine"]) -> "Affine":
+        if len(maps) == 1:
+            return maps[0]
+        bias = np.concatenate([part.bias for part in maps])
+        data = np.concatenate([part.weight.data for part in maps])
+        indices = np.concatenate([part.weight.indices for part in maps])
+        indptr = np.concatenate([[0], *(np.diff(part.weight.indptr) for part in maps)]).cumsum()
+        return cls(csr_array((data, indices, indptr), shape=(len(bias), max(m.width for m in maps))), bias)
+
+    @classmethod
+    def placed(cls, rows: Array, start: int) -> "Affine":
+        """Consecutive columns from `start` in the marked rows, and zero in the others."""
+        count = int(rows.sum())
+        parts = np.ones(count), start + np.arange(count), np.append(0, rows.cumsum())
+        return cls(csr_array(parts, shape=(len(rows), start + count)), np.zeros(len(rows)))
+
+    def __len__(self) -> int:
+        return len(self.bias)
+
+    @property
+    def width(self) -> int:
+        return int(self.weight.shape[1])
+
+    @cached_property
+    def entry_rows(self) -> Array:
+        """The row of each stored coefficient."""
+        return np.repeat(np.arange(len(self)), np.diff(self.weight.indptr))
+
+    @property
+    def varies(self) -> Array:
+        """Which rows are not constant."""
+        return np.diff(self.weight.indptr) > 0
+
+    def matrix(self, width: int) -> csr_array:
+        """The weight, with exactly `width` columns."""
+        old = self.weight
+        if width == self.width:
+            return old
+        return csr_array((old.data, old.indices, old.indptr), shape=(len(self), width))
+
+    def __call__(self, values: Array) -> Array:
+        return self.weight @ values[: self.width] + self.bias
+
+    def __getitem__(self, rows: Array) -> "Affine":
+        if rows.dtype == bool:
+            rows = np.flatnonzero(rows)
+        if len(rows) == len(self) and np.array_equal(rows, np.arange(len(self))):
+            return self
+        return Affine(self.weight[rows], self.bias[rows])
+
+    def __add__(self, other: "Affine") -> "Affine":
+        bias = self.bias + other.bias
+        if not other.weight.nnz or not self.weight.nnz:
+            return Affine(self.weight if self.weight.nnz else other.weight, bias)
+        width = max(self.width, other.width)
+        return Affine(self.matrix(width) + other.matrix(width), bias)
+
+    def shifted(self, offsets: Array | float) -> "Affine":
+        return Affine(self.weight, self.bias + offsets)
+
+    def __neg__(self) -> "Affine":
+        return self.scaled(-1.0)
+
+    def __sub__(self, other: "Affine") -> "Affine":
+        return self + -other
+
+    def scaled(self, factors: Array | float) -> "Affine":
+        """Each row times its factor."""
+        old = self.weight
+        data = old.data * (factors[self.entry_rows] if isinstance(factors, np.ndarray) else factors)
+        weight = csr_array((data, old.indices.copy(), old.indptr.copy()), shape=old.shape)
+        weight.eliminate_zeros()
+        return Affine(weight, self.bias * factors)
+
+    def mapped(self, matrix: Any) -> "Affine":
+        """`matrix @ self`, for a dense or sparse matrix."""
+        matrix = csr_array(matrix)
+        return Affine(matrix @ self.weight, matrix @ self.bias)
+
+    def of(self, values: "Affine") -> "Affine":
+        """This map, applied to values that are themselves affine."""
+        return values.mapped(self.matrix(len(values))).shifted(self.bias)
+
+    def renumbered(self, position: Array, width: int) -> "Affine":
+        """Move column j to `position[j]`."""
+        old = self.weight
+        parts = (old.data.copy(), position[old.indices], old.indptr.copy())
+        return Affine(csr_array(parts, shape=(len(self), width)), self.bias)
+
+    def row_max(self, per_entry: Array) -> Array:
+        """The largest of a non-negative quantity over each row's coefficients, or 0."""
+        largest = np.zeros(len(self), per_entry.dtype)
+        np.maximum.at(largest, self.entry_rows, per_entry)
+        return largest
+
+    def interval(self, lower: Array, upper: Array) -> tuple[Array, Array]:
+        """Bounds on each row, for values in a box, which may be infinite."""
+        data, columns = self.weight.data, self.weight.indices
+        ends = data * lower[columns], data * upper[columns]
+        low = np.bincount(self.entry_rows, np.minimum(*ends), len(self))
+        high = np.bincount(self.entry_rows, np.maximum(*ends), len(self))
+        return low + self.bias, high + self.bias
+
+
+class BatchedAffine:
+    """An affine map cut into one matrix per group of values, for work on many points at once."""
+
+    def __init__(self, affine: Affine, starts: Array) -> None:
+        self.bias = affine.bias
+        self.parts: dict[int, Any] = {}
+        data, rows, columns = affine.weight.data, affine.entry_rows, affine.weight.indices
+        groups = np.searchsorted(starts, columns, side="right") - 1
+        for group in np.flatnonzero(np.bincount(groups)):
+            inside = groups == group
+            where = rows[inside], columns[inside] - starts[group]
+            shape = len(affine), starts[group + 1] - starts[group]
+            if shape[0] * shape[1] <= 10_000 + 20 * len(where[0]):
+                self.parts[group] = np.zeros(shape)
+                self.parts[group][where] = data[inside]
+            else:
+                self.parts[group] = csr_array((data[inside], where), shape=shape)
+
+    def __call__(self, values: Sequence[Array]) -> Array:
+        """One result row per point; `values` has one (points, width) array per group."""
+        total = np.empty((len(values[0]), len(self.bias)))
+        total[:] = self.bias
+        for group, matrix in self.parts.items():
+            total += values[group] @ matrix.T
+        return total
+
+    def pull_back(self, weights: Array, into: dict[int, Array]) -> Array:
+        """Add the coefficients of `weights @ self` to `into`, by group, and return its constants."""
+        for group, matrix in self.parts.items():
+            term = weights @ matrix
+            if group in into:
+                term += into[group]
+            into[group] = term
+        return weights @ self.bias

@@ -1,0 +1,72 @@
+"""Which side of each unit a use of a network needs.
+
+A unit's lower side, z >= each piece, is linear. Its upper side, z <= the larger piece, needs a
+binary. A positive coefficient passes a need on to the value it multiplies; a negative one swaps it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import Error
+from .affine import Affine, Array
+from .network import Network
+
+
+class Sides(NamedTuple):
+    """Per entry: whether its variable must be at least (`lower`) or at most (`upper`) the true value."""
+
+    lower: Array
+    upper: Array
+
+    @classmethod
+    def of(cls, relation: str, count: int) -> "Sides":
+        if not isinstance(relation, str) or relation not in ("==", ">=", "<="):
+            raise Error(f'relation must be "==", ">=" or "<=", not {relation!r}.')
+        return cls(np.full(count, relation != "<="), np.full(count, relation != ">="))
+
+    def pass_through(self, rows: Affine, into: "Sides", live: Array | bool = True) -> None:
+        """Mark in `into` what these needs on `rows` ask of the values in them."""
+        lower, upper = (self.lower & live)[rows.entry_rows], (self.upper & live)[rows.entry_rows]
+        positive, columns = rows.weight.data > 0, rows.weight.indices
+        into.lower[columns[np.where(positive, lower, upper)]] = True
+        into.upper[columns[np.where(positive, upper, lower)]] = True
+
+
+def needed_sides(network: Network, outputs: Sides, live: tuple[Array, Array] | None = None) -> Sides:
+    """The sides needed of every value. `live` marks, per unit, the first and second pieces that can win."""
+    needs = Sides(*np.zeros((2, network.n_values), dtype=bool))
+    outputs.pass_through(network.output, needs)
+    for layer, span, units in reversed([*zip(network.layers, network.spans, network.unit_spans, strict=True)]):
+        here = Sides(needs.lower[span], needs.upper[span])
+        here.pass_through(layer.first, needs, True if live is None else live[0][units])
+        here.pass_through(layer.second, needs, True if live is None else live[1][units])
+    return needs
+
+
+def is_linear_use(network: Network, outputs: Sides) -> bool:
+    """Whether the use is an LP for all inputs."""
+    return not ((outputs.lower & ~network.proved[0]) | (outputs.upper & ~network.proved[1])).any()
+
+
+def first_offender(network: Network, outputs: Sides) -> str | None:
+    """Describe the weight nearest the outputs that makes a unit need its upper side."""
+    needs = needed_sides(network, outputs)
+    origin = np.concatenate([np.zeros((network.n_inputs, 2), int), *(x.origin for x in network.layers)])
+    last = np.column_stack([np.full(network.n_logits, len(network.nodes) - 1), np.arange(network.n_logits)])
+    candidates = [(network.output, outputs.lower, -1, last)]
+    for layer, span in zip(network.layers[::-1], network.spans[::-1], strict=True):
+        candidates += [(piece, needs.lower[span], -1, layer.origin) for piece in (layer.first, layer.second)]
+    candidates.insert(len(candidates) if outputs.lower.any() else 0, (network.output, outputs.upper, 1, last))
+    for rows, needed, sign, targets in candidates:
+        data, columns = rows.weight.data, rows.weight.indices
+        found = np.flatnonzero(needed[rows.entry_rows] & (sign * data > 0) & (columns >= network.n_inputs))
+        if len(found):
+            (source, i), (target, j) = origin[columns[found[0]]], targets[rows.entry_rows[found[0]]]
+            via = network.nodes[target].via.get(source)
+            return (
+                f"the weight {data[found[0]]:.6g}{f' of {via}' if via else ''}, from "
+                f"{network.nodes[source].label}[{i}] to {network.nodes[target].label}[{j}], "
+                f"is {'positive' if sign > 0 else 'negative'}"
+            )
+    return None
