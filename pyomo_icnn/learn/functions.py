@@ -1,31 +1,59 @@
 """Learning a function from its values."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
+from torch import Tensor
 
 from ..errors import Error
 from .data import Samples, Split, table
-from .learned import Learned, count_steps
-from .loop import History
+from .learned import Learned, Schedule
 from .modules import Difference, Module, make_network
 from .scaling import Scaling
 
 SHAPES = ("convex", "concave", "difference", "general")
+POOR_FIT = 0.2  # error in training, over the spread of y
 
 
 @dataclass(repr=False, eq=False)
 class LearnedFunction(Learned):
-    """A fitted function. Calling it gives values shaped like the `y` that it learned from."""
+    """A fitted function. Calling it gives values shaped like the `y` that it learned from.
+
+    `training_error` and `test_error` are root mean squares, one per output, in the units of `y`.
+    """
 
     shape: str
     flat: bool
+    training_error: np.ndarray | None = field(init=False, default=None)
+    test_error: np.ndarray | None = field(init=False, default=None)
 
     def __call__(self, X: ArrayLike, context: ArrayLike | None = None) -> np.ndarray:
         values = self._evaluate(X, context)
         return values[:, 0] if self.flat else values
+
+    def terms(self) -> tuple["LearnedFunction", "LearnedFunction"]:
+        """For the shape "difference": the convex f and h of which this is f - h."""
+        if not isinstance(self.module, Difference):
+            raise Error(f"This function is {self.shape}. Fit it with shape='difference' to get two terms.")
+        added, subtracted = (replace(self, module=part, shape="convex") for part in self.module.networks())
+        subtracted.offset = np.zeros_like(self.offset)
+        return added, subtracted
+
+    def __repr__(self) -> str:
+        lines = [
+            self._describe(
+                "difference of convex functions" if self.shape == "difference" else f"{self.shape} function"
+            )
+        ]
+        for name, errors in (("in training", self.training_error), ("on unseen rows", self.test_error)):
+            if errors is not None:
+                lines.append(f"RMS error {name:<15} " + ", ".join(f"{error:.3g}" for error in errors))
+        poor = self.training_error is not None and (self.training_error > POOR_FIT * abs(self.gain)).any()
+        if poor and self.shape in ("convex", "concave"):
+            lines.append(f"The data do not look {self.shape} (or are noisy). Try shape='difference'.")
+        return "\n".join(lines)
 
 
 def fit_function(
@@ -43,36 +71,39 @@ def fit_function(
     steps: int | None = None,
     epochs: float | None = None,
     batch_size: int = 256,
-    rate: float = 2e-2,
-    decay: float = 0.0,
+    rate: float | None = None,
     start: LearnedFunction | None = None,
     seed: int = 0,
     device: str = "cpu",
 ) -> LearnedFunction:
-    """Fit `y` by least squares with a ReLU network of the given shape."""
+    """Fit `y`, one or more values per row of `X`, by least squares with a ReLU network.
+
+    `shape` is "convex", "concave", "difference" (of two convex functions) or "general". The last two
+    can fit anything but embed with binaries, so their default network is small. The other arguments
+    are those of `fit_set`.
+    """
     if shape not in SHAPES:
         raise Error(f"shape must be one of {SHAPES}, not {shape!r}.")
     samples = Samples.of(X, context, weights, lower, upper, names)
-    rows, width = samples.X.shape
-    values = table(y, "y", rows)
-    split = Split.of(samples, np.zeros(rows), holdout, seed, start and start.split)
-    training = split.training
+    values = table(y, "y", len(samples.X))
+    split = Split.of(samples, np.zeros(len(values)), holdout, seed, start.split if start else None)
+    rows = split.training
+
     if start is None:
-        scaling = Scaling.whitening(
-            samples.X[training], samples.context[training], np.ones(len(training), bool)
-        )
-        sizes = width, samples.context.shape[1], hidden or (64, 32), values.shape[1], shape != "general"
+        scaling = Scaling.whitening(samples.X[rows], samples.context[rows], np.ones(len(rows), bool))
+        if hidden is None and shape in ("difference", "general"):
+            hidden = (32, 16)
+        sizes = samples.X.shape[1], samples.context.shape[1], hidden, values.shape[1], shape != "general"
         module: Module = make_network(*sizes, seed)
         if shape == "difference":
-            module = Difference([make_network(*sizes, seed + 2 * part) for part in range(2)])
-        spread = values[training].std(axis=0)
-        gain, offset = (
-            np.where(spread > 0, spread, 1) * (-1 if shape == "concave" else 1),
-            values[training].mean(axis=0),
+            module = Difference([make_network(*sizes, seed + 2 * index) for index in range(2)])
+        offset, spread = values[rows].mean(axis=0), values[rows].std(axis=0)
+        gain = np.maximum(spread, 1e-9 * np.maximum(abs(offset), spread == 0)) * (
+            -1 if shape == "concave" else 1
         )
     else:
         module, scaling = start._resume(LearnedFunction, samples, values.shape[1])
-        gain, offset = start.gain, start.offset
+        gain, offset, shape = start.gain, start.offset, start.shape
     result = LearnedFunction(
         module,
         scaling,
@@ -82,21 +113,18 @@ def fit_function(
         samples.upper,
         samples.names,
         split,
-        History(),
         shape,
         np.ndim(y) == 1,
     )
-    steps = count_steps(steps, epochs, len(training), batch_size, 1500)
-    result._fit(
-        samples,
-        lambda outputs, wanted: (outputs - wanted).square().mean(dim=1),
-        [(values - offset) / gain],
-        samples.weights,
-        device,
-        steps=steps,
-        batch_size=batch_size,
-        rate=rate,
-        decay=decay,
-        seed=seed,
-    )
+    schedule = Schedule(steps, epochs, batch_size, rate, seed, device)
+    result._fit(samples, _squared_error, [(values - offset) / gain], samples.weights, schedule)
+
+    squares = (result._outputs(samples.X, samples.context) - values) ** 2
+    result.training_error = np.sqrt(squares[rows].mean(axis=0))
+    if len(split.test):
+        result.test_error = np.sqrt(squares[split.test].mean(axis=0))
     return result
+
+
+def _squared_error(outputs: Tensor, wanted: Tensor) -> Tensor:
+    return (outputs - wanted).square().mean(dim=1)

@@ -4,7 +4,7 @@ import copy
 import math
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,32 @@ from .modules import Module, array
 from .scaling import Scaling
 
 
+@dataclass(frozen=True)
+class Schedule:
+    """The user's settings for training. None means a default that follows the number of rows."""
+
+    steps: int | None
+    epochs: float | None
+    batch_size: int
+    rate: float | None
+    seed: int
+    device: str
+
+    def options(self, rows: int) -> dict[str, Any]:
+        """The arguments of `train`."""
+        steps = self.steps
+        if self.epochs is not None:
+            if steps is not None:
+                raise Error("Give steps or epochs, not both.")
+            steps = math.ceil(self.epochs * math.ceil(rows / max(self.batch_size, 1)))
+        return {
+            "steps": max(600, min(10 * math.isqrt(rows), 6000)) if steps is None else steps,
+            "rate": min(1e-3 * math.sqrt(rows), 4e-2) if self.rate is None else self.rate,
+            "batch_size": self.batch_size,
+            "seed": self.seed,
+        }
+
+
 @dataclass(repr=False, eq=False)
 class Learned:
     """A trained network in the user's units: `gain * module(scaling(x, context)) + offset`."""
@@ -34,7 +60,7 @@ class Learned:
     upper: np.ndarray
     input_names: tuple[str, ...] | None
     split: Split
-    history: History
+    history: History = field(init=False, default_factory=History)
 
     @property
     def metadata(self) -> Metadata:
@@ -57,6 +83,12 @@ class Learned:
         y = self.module.write(graph, *self.scaling.write(graph))
         return {"y": (graph.node("Add", graph.node("Mul", y, self.gain), self.offset), self.module.n_outputs)}
 
+    def _describe(self, kind: str) -> str:
+        module = self.module
+        context = f" and {module.n_context} context values" if module.n_context else ""
+        units = sum(sum(layer.widths[:-1]) for layer in module.networks())
+        return f"Learned {kind} of {module.n_inputs} inputs{context}, with {units} ReLU units"
+
     def _points(self, X: ArrayLike) -> np.ndarray:
         """`X` as rows; a table with the training columns may have them in any order."""
         labels: dict[str, Any] = {str(label): label for label in getattr(X, "columns", ())}
@@ -71,8 +103,10 @@ class Learned:
         extra = np.empty((1, 0)) if context is None else _rows(context, "context", width)
         if len(extra) not in (1, len(points)):
             raise Error(f"X has {len(points)} rows but context has {len(extra)}. Give one, or one per row.")
-        scaled = self.scaling(points, np.broadcast_to(extra, (len(points), width)))
-        chunks = zip(*(torch.from_numpy(part).split(CHUNK) for part in scaled), strict=True)
+        return self._outputs(points, np.broadcast_to(extra, (len(points), width)))
+
+    def _outputs(self, X: np.ndarray, context: np.ndarray) -> np.ndarray:
+        chunks = zip(*(torch.from_numpy(part).split(CHUNK) for part in self.scaling(X, context)), strict=True)
         with torch.no_grad():
             return array(torch.cat([self.module(x, u) for x, u in chunks])) * self.gain + self.offset
 
@@ -93,10 +127,15 @@ class Learned:
         loss: Callable[..., Tensor],
         targets: list[np.ndarray],
         weights: np.ndarray,
-        device: str,
-        **options: Any,
+        schedule: Schedule,
+        sparsity: float = 0.0,
+        cap: float = math.inf,
     ) -> None:
-        """Train on `loss(outputs, *targets)`, and leave the module on the CPU in float64."""
+        """Train on `loss(outputs, *targets)`, and leave the module on the CPU in float64.
+
+        `sparsity` is the price of each weight on the inputs: it stops spare units from fitting noise.
+        """
+        device, split = schedule.device, self.split
         try:
             self.module.float().to(device)
         except (RuntimeError, AssertionError) as error:
@@ -110,19 +149,18 @@ class Learned:
             outputs = self.module(x.index_select(0, rows), u.index_select(0, rows))
             return loss(outputs, *(target.index_select(0, rows) for target in wanted))
 
-        split = self.split
+        priced = [network.Wx for network in self.module.networks()] if sparsity else []
         self.history = train(
-            self.module, row_losses, split.training, split.validation, weights=weights, **options
+            self.module,
+            row_losses,
+            split.training,
+            split.validation,
+            weights=weights,
+            lasso=[(weight, sparsity) for weight in priced],
+            cap=cap,
+            **schedule.options(len(split.training)),
         )
         self.module.cpu().double()
-
-
-def count_steps(steps: int | None, epochs: float | None, rows: int, batch_size: int, default: int) -> int:
-    if steps is not None and epochs is not None:
-        raise Error("Give steps or epochs, not both.")
-    if epochs is not None:
-        return math.ceil(epochs * math.ceil(rows / max(batch_size, 1)))
-    return default if steps is None else steps
 
 
 def _rows(values: ArrayLike, name: str, width: int) -> np.ndarray:

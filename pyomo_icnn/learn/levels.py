@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import binom
+from scipy.special import bdtr, bdtri
 
 
 @dataclass(frozen=True)
 class Level:
-    """With the stated confidence, at most the share `rate` of one class is on the wrong side of `value`."""
+    """With this `confidence`, at most the share `rate` of one class is on the wrong side of `value`.
+
+    The claim rests on `points` held-out points of that class, and is about points drawn as they were.
+    """
 
     value: float
     rate: float
@@ -16,24 +19,27 @@ class Level:
     points: int
 
 
-def outer_level(g: np.ndarray, rate: float, confidence: float) -> Level:
-    """The lowest level, from 0 up, that new values like `g` exceed at most at `rate`, or the best rate they support.
+def outer_level(g: np.ndarray, rate: float, confidence: float) -> Level | None:
+    """The lowest level, from 0 up, that new values like `g` exceed at `rate` or less.
 
-    >>> outer_level(np.arange(100.0), 0.05, 0.95).value.__round__()
+    Where `g` cannot support that rate, the level has the best rate that it can. Infinity stands
+    for a point that no level holds.
+
+    >>> round(outer_level(np.arange(100.0), rate=0.05, confidence=0.95).value)
     98
     """
-    points = len(g)
-    # If more than `rate` lay above the (k+1)-th largest value, k or fewer such points would be unlikely.
-    allowed = (
-        np.count_nonzero(binom.cdf(np.arange(int(points * rate) + 1), points, rate) <= 1 - confidence) - 1
-    )
-    if allowed < 0:
-        allowed, rate = 0, 1 - (1 - confidence) ** (1 / points)
-    value = float(np.sort(g)[-1 - allowed])
+    points, lost = len(g), int(np.isinf(g).sum())
+    if points == lost:
+        return None
+    # Were the true share above a value more than `rate`, so few points above it would be unlikely.
+    above = int((bdtr(np.arange(points), points, rate) <= 1 - confidence).sum()) - 1
+    if above < lost:
+        above, rate = lost, float(bdtri(lost, points, 1 - confidence))
+    value = float(np.sort(g)[-1 - above])
     return Level(max(value + 1e-6 * (1 + abs(value)), 0.0), rate, confidence, points)
 
 
-def inner_level(g: np.ndarray, rate: float, confidence: float) -> Level:
-    """The highest level, from 0 down, that new values like `g` fall below at most at `rate`."""
+def inner_level(g: np.ndarray, rate: float, confidence: float) -> Level | None:
+    """The highest level, from 0 down, that new values like `g` fall below at `rate` or less."""
     mirrored = outer_level(-g, rate, confidence)
-    return Level(0.0 - mirrored.value, mirrored.rate, confidence, len(g))
+    return mirrored and Level(0.0 - mirrored.value, mirrored.rate, confidence, len(g))

@@ -1,7 +1,7 @@
 """The one training loop."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -36,7 +36,8 @@ def train(
     steps: int = 1000,
     batch_size: int = 256,
     rate: float = 1e-2,
-    decay: float = 0.0,
+    lasso: Sequence[tuple[Tensor, float]] = (),
+    cap: float = math.inf,
     seed: int = 0,
 ) -> History:
     """Minimise a weighted mean loss by Adam, with a learning rate that rises to `rate` and falls to zero.
@@ -51,13 +52,14 @@ def train(
         validation: Other row numbers. Once their loss is clearly worse than it has been, training
             stops and the earlier weights come back.
         weights: One per row number.
-        decay: AdamW's weight decay.
+        lasso: Parameters, each with the price that its 1-norm adds to the loss.
+        cap: The most that one row adds to a recorded loss, so that a few outliers do not stop training.
     """
     if steps < 1 or batch_size < 1 or not 0 < rate < math.inf:
         raise Error(f"steps, batch_size and rate must be positive, not {steps}, {batch_size} and {rate}.")
     device = next(module.parameters()).device
     project = getattr(module, "project", lambda: None)
-    optimiser = torch.optim.AdamW(module.parameters(), betas=(0.9, 0.99), weight_decay=decay, fused=True)
+    optimiser = torch.optim.Adam(module.parameters(), betas=(0.9, 0.99), fused=True)
     random = np.random.default_rng(seed)
 
     def shares(chosen: np.ndarray) -> np.ndarray:
@@ -85,16 +87,18 @@ def train(
                 optimiser.param_groups[0]["lr"] = rate * _cycle((step + 0.5) / steps)
                 module.zero_grad()
                 (loss(batch) @ factor).backward()
+                for parameter, price in lasso:
+                    parameter.grad.add_(parameter.detach().sign(), alpha=price)  # type: ignore[union-attr]
                 optimiser.step()
                 project()
             bar.update(len(stretch))
             losses = measure(rows)
             history.steps.append(int(stretch[-1]) + 1)
-            history.training.append(float(share @ losses))
+            history.training.append(float(share @ np.minimum(losses, cap)))
             history.kept = history.steps[-1]
             if validation is None or not len(validation):
                 continue
-            unseen = measure(validation)
+            unseen = np.minimum(measure(validation), cap)
             history.validation.append(float(shares(validation) @ unseen))
             if best is None or history.validation[-1] <= min(history.validation):
                 best = (

@@ -31,6 +31,10 @@ class Module(nn.Module):
     n_inputs: int
     n_outputs: int
     n_context: int = 0
+    convex: bool
+
+    def networks(self) -> list["ICNN"]:
+        return [module for module in self.modules() if isinstance(module, ICNN)]
 
     def project(self) -> None:
         """Restore the signs that convexity needs. Call it after every optimiser step."""
@@ -113,6 +117,30 @@ class ICNN(Module):
             last.mul_(last[1] >= last[0])
         else:
             last.clamp_(min=0)
+
+    @torch.no_grad()
+    def fold(self, matrix: np.ndarray, offset: np.ndarray) -> None:
+        """After training on `matrix @ x + offset`: make the network take x itself."""
+        if self.n_context:
+            raise Error(
+                "A PICNN gates its inputs, so scaling cannot be folded in. Use fit_set or fit_function."
+            )
+        self.b += self.Wx @ self.Wx.new_tensor(offset)
+        self.Wx = nn.Parameter(self.Wx @ self.Wx.new_tensor(matrix))
+        self.n_inputs = self.Wx.shape[1]
+
+    @torch.no_grad()
+    def surround(self, points: Tensor) -> None:
+        """Before training: make the set where the outputs are negative a rough ball around `points`."""
+        width = self.widths[0]
+        centre, radius = points.mean(dim=0), points.var(dim=0, correction=0).mean().sqrt().clamp(min=0.1)
+        axes = torch.eye(self.n_inputs)
+        self.Wx[:width] = (
+            torch.cat([axes, -axes])[torch.arange(width) % (2 * len(axes))] + 0.1 * self.Wx[:width]
+        ) / radius
+        self.Wx[width:] = 0
+        self.b[:width] -= 0.5 + self.Wx[:width] @ centre
+        self.b[-self.n_outputs :] -= ICNN.forward(self, points).quantile(0.8, dim=0)
 
     def write(self, graph: Graph, feed: Feed, context: str | None) -> str:
         z, *fed = (feed(weight, bias) for weight, bias in self._pass_through())
@@ -205,8 +233,8 @@ class PICNN(ICNN):
 class _Combination(Module):
     def __init__(self, parts: Sequence[ICNN]) -> None:
         super().__init__()
-        self.parts = list(parts)
-        self.registered = nn.ModuleList(parts)
+        self.parts = nn.ModuleList(parts)
+        self.convex = False
         self.n_inputs, self.n_context, self.n_outputs = (
             parts[0].n_inputs,
             parts[0].n_context,
@@ -214,7 +242,7 @@ class _Combination(Module):
         )
 
     def project(self) -> None:
-        for part in self.parts:
+        for part in self.networks():
             part.project()
 
 
@@ -222,26 +250,28 @@ class Union(_Combination):
     """The smallest of several one-output networks: its sublevel set is the union of theirs."""
 
     def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
-        return torch.stack([part(x, context) for part in self.parts]).amin(dim=0)
+        return torch.stack([part(x, context) for part in self.networks()]).amin(dim=0)
 
     def write(self, graph: Graph, feed: Feed, context: str | None) -> str:
-        return graph.node("Min", *(part.write(graph, feed, context) for part in self.parts))
+        return graph.node("Min", *(part.write(graph, feed, context) for part in self.networks()))
 
 
 class Difference(_Combination):
     """The first of two networks minus the second. Any continuous function is close to one."""
 
     def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
-        added, subtracted = self.parts
+        added, subtracted = self.networks()
         return added(x, context) - subtracted(x, context)
 
     def write(self, graph: Graph, feed: Feed, context: str | None) -> str:
-        return graph.node("Sub", *(part.write(graph, feed, context) for part in self.parts))
+        return graph.node("Sub", *(part.write(graph, feed, context) for part in self.networks()))
 
 
 def make_network(
-    n_inputs: int, n_context: int, hidden: Sequence[int], n_outputs: int, convex: bool, seed: int
+    n_inputs: int, n_context: int, hidden: Sequence[int] | None, n_outputs: int, convex: bool, seed: int
 ) -> ICNN:
+    if hidden is None:
+        hidden = (max(48, min(8 * n_inputs, 128), 2 * n_inputs), 32, 16) if convex else (32, 16)
     if n_context:
         return PICNN(n_inputs, n_context, hidden, n_outputs, convex=convex, seed=seed)
     return ICNN(n_inputs, hidden, n_outputs, convex=convex, seed=seed)

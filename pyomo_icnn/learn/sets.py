@@ -1,41 +1,40 @@
 """Learning a feasible set from labelled points."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from onnx import TensorProto
-from scipy.cluster.vq import kmeans
-from torch import Tensor
-from torch.nn import functional
+from scipy.cluster.vq import kmeans, vq
 
 from ..errors import Error
 from ..network.metadata import Metadata
 from ..onnx_io.write import Graph
-from .data import Samples, Split, column, table
-from .learned import Learned, count_steps
-from .levels import Level, inner_level, outer_level
-from .loop import History
+from .data import Samples, Split
+from .labels import GAIN, Labels, Objective, best_threshold, set_loss
+from .learned import Learned, Schedule
+from .levels import inner_level, outer_level
 from .modules import Module, Union, make_network
+from .report import SetReport, looks_convex
 from .scaling import Scaling
 
-GAIN = 10.0  # logits must grow large to draw a sharp boundary; this saves the steps that takes
-SHARP = 5.0
-POWER = 0.5
+SPARSITY = 5.0  # the price of a weight on an input, in units of one row's loss
 
 
 @dataclass(repr=False, eq=False)
 class LearnedSet(Learned):
     """The nested sets { x in the box : g(x) <= level }. Calling it gives g, one value per row."""
 
-    units: np.ndarray | None = None
-    claims: dict[str, Level] = field(default_factory=dict)
+    units: np.ndarray
+    report: SetReport = field(init=False)
 
     @property
     def levels(self) -> dict[str, float]:
-        return {name: claim.value for name, claim in self.claims.items()}
+        """The "inner" and "outer" levels, where held-out rows back them."""
+        claims = {"inner": self.report.inner, "outer": self.report.outer}
+        return {name: claim.value for name, claim in claims.items() if claim}
 
     @property
     def metadata(self) -> Metadata:
@@ -51,9 +50,11 @@ class LearnedSet(Learned):
                 raise Error(f"There is no level '{level}'. Give a number or one of {list(self.levels)}.")
             level = self.levels[level]
         points = self._points(X)
-        return (self(points, context) <= level) & ((points >= self.lower) & (points <= self.upper)).all(
-            axis=1
-        )
+        return (self(points, context) <= level) & _within(points, self.lower, self.upper)
+
+    def __repr__(self) -> str:
+        kind = f"union of {len(self.module.parts)} sets" if isinstance(self.module, Union) else "set"
+        return f"{self._describe(kind)}\n{self.report}"
 
     def _write(self, graph: Graph) -> dict[str, tuple[str, int]]:
         g, width = super()._write(graph)["y"]
@@ -67,7 +68,7 @@ def fit_set(
     feasible: ArrayLike | None = None,
     *,
     violation: ArrayLike | None = None,
-    objective: ArrayLike | Callable[[np.ndarray], ArrayLike] | None = None,
+    objective: Objective | None = None,
     weights: ArrayLike | None = None,
     context: ArrayLike | None = None,
     parts: int = 1,
@@ -82,31 +83,49 @@ def fit_set(
     steps: int | None = None,
     epochs: float | None = None,
     batch_size: int = 256,
-    rate: float = 2e-2,
-    decay: float = 0.0,
+    rate: float | None = None,
     start: LearnedSet | None = None,
     seed: int = 0,
     device: str = "cpu",
 ) -> LearnedSet:
-    """Learn a convex set that holds the feasible rows of `X` and not the others."""
+    """Learn a convex set that holds the feasible rows of `X` and not the others.
+
+    Args:
+        X: One row per sample, in any units.
+        feasible: True or False for each row. It may be left out where `violation` is given.
+        violation: By how much each row fails: negative where feasible, infinite where unknown.
+            With one column per constraint, each is learned and g is the largest.
+        objective: Each row's cost, or a function from `X` to that. The set is then most exact
+            near the cheapest feasible rows.
+        weights: How much each row counts.
+        context: One row per sample of what the set depends on but the model does not decide.
+        parts: Fit a union of this many convex sets.
+        convex: False fits a general ReLU classifier.
+        lower, upper: The box that was sampled; by default, the range of `X`.
+        names: The inputs' names; by default, the columns of a data frame.
+        error_rate, confidence: What the inner and outer levels are to claim.
+        holdout: The share of rows kept from training: a quarter of them to stop it early, and
+            the rest for the test error and the levels.
+        hidden, steps, epochs, batch_size, rate: The layers' widths, the length of training (in
+            steps or in epochs), and its peak learning rate. The defaults follow the data's size.
+        start: An earlier result to go on from, which is not changed. It sets the network's shape.
+    """
+    if not (0 < error_rate < 1 and 0 < confidence < 1):
+        raise Error(f"error_rate and confidence must lie between 0 and 1, not {error_rate} and {confidence}.")
     samples = Samples.of(X, context, weights, lower, upper, names)
-    rows, width = samples.X.shape
-    signed = None if violation is None else table(violation, "violation", rows, infinite=True)
-    labels = signed.max(axis=1) <= 0 if feasible is None else column(feasible, "feasible", rows) > 0
-    split = Split.of(samples, labels, holdout, seed, start and start.split)
-    training = split.training
-    n_outputs = 1 if signed is None else signed.shape[1]
+    labels = Labels.of(feasible, violation, samples.weights)
+    split = Split.of(samples, labels.feasible, holdout, seed, start.split if start else None)
+    rows, n_outputs = split.training, max(1, labels.violation.shape[1])
+    share = samples.weights if objective is None else samples.weights * labels.nearness(objective, samples.X)
+
     if start is None:
-        focus = labels[training]
-        if signed is not None:
-            worst = signed[training].max(axis=1)
-            focus = focus | (worst <= np.sort(worst)[: 10 * width][-1])
-        scaling = Scaling.whitening(samples.X[training], samples.context[training], focus)
-        module: Module = make_network(
-            width, samples.context.shape[1], hidden or (64, 32), n_outputs, convex, seed
-        )
+        core = labels.core(rows, 10 * samples.X.shape[1])
+        scaling = Scaling.whitening(samples.X[rows], samples.context[rows], core)
+        z, u = scaling(samples.X[rows[core]], samples.context[rows[core]])
+        module = _around(z, u.shape[1], hidden, n_outputs, parts, convex, seed)
     else:
         module, scaling = start._resume(LearnedSet, samples, n_outputs)
+    units = start.units if start and len(start.units) == labels.violation.shape[1] else labels.units(rows)
     result = LearnedSet(
         module,
         scaling,
@@ -116,52 +135,85 @@ def fit_set(
         samples.upper,
         samples.names,
         split,
-        History(),
+        units,
     )
-    share = np.where(labels, labels.mean(), 1 - labels.mean())
-    targets = [np.where(labels, 1.0, -1.0)]
-    if signed is not None:
-        known = np.isfinite(signed) & (signed != 0)
-        if start is None or start.units is None:
-            result.units = np.array(
-                [
-                    np.median(np.abs(v[k])) if k.any() else 1.0
-                    for v, k in zip(signed[training].T, known[training].T)
-                ]
-            )
-        else:
-            result.units = start.units
-        targets += [np.arcsinh(np.where(known, signed, 0) / result.units * GAIN), known]
-
-    def loss(
-        outputs: Tensor, sign: Tensor, wanted: Tensor | None = None, known: Tensor | None = None
-    ) -> Tensor:
-        g = GAIN * outputs
-        if wanted is None:
-            return functional.softplus(g[:, 0] * sign)
-        miss = functional.smooth_l1_loss(g.asinh(), wanted, reduction="none", beta=0.1) * known
-        return miss.mean(dim=1) + functional.softplus(SHARP * g.amax(dim=1) * sign) / SHARP
-
-    steps = count_steps(steps, epochs, len(training), batch_size, 1500)
     result._fit(
         samples,
-        loss,
-        targets,
-        samples.weights * share**-POWER,
-        device,
-        steps=steps,
-        batch_size=batch_size,
-        rate=rate,
-        decay=decay,
-        seed=seed,
+        set_loss,
+        labels.targets(units),
+        labels.balanced(share),
+        Schedule(steps, epochs, batch_size, rate, seed, device),
+        sparsity=0.0 if len(units) else SPARSITY / (len(rows) + 1000),
+        cap=np.inf if len(units) else 1.0,
     )
-    if len(split.test):
-        g, truth = (
-            result(samples.X[split.test], samples.context[split.test] if module.n_context else None),
-            labels[split.test],
-        )
-        if not truth.all():
-            result.claims["inner"] = inner_level(g[~truth], error_rate, confidence)
-        if truth.any():
-            result.claims["outer"] = outer_level(g[truth], error_rate, confidence)
+
+    g = result._outputs(samples.X, samples.context).max(axis=1)
+    if not len(units):  # balancing the classes moved the boundary
+        result.offset -= best_threshold(g[rows], labels.feasible[rows], share[rows])
+        g += result.offset
+    verdict = None
+    if module.convex and labels.feasible[rows].any():
+        z = None if module.n_context else scaling(samples.X[rows], samples.context[rows])[0]
+        verdict = looks_convex(z, g[rows], labels.feasible[rows], share[rows])
+    # A box taken from the data cuts off some new points, as the other rows' box does test rows.
+    others = np.delete(samples.X, split.test, axis=0)
+    reached = _within(
+        samples.X,
+        others.min(axis=0) if lower is None else -np.inf,
+        others.max(axis=0) if upper is None else np.inf,
+    )
+    result.report = _assess(g, labels.feasible, reached, split, error_rate, confidence, verdict)
     return result
+
+
+def _around(
+    z: np.ndarray,
+    n_context: int,
+    hidden: Sequence[int] | None,
+    n_outputs: int,
+    parts: int,
+    convex: bool,
+    seed: int,
+) -> Module:
+    """A new network whose parts start as balls around clusters of the points `z`."""
+    if not isinstance(parts, int | np.integer) or not 1 <= parts <= len(z):
+        raise Error(f"parts must be a whole number from 1 to the {len(z)} feasible rows, not {parts!r}.")
+    if parts > 1 and n_outputs > 1:
+        raise Error("A union learns one violation per row. Give the largest of the columns.")
+    z = z[:: 1 + len(z) // 5000]
+    cluster = vq(z, kmeans(z, parts, iter=10, seed=seed)[0])[0] if parts > 1 else np.zeros(len(z))
+    networks = []
+    for index, label in enumerate(np.unique(cluster)):
+        networks.append(make_network(z.shape[1], n_context, hidden, n_outputs, convex, seed + 2 * index))
+        if convex:
+            networks[-1].surround(torch.as_tensor(z[cluster == label], dtype=torch.float32))
+    return Union(networks) if len(networks) > 1 else networks[0]
+
+
+def _assess(
+    g: np.ndarray,
+    feasible: np.ndarray,
+    reached: np.ndarray,
+    split: Split,
+    rate: float,
+    confidence: float,
+    verdict: bool | None,
+) -> SetReport:
+    wrong, test = (g <= 0) != feasible, split.test
+    good, bad = test[feasible[test]], test[~feasible[test]]
+    inner = inner_level(g[bad], rate, confidence)
+    return SetReport(
+        rows=len(g),
+        feasible=int(feasible.sum()),
+        tested=len(test),
+        training_error=float(wrong[split.training].mean()),
+        test_error=float(wrong[test].mean()) if len(test) else None,
+        inner=inner,
+        outer=outer_level(np.where(reached[good], g[good], np.inf), rate, confidence),
+        inner_holds=float((g[good] <= inner.value).mean()) if inner and len(good) else None,
+        looks_convex=verdict,
+    )
+
+
+def _within(points: np.ndarray, lower: np.ndarray | float, upper: np.ndarray | float) -> np.ndarray:
+    return ((points >= lower) & (points <= upper)).all(axis=1)
