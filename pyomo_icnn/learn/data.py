@@ -60,6 +60,16 @@ def column(values: Any, name: str, rows: int, infinite: bool = False) -> np.ndar
     return numbers[:, 0]
 
 
+def as_rows(values: ArrayLike, name: str, width: int) -> np.ndarray:
+    """`values` as points of a known width. A vector of that width is one point."""
+    rows = table([values] if np.isscalar(values) else values, name)
+    if np.ndim(values) == 1 and len(rows) == width:
+        return rows.T
+    if rows.shape[1] != width:
+        raise Error(f"{name} has shape {np.shape(values)}, but the network takes {width} values per row.")
+    return rows
+
+
 @dataclass
 class Samples:
     """Checked inputs. `context` has no columns where there is none."""

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..errors import Error
 from .data import Samples, Split, table
 from .learned import Learned, Schedule
-from .modules import Difference, Module, make_network
+from .modules import SMALL, Difference, Module, make_network
 from .scaling import Scaling
 
 SHAPES = ("convex", "concave", "difference", "general")
@@ -91,12 +91,12 @@ def fit_function(
 
     if start is None:
         scaling = Scaling.whitening(samples.X[rows], samples.context[rows], np.ones(len(rows), bool))
-        if hidden is None and shape in ("difference", "general"):
-            hidden = (32, 16)
-        sizes = samples.X.shape[1], samples.context.shape[1], hidden, values.shape[1], shape != "general"
-        module: Module = make_network(*sizes, seed)
+        z, u = scaling(samples.X[rows], samples.context[rows])
         if shape == "difference":
-            module = Difference([make_network(*sizes, seed + 2 * index) for index in range(2)])
+            sizes = u.shape[1], SMALL if hidden is None else hidden, values.shape[1]
+            module: Module = Difference([make_network(z, *sizes, True, seed + 2 * part) for part in (0, 1)])
+        else:
+            module = make_network(z, u.shape[1], hidden, values.shape[1], shape != "general", seed)
         offset, spread = values[rows].mean(axis=0), values[rows].std(axis=0)
         gain = np.maximum(spread, 1e-9 * np.maximum(abs(offset), spread == 0)) * (
             -1 if shape == "concave" else 1

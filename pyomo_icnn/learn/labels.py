@@ -12,8 +12,8 @@ from ..errors import Error
 from .data import column, table
 
 GAIN = 10.0  # g is this times the module's output: a sharp boundary needs large logits, and soon
-NEAR = 0.1  # with an objective, this share of the feasible rows counts as near the optimum
-FAR_WEIGHT = 0.05
+NEAR = 0.03  # with an objective, this share of the feasible rows counts as near the optimum
+FAR_WEIGHT = 0.02
 
 Objective = ArrayLike | Callable[[np.ndarray], ArrayLike]
 

@@ -16,7 +16,7 @@ from torch import Tensor
 from ..errors import Error
 from ..network.metadata import Metadata
 from ..onnx_io.write import Graph, save
-from .data import Samples, Split, table
+from .data import Samples, Split, as_rows
 from .loop import CHUNK, History, train
 from .modules import Module, array
 from .scaling import Scaling
@@ -94,13 +94,13 @@ class Learned:
         labels: dict[str, Any] = {str(label): label for label in getattr(X, "columns", ())}
         if self.input_names and set(self.input_names) <= set(labels):
             X = X[[labels[name] for name in self.input_names]]  # type: ignore[index, call-overload]
-        return _rows(X, "X", self.module.n_inputs)
+        return as_rows(X, "X", self.module.n_inputs)
 
     def _evaluate(self, X: ArrayLike, context: ArrayLike | None) -> np.ndarray:
         points, width = self._points(X), self.module.n_context
         if (context is None) != (width == 0):
             raise Error(f"This network was trained with {width} context values. Give context= to match.")
-        extra = np.empty((1, 0)) if context is None else _rows(context, "context", width)
+        extra = np.empty((1, 0)) if context is None else as_rows(context, "context", width)
         if len(extra) not in (1, len(points)):
             raise Error(f"X has {len(points)} rows but context has {len(extra)}. Give one, or one per row.")
         return self._outputs(points, np.broadcast_to(extra, (len(points), width)))
@@ -161,12 +161,3 @@ class Learned:
             **schedule.options(len(split.training)),
         )
         self.module.cpu().double()
-
-
-def _rows(values: ArrayLike, name: str, width: int) -> np.ndarray:
-    rows = table([values] if np.isscalar(values) else values, name)
-    if np.ndim(values) == 1 and len(rows) == width:
-        return rows.T
-    if rows.shape[1] != width:
-        raise Error(f"{name} has shape {np.shape(values)}, but the network takes {width} values per row.")
-    return rows

@@ -13,6 +13,8 @@ from ..errors import Error
 from ..network.metadata import Metadata
 from ..onnx_io.write import Graph
 
+SMALL = (32, 16)  # the default widths of a network that embeds with binaries
+
 # Adds `input @ weight.T + bias` to a graph, with the input's scaling folded into the weights.
 Feed = Callable[[np.ndarray, np.ndarray], str]
 
@@ -268,10 +270,16 @@ class Difference(_Combination):
 
 
 def make_network(
-    n_inputs: int, n_context: int, hidden: Sequence[int] | None, n_outputs: int, convex: bool, seed: int
+    points: np.ndarray, n_context: int, hidden: Sequence[int] | None, n_outputs: int, convex: bool, seed: int
 ) -> ICNN:
+    """A network to train on scaled data. A convex one starts as a bowl around `points`."""
+    width = points.shape[1]
     if hidden is None:
-        hidden = (max(48, min(8 * n_inputs, 128), 2 * n_inputs), 32, 16) if convex else (32, 16)
+        hidden = (max(48, min(8 * width, 128), 2 * width), 32, 16) if convex else SMALL
     if n_context:
-        return PICNN(n_inputs, n_context, hidden, n_outputs, convex=convex, seed=seed)
-    return ICNN(n_inputs, hidden, n_outputs, convex=convex, seed=seed)
+        network: ICNN = PICNN(width, n_context, hidden, n_outputs, convex=convex, seed=seed)
+    else:
+        network = ICNN(width, hidden, n_outputs, convex=convex, seed=seed)
+    if convex:
+        network.surround(torch.as_tensor(points[:: 1 + len(points) // 5000], dtype=torch.float32))
+    return network

@@ -45,8 +45,8 @@ class SetReport:
             lines.insert(3, f"             it holds {self.inner_holds:.1%} of the unseen feasible rows")
         if self.looks_convex is False:
             lines += textwrap.wrap(
-                "The region does not look convex (or its labels are noisy), so one convex set cannot match it. "
-                "Use the inner level, give an objective, or fit a union of several parts.",
+                "The region does not look convex (or its labels are noisy), so one convex set cannot "
+                "match it. Use the inner level, give an objective, or fit a union of several parts.",
                 100,
             )
         return "\n".join(lines)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 from onnx import TensorProto
 from scipy.cluster.vq import kmeans, vq
@@ -180,13 +179,11 @@ def _around(
         raise Error(f"parts must be a whole number from 1 to the {len(z)} feasible rows, not {parts!r}.")
     if parts > 1 and n_outputs > 1:
         raise Error("A union learns one violation per row. Give the largest of the columns.")
-    z = z[:: 1 + len(z) // 5000]
-    cluster = vq(z, kmeans(z, parts, iter=10, seed=seed)[0])[0] if parts > 1 else np.zeros(len(z))
-    networks = []
-    for index, label in enumerate(np.unique(cluster)):
-        networks.append(make_network(z.shape[1], n_context, hidden, n_outputs, convex, seed + 2 * index))
-        if convex:
-            networks[-1].surround(torch.as_tensor(z[cluster == label], dtype=torch.float32))
+    cluster = vq(z, kmeans(z, parts, iter=5, seed=seed)[0])[0] if parts > 1 else np.zeros(len(z))
+    networks = [
+        make_network(z[cluster == label], n_context, hidden, n_outputs, convex, seed + 2 * index)
+        for index, label in enumerate(np.unique(cluster))
+    ]
     return Union(networks) if len(networks) > 1 else networks[0]
 
 

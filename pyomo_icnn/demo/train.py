@@ -1,0 +1,21 @@
+"""Train the demo's network: python -m pyomo_icnn.demo.train"""
+
+from pathlib import Path
+
+import numpy as np
+
+from ..learn import fit_set
+from . import MOST, NETWORK, OUTPUTS, overload
+
+
+def main(path: Path = NETWORK) -> None:
+    X = np.random.default_rng(0).uniform(0, MOST, (100_000, 2))
+    learned = fit_set(
+        X, overload(X) <= 0, names=OUTPUTS, lower=0, upper=MOST, hidden=(24, 8), error_rate=3e-4
+    )
+    learned.save(path)
+    print(learned)
+
+
+if __name__ == "__main__":
+    main()
