@@ -4,4 +4,11 @@ from .data import Check, EmbeddedData
 from .network_block import NetworkBlock, NetworkBlockData
 from .set_block import FeasibleSetBlock, FeasibleSetBlockData
 
-__all__ = ["Check", "EmbeddedData", "FeasibleSetBlock", "FeasibleSetBlockData", "NetworkBlock", "NetworkBlockData"]
+__all__ = [
+    "Check",
+    "EmbeddedData",
+    "FeasibleSetBlock",
+    "FeasibleSetBlockData",
+    "NetworkBlock",
+    "NetworkBlockData",
+]

@@ -57,13 +57,17 @@ class Container(Block):
         """An option's value for one index: a rule is called with the model and the index."""
         given = self._options[name]
         pyomo = ComponentBase | ComponentData | NumericValue | IndexedComponent_slice
-        return given(self.parent_block(), *index) if callable(given) and not isinstance(given, pyomo) else given
+        return (
+            given(self.parent_block(), *index) if callable(given) and not isinstance(given, pyomo) else given
+        )
 
 
 def _build(block: Any, *index: Any) -> None:
     container = block.parent_component()
     if container._options is None:
-        raise Error(f"'{container.name}' was built before the index {index} existed. Declare the block again.")
+        raise Error(
+            f"'{container.name}' was built before the index {index} existed. Declare the block again."
+        )
     context = flat_context(container.option("context", index))
     source, values = container._source, context_values(context)
     network = load(source, context=values) if isinstance(source, Network) else source(values)

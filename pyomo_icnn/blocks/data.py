@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pyomo.core import Reals
 from pyomo.core.base.block import BlockData
 from pyomo.gdp.disjunct import DisjunctData
 
@@ -72,10 +73,12 @@ class EmbeddedData(BlockData):
         outside = np.maximum(lower - x, x - upper) > tolerance * (1 + abs(x))
         problem = self.outdated()
         if problem is None and outside.any():
-            problem = f"Input {self.inputs[outside.argmax()]} is outside the box that the network was trained on."
+            problem = (
+                f"Input {self.inputs[outside.argmax()]} is outside the box that the network was trained on."
+            )
         error = float(violation.max())
         ok = problem is None and bool((violation <= tolerance * (1 + abs(true))).all())
-        message = problem or f"the solution is off from a forward pass by {error:.3g}."
+        message = problem or f"against a forward pass, the largest error is {error:.3g}."
         return Check(ok, error, self._outputs(true), message)
 
     def rebuild(self) -> None:
@@ -112,6 +115,32 @@ class EmbeddedData(BlockData):
         if interior.is_written(self):
             self._load_interior()
 
+    def interior_values(self, x: Array) -> list[tuple[Any, float]]:
+        """Each variable of the interior, with its true value at `x`."""
+        columns = self.embedding.formulation.columns(x).tolist()
+        copies = [(copy, columns[i] if i < len(x) else 0.0) for i, copy in self.copies.items()]
+        return copies + list(zip(self.hidden.values(), columns[len(x) + len(self.results) :], strict=True))
+
+    def interior_constraints(self) -> list[Any]:
+        return [self.component(name) for name in interior.CONSTRAINTS]
+
+    def is_intact(self) -> bool:
+        """Whether the interior still says what it was built to say."""
+        constraints = self.interior_constraints()
+        if not interior.is_written(self):
+            return all(component.active for component in constraints)
+        rows = (row for component in constraints for row in component.values())
+        return all(row.active for row in rows) and not any(
+            variable.fixed for variable in self.hidden.values()
+        )
+
+    def implied_bounds(self) -> tuple[Array, Array]:
+        """Which results have no lower bound from the user, and which no upper bound."""
+        pairs = zip(self.results, self._own_bounds, strict=True)
+        free = [(not v.fixed and v.domain is Reals, v, own) for v, own in pairs]
+        ours = [(ok and _is_ours(v._lb, own[0]), ok and _is_ours(v._ub, own[1])) for ok, v, own in free]
+        return tuple(np.array(ours).T)
+
     def _outputs(self, true: Array) -> Array:
         return true
 
@@ -135,7 +164,9 @@ class EmbeddedData(BlockData):
     def _build(self, context: Any, sides: Sides) -> None:
         """Replace the interior. Whatever can fail comes before the first change."""
         if self.component("rows") is not None and not self.rows.active:
-            raise Error(f"'{self.name}' has been transformed. Change it before, or on a clone of the original.")
+            raise Error(
+                f"'{self.name}' has been transformed. Change it before, or on a clone of the original."
+            )
         values = context_values(context)
         network = self.network if values == self._built_context else self.network.with_context(values)
         embedding = self._embed(self._function(network), sides)
@@ -147,10 +178,14 @@ class EmbeddedData(BlockData):
     def _embed(self, function: Network, sides: Sides) -> Embedding:
         lower, upper = np.clip(box_of(self.inputs, may_unfix=True), *function.domain)
         if (lower > upper).any():
-            raise Error(f"Input {self.inputs[(lower > upper).argmax()]} has a lower bound above its upper bound.")
-        bounded = self._in_disjunct() and np.isfinite(upper - lower).any()
+            raise Error(
+                f"Input {self.inputs[(lower > upper).argmax()]} has a lower bound above its upper bound."
+            )
+        bounded = self._in_disjunct() and bool(np.isfinite(upper - lower).any())
         try:
-            return embed(function, sides, lower, upper, bounded=bounded, tighten_seconds=self._tighten_seconds)
+            return embed(
+                function, sides, lower, upper, bounded=bounded, tighten_seconds=self._tighten_seconds
+            )
         except UnboundedInput as error:
             raise Error(
                 f"Input {self.inputs[error.index]} needs a finite lower and upper bound, because this use of the "
@@ -173,7 +208,9 @@ class EmbeddedData(BlockData):
     def _bound_results(self) -> None:
         """Put the range of the function on the result variables, but keep any bound that the user set."""
         new = list(zip(*map(interior.nones, self._result_range()), strict=True))
-        for variable, (old_low, old_high), (low, high) in zip(self.results, self._own_bounds, new, strict=True):
+        for variable, (old_low, old_high), (low, high) in zip(
+            self.results, self._own_bounds, new, strict=True
+        ):
             if _is_ours(variable._lb, old_low):
                 variable.setlb(low)
             if _is_ours(variable._ub, old_high):
@@ -188,12 +225,8 @@ class EmbeddedData(BlockData):
             self._load_interior()
 
     def _load_interior(self) -> None:
-        columns = self.embedding.formulation.columns(self._point).tolist()
-        skipped = len(self.inputs) + len(self.results)
-        for index, variable in self.copies.items():
-            variable.set_value(columns[index] if index < len(self.inputs) else 0.0, skip_validation=True)
-        for index, variable in self.hidden.items():
-            variable.set_value(columns[skipped + index], skip_validation=True)
+        for variable, number in self.interior_values(self._point):
+            variable.set_value(number, skip_validation=True)
 
     def _require_current(self) -> None:
         if problem := self.outdated():

@@ -35,7 +35,9 @@ def flatten(given: Any, what: str) -> Iterator[Any]:
         for item in given:
             yield from flatten(item, what)
     else:
-        raise Error(f"{what} cannot hold a {type(given).__name__}. Give Pyomo variables or numbers, in order.")
+        raise Error(
+            f"{what} cannot hold a {type(given).__name__}. Give Pyomo variables or numbers, in order."
+        )
 
 
 def linear_inputs(given: Any, count: int) -> list[Any]:
@@ -46,7 +48,9 @@ def linear_inputs(given: Any, count: int) -> list[Any]:
         if isinstance(item, VarData | float):
             continue
         if generate_standard_repn(item, compute_values=False, quadratic=False).nonlinear_expr is not None:
-            raise Error(f"Input {index}, {item}, is nonlinear. Pass a variable, and constrain it to equal that.")
+            raise Error(
+                f"Input {index}, {item}, is nonlinear. Pass a variable, and constrain it to equal that."
+            )
     return inputs
 
 
@@ -71,7 +75,9 @@ def box_of(inputs: list[Any], *, may_unfix: bool) -> tuple[Array, Array]:
     if may_unfix:
         low, high = _ranges(inputs, ignore_fixed=True)
         bounded = np.isfinite(high - low)
-        return np.where(bounded, np.minimum(low, lower), lower), np.where(bounded, np.maximum(high, upper), upper)
+        return np.where(bounded, np.minimum(low, lower), lower), np.where(
+            bounded, np.maximum(high, upper), upper
+        )
     return lower, upper
 
 

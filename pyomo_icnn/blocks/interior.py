@@ -62,15 +62,6 @@ def is_written(block: Any) -> bool:
     return "_data" in vars(block.rows)
 
 
-def is_intact(block: Any) -> bool:
-    """Whether the interior still says what it was built to say."""
-    constraints = [block.component(name) for name in CONSTRAINTS]
-    if not is_written(block):
-        return all(component.active for component in constraints)
-    rows = (row for component in constraints for row in component.values())
-    return all(row.active for row in rows) and not any(variable.fixed for variable in block.hidden.values())
-
-
 def write(block: Any, formulation: Formulation, inputs: list[Any], logits: list[Any]) -> None:
     """Write the formulation's columns and rows. An input that is not a variable gets a linked copy."""
     for name in (*VARIABLES, *CONSTRAINTS):
@@ -98,7 +89,10 @@ def write(block: Any, formulation: Formulation, inputs: list[Any], logits: list[
         body = LinearExpression(terms[starts[index] : starts[index + 1]])
         block.rows[index] = (body, low) if low == high else (low, body, high)
     n = len(inputs)
-    for constraint, box in ((block.box, (program.lower, program.upper)), (block.domain, formulation.network.domain)):
+    for constraint, box in (
+        (block.box, (program.lower, program.upper)),
+        (block.domain, formulation.network.domain),
+    ):
         for index, (low, high) in enumerate(zip(nones(box[0][:n]), nones(box[1][:n]), strict=True)):
             if low is not None or high is not None:
                 constraint[index] = (low, columns[index], high)

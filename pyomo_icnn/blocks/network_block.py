@@ -29,7 +29,9 @@ class NetworkBlockData(EmbeddedData):
         """Formulate only these sides of each output."""
         self._build(self._context, sides)
 
-    def _declare(self, network: Network, inputs: list[Any], context: Any, owner: Container, index: Any) -> None:
+    def _declare(
+        self, network: Network, inputs: list[Any], context: Any, owner: Container, index: Any
+    ) -> None:
         relation = owner.option("relation", index)
         sides = Sides.of(relation, network.n_logits)
         if network.head is None:
@@ -58,7 +60,9 @@ class NetworkBlockData(EmbeddedData):
 
     def _advice(self, function: Network) -> str:
         linear = (r for r in (">=", "<=") if is_linear_use(function, Sides.of(r, function.n_logits)))
-        return "".join(f' With relation="{relation}" it would be an LP, with no bounds.' for relation in linear)
+        return "".join(
+            f' With relation="{relation}" it would be an LP, with no bounds.' for relation in linear
+        )
 
 
 def _head_expressions(head: Head, logits: list[Any]) -> list[Any]:

@@ -30,7 +30,9 @@ class FeasibleSetBlockData(EmbeddedData):
         """Whether the block is an LP or a MIP and why, and its size."""
         return self.embedding.summary(suggest=False)
 
-    def _declare(self, network: Network, inputs: list[Any], context: Any, owner: Container, index: Any) -> None:
+    def _declare(
+        self, network: Network, inputs: list[Any], context: Any, owner: Container, index: Any
+    ) -> None:
         level = _level(owner.option("level", index), network, owner.is_indexed() and self.index())
         self._feasible_class = owner.option("feasible_class", index)
         self.epigraph = Var()
@@ -97,7 +99,9 @@ class FeasibleSetBlock(Container):
         doc: str | None = None,
     ) -> None:
         options = {"inputs": inputs, "context": context, "tighten_seconds": tighten_seconds}
-        super().__init__(*index, network=network, doc=doc, level=level, feasible_class=feasible_class, **options)
+        super().__init__(
+            *index, network=network, doc=doc, level=level, feasible_class=feasible_class, **options
+        )
 
 
 class ScalarFeasibleSetBlock(FeasibleSetBlockData, FeasibleSetBlock):

@@ -8,8 +8,17 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from ..errors import Error
-from ..network import Array, Bounds, Network, Sides, first_offender, is_linear_use, needed_sides
-from .formulate import TIE, Formulation, formulate, outward
+from ..network import (
+    Array,
+    Bounds,
+    Network,
+    Sides,
+    first_offender,
+    is_linear_use,
+    needed_sides,
+    without_stable_units,
+)
+from .formulate import Formulation, formulate, outward
 from .tighten import tighten
 
 TIGHTEN_SECONDS = 2.0
@@ -56,6 +65,7 @@ class Embedding:
     sides: Sides
     box: tuple[Array, Array] | None
     size: Array | None
+    bounded: bool
     tighten_seconds: float
     bounds: Bounds | None = field(init=False, default=None)
 
@@ -63,17 +73,28 @@ class Embedding:
         if self.box is not None:
             self.bounds = Bounds(self.network, *self.box)
             self._require_bounds(self.bounds)
-        self.draft = formulate(self.network, self.sides, self.bounds, self.size)  # raises what can be raised
+        self.draft = self._formulate(self.bounds)  # raises what can be raised
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Embedding":
         return self  # never changed, so cloned models share it
 
     @cached_property
     def formulation(self) -> Formulation:
-        """The draft, after LP tightening."""
-        if self.bounds is None or not self.draft.binaries.any():
+        """The draft after LP tightening, with stable units substituted out where that makes it smaller."""
+        bounds = self._tight_bounds
+        if bounds is None:
             return self.draft
-        return formulate(self.network, self.sides, tighten(self.bounds, self.sides, self.tighten_seconds))
+        n_open = int(bounds.open.sum())
+        filled_in = (n_open + self.network.n_logits) * (self.network.n_inputs + n_open / 2)
+        if not self.bounded and filled_in < self.draft.program.rows.body.weight.nnz:
+            bounds = without_stable_units(bounds)
+        return self._formulate(bounds)
+
+    @cached_property
+    def _tight_bounds(self) -> Bounds | None:
+        if self.bounds is None or not self.draft.binaries.any():
+            return self.bounds
+        return tighten(self.bounds, self.sides, self.tighten_seconds)
 
     @cached_property
     def logit_range(self) -> tuple[Array, Array]:
@@ -102,17 +123,20 @@ class Embedding:
             len(program.rows),
             program.rows.body.weight.nnz,
             network.n_units,
-            formulation.n_stable,
+            0 if self._tight_bounds is None else int((~self._tight_bounds.open).sum()),
             formulation.largest_big_m,
         )
+
+    def _formulate(self, bounds: Bounds | None) -> Formulation:
+        network = self.network if bounds is None else bounds.network
+        return formulate(network, self.sides, bounds, self.size, bounded=self.bounded)
 
     def _require_bounds(self, bounds: Bounds) -> None:
         network, n = self.network, self.network.n_inputs
         unbounded = np.isinf(bounds.upper - bounds.lower)[:n]
         if not unbounded.any():
             return
-        first, second = bounds.high > TIE, bounds.low < -TIE
-        lacking = needed_sides(network, self.sides, (first, second)).upper[n:] & first & second
+        lacking = needed_sides(network, self.sides, (~bounds.off, ~bounds.on)).upper[n:] & bounds.open
         lacking &= np.isinf(bounds.high - bounds.low)
         if lacking.any():
             gaps = (network.pieces[0] - network.pieces[1])[lacking]
@@ -141,8 +165,8 @@ def embed(
     if not bounded and is_linear_use(network, sides):
         largest = np.nan_to_num(np.maximum(abs(lower), abs(upper)), posinf=1.0).clip(1.0)
         box, size = None, 1024.0 ** np.round(np.log2(largest) / 10)
-    key = (id(network), np.array(sides).tobytes(), np.array(box or size).tobytes(), tighten_seconds)
+    key = (id(network), np.array(sides).tobytes(), np.array(box or size).tobytes(), bounded, tighten_seconds)
     embedding = _SHARED.get(key)
     if embedding is None:
-        embedding = _SHARED[key] = Embedding(network, sides, box, size, tighten_seconds)
+        embedding = _SHARED[key] = Embedding(network, sides, box, size, bounded, tighten_seconds)
     return embedding

@@ -7,7 +7,6 @@ import numpy as np
 from ..network import Affine, Array, Bounds, Network, Sides, needed_sides
 from .program import INFINITE, Program, Rows
 
-TIE = 1e-11  # a gap that crosses zero by less than this is rounding
 FAR = 1e8  # the size up to which an input without bounds is modelled faithfully
 
 
@@ -23,7 +22,6 @@ class Formulation:
     units: Array
     slacks: Array
     binaries: Array
-    n_stable: int
     largest_big_m: float
 
     def columns(self, x: Array) -> Array:
@@ -41,17 +39,18 @@ def outward(lower: Array, upper: Array) -> tuple[Array, Array]:
     return np.where(lower > -INFINITE, lower, -np.inf), np.where(upper < INFINITE, upper, np.inf)
 
 
-def formulate(network: Network, sides: Sides, bounds: Bounds | None, size: Array | None = None) -> Formulation:
+def formulate(
+    network: Network, sides: Sides, bounds: Bounds | None, size: Array | None = None, *, bounded: bool = False
+) -> Formulation:
     """Relate logit columns to the network, as `sides` says.
 
     With `bounds`, the result holds on their box. Without, the use must be convex, and it holds for all
-    inputs; `size` is then their order of magnitude.
+    inputs; `size` is then their order of magnitude. With `bounded`, even implied column bounds are stated.
     """
     n, count = network.n_inputs, network.n_units
     first, second = network.pieces
     low, high = (bounds.low, bounds.high) if bounds else (np.full(count, -np.inf), np.full(count, np.inf))
-    on = low >= -TIE
-    off = (high <= TIE) & ~on
+    on, off = (bounds.on, bounds.off) if bounds else np.zeros((2, count), bool)
     needs = needed_sides(network, sides, (~off, ~on))
     at_least, at_most = needs.lower[n:] & ~on & ~off, needs.upper[n:] & ~on & ~off
     stable = (needs.lower | needs.upper)[n:] & (on | off)
@@ -98,14 +97,19 @@ def formulate(network: Network, sides: Sides, bounds: Bounds | None, size: Array
         reach[at_units] = np.where(np.isinf(reach[at_units]), typical[units], reach[at_units])
     reach[:n] = np.where(np.isinf(reach[:n]), FAR if size is None else np.maximum(size, FAR), reach[:n])
     integer = np.arange(starts[-1]) >= at_binaries.start
+    if not bounded:  # a stable unit is defined by an equation, and simplex is far faster if it is free
+        defined = at_units.start + np.flatnonzero((on | off)[units])
+        lower[defined], upper[defined] = -np.inf, np.inf
     program = Program(Rows.stack(rows).representable(np.nan_to_num(reach, posinf=FAR)), lower, upper, integer)
     big_m = float(np.maximum(-low, high).max(initial=0.0))
-    return Formulation(network, program, units, slacks, at_most, int((on | off).sum()), big_m)
+    return Formulation(network, program, units, slacks, at_most, big_m)
 
 
 def _magnitudes(network: Network, size: Array) -> Array:
     """How large each unit can be, for inputs up to a size."""
     values = np.append(size, np.zeros(network.n_units))
     for layer, span in zip(network.layers, network.spans, strict=True):
-        values[span] = np.abs([piece.interval(-values, values) for piece in (layer.first, layer.second)]).max((0, 1))
+        values[span] = np.abs([piece.interval(-values, values) for piece in (layer.first, layer.second)]).max(
+            (0, 1)
+        )
     return values[network.n_inputs :]

@@ -40,6 +40,12 @@ class Rows:
     def __getitem__(self, rows: Array) -> "Rows":
         return Rows(self.body[rows], self.lower[rows], self.upper[rows])
 
+    def at_most(self) -> tuple[Affine, Array]:
+        """The same constraints as `body <= ceiling`, with a row per finite end."""
+        above, below = np.isfinite(self.upper), np.isfinite(self.lower)
+        body = Affine.stack([self.body[above], -self.body[below]])
+        return body, np.append(self.upper[above], -self.lower[below])
+
     def excess(self, values: Array) -> Array:
         """By how much each row is violated."""
         body = self.body(values)
@@ -91,7 +97,8 @@ class Program:
         """A silent HiGHS instance that holds this program. Run it inside `own_threads`."""
         highs = highspy.Highs()
         for name, value in {"output_flag": False, **options}.items():
-            highs.setOptionValue(name, value)
+            if highs.setOptionValue(name, value) == highspy.HighsStatus.kError:
+                raise Error(f"HiGHS has no option {name!r} that takes {value!r}.")
         highs.addVars(len(self.lower), self.lower, self.upper)
         self.rows.add_to(highs)
         if self.integer.any() and not relaxed:

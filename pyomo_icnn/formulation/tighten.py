@@ -8,7 +8,7 @@ import numpy as np
 
 from ..network import Array, Bounds, Sides, needed_sides
 from ..progress import progress
-from .formulate import TIE, formulate
+from .formulate import formulate
 from .program import own_threads
 
 PRIMAL_SIMPLEX = 4  # only the objective changes between solves, so the last basis stays feasible
@@ -23,7 +23,7 @@ def tighten(bounds: Bounds, sides: Sides, seconds: float) -> Bounds:
     with own_threads():
         for index in progress(range(1, len(network.layers)), "Tightening bounds"):  # the first is exact
             span = network.unit_spans[index]
-            chosen = ((bounds.low < -TIE) & (bounds.high > TIE) & wanted)[span]
+            chosen = (bounds.open & wanted)[span]
             chosen &= np.isfinite(bounds.high - bounds.low)[span]
             if time.monotonic() >= deadline:
                 break
@@ -41,7 +41,9 @@ def _solve_layer(bounds: Bounds, index: int, chosen: Array, low: Array, high: Ar
     # The gaps' own rows come last. They become objectives, which keeps the LP small.
     rows = program.rows[np.arange(len(program.rows) - len(gaps))]
     targets = program.rows.body[np.arange(len(rows), len(program.rows))]
-    highs = replace(program, rows=rows).to_highs(relaxed=True, presolve="off", simplex_strategy=PRIMAL_SIMPLEX)
+    highs = replace(program, rows=rows).to_highs(
+        relaxed=True, presolve="off", simplex_strategy=PRIMAL_SIMPLEX
+    )
     highs.setOptionValue("time_limit", max(deadline - time.monotonic(), 0.0))
     columns = np.arange(len(program.lower), dtype=np.int32)
     matrix = targets.matrix(len(columns))

@@ -8,6 +8,7 @@ from .margin import margin
 from .metadata import Metadata
 from .network import Network, Node
 from .sides import Sides, first_offender, is_linear_use, needed_sides
+from .stable import without_stable_units
 
 __all__ = [
     "Affine",
@@ -24,4 +25,5 @@ __all__ = [
     "is_linear_use",
     "margin",
     "needed_sides",
+    "without_stable_units",
 ]

@@ -25,6 +25,12 @@ class Affine:
         return cls(csr_array((len(bias), 0)), bias)
 
     @classmethod
+    def dense(cls, weight: Array, bias: Array) -> "Affine":
+        stored = weight != 0
+        parts = weight[stored], np.nonzero(stored)[1], np.append(0, stored.sum(axis=1).cumsum())
+        return cls(csr_array(parts, shape=weight.shape), bias)
+
+    @classmethod
     def columns(cls, indices: ArrayLike) -> "Affine":
         """The map that picks out the values at `indices`."""
         picked = np.asarray(indices, dtype=int)

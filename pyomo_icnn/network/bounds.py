@@ -9,6 +9,7 @@ import numpy as np
 from .affine import Array
 from .network import BATCH_ENTRIES, Network
 
+TIE = 1e-11  # a gap that crosses zero by less than this is rounding
 MAX_WORK = 3e9  # multiplications for one layer's backward bounds; past this, it keeps its intervals
 
 
@@ -16,13 +17,17 @@ class Relaxation:
     """Linear bounds on every unit over each of a batch of boxes.
 
     `gaps` are bounds known to hold, such as those of an enclosing box; they are tightened in place.
+    With `blame`, it records for each open unit the share of its gap's range that each input causes.
     """
 
-    def __init__(self, network: Network, lower: Array, upper: Array, gaps: tuple[Array, Array]) -> None:
+    def __init__(
+        self, network: Network, lower: Array, upper: Array, gaps: tuple[Array, Array], *, blame: bool = False
+    ) -> None:
         self.network = network
         self.centre, self.radius = (upper + lower) / 2, (upper - lower) / 2
         self.low, self.high = gaps
         self.lines: list[tuple[Array, Array, Array]] = []
+        self.blame = np.zeros((*self.low.shape, network.n_inputs)) if blame else None
         work = 0
         for index, (layer, units) in enumerate(zip(network.layers, network.unit_spans, strict=True)):
             low, high = self.low[:, units], self.high[:, units]
@@ -40,6 +45,12 @@ class Relaxation:
         """Slopes and constants of planes that lie under `weights[r] @ logits` on box `boxes[r]`."""
         terms: dict[int, Array] = {}
         constant = self.network.batched_output.pull_back(weights, terms)
+        return self._planes(terms, constant, boxes)
+
+    def gap_planes(self, index: int, weights: Array, boxes: Array) -> tuple[Array, Array]:
+        """The same, for `weights[r] @ gaps` of one layer."""
+        terms: dict[int, Array] = {}
+        constant = self.network.batched[index].pull_back(0.0, weights, terms)
         return self._planes(terms, constant, boxes)
 
     def minimum(self, slopes: Array, constant: Array, boxes: Array) -> Array:
@@ -61,9 +72,12 @@ class Relaxation:
         count, twice = len(units), np.tile(boxes, 2)
         signs = np.zeros((2 * count, low.shape[1]))
         signs[np.arange(2 * count), np.tile(units, 2)] = np.repeat([1.0, -1.0], count)
-        terms: dict[int, Array] = {}
-        constant = self.network.batched[index].pull_back(0.0, signs, terms)
-        least = self.minimum(*self._planes(terms, constant, twice), twice)
+        slopes, constant = self.gap_planes(index, signs, twice)
+        least = self.minimum(slopes, constant, twice)
+        if self.blame is not None:
+            swing = (abs(slopes[:count]) + abs(slopes[count:])) * self.radius[boxes]
+            units_here = self.blame[:, self.network.unit_spans[index]]
+            units_here[boxes, units] = swing / (swing.sum(axis=1, keepdims=True) + 1e-300)
         low[boxes, units] = np.maximum(low[boxes, units], least[:count])
         high[boxes, units] = np.minimum(high[boxes, units], -least[count:])
 
@@ -93,6 +107,18 @@ class Bounds:
         if np.isfinite([self.lower, self.upper]).all():
             self.relaxation = Relaxation(network, lower[None], upper[None], (self.low[None], self.high[None]))
             self._intervals()
+
+    @property
+    def on(self) -> Array:
+        return self.low >= -TIE
+
+    @property
+    def off(self) -> Array:
+        return (self.high <= TIE) & ~self.on
+
+    @property
+    def open(self) -> Array:
+        return (self.low < -TIE) & (self.high > TIE)
 
     def logits(self) -> tuple[Array, Array]:
         """Bounds on the logits."""

@@ -89,7 +89,9 @@ class Builder:
         position[order] = np.arange(len(order))
         layers = tuple(
             Layer(
-                Affine.stack([batch.first[rows] for batch, rows, _ in group]).renumbered(position, len(order)),
+                Affine.stack([batch.first[rows] for batch, rows, _ in group]).renumbered(
+                    position, len(order)
+                ),
                 np.concatenate([batch.slope[rows] for batch, rows, _ in group]),
                 Affine.stack([batch.rest[rows] for batch, rows, _ in group]).renumbered(position, len(order)),
                 np.concatenate([batch.origin[rows] for batch, rows, _ in group]),
@@ -127,7 +129,9 @@ def _balanced(network: Network) -> Network:
         return network
     old = Affine.columns(np.arange(network.n_values)).scaled(1 / factor)
     layers = tuple(
-        replace(layer, first=layer.first.of(old).scaled(factor[at]), rest=layer.rest.of(old).scaled(factor[at]))
+        replace(
+            layer, first=layer.first.of(old).scaled(factor[at]), rest=layer.rest.of(old).scaled(factor[at])
+        )
         for layer, at in zip(network.layers, network.spans, strict=True)
     )
     return replace(network, layers=layers, output=network.output.of(old))

@@ -163,6 +163,24 @@ class Network:
         constant = self.batched_output.pull_back(weights, terms)
         return self.pull_back(terms, constant, lambda index, total: total * on[index])
 
+    def region(self, on: Array) -> tuple[Affine, Affine]:
+        """Under one pattern of all units: their gaps, and the logits, as affine maps of the inputs."""
+        step = 2.0**20  # so long that the constants cost the slopes no digits
+        values = [step * np.eye(self.n_inputs + 1, self.n_inputs)]
+        gaps = [np.zeros((self.n_inputs + 1, 0))]
+        for layer, span in zip(self.batched, self.unit_spans, strict=True):
+            first, second = layer.pieces(values)
+            gaps.append(first - second)
+            values.append(np.where(on[span], first, second))
+        gap, logits = np.hstack(gaps), self.batched_output(values)
+        return Affine.dense((gap[:-1] - gap[-1]).T / step, gap[-1]), Affine.dense(
+            (logits[:-1] - logits[-1]).T / step, logits[-1]
+        )
+
+    def pattern(self, X: Array) -> Array:
+        """Which units are on, for each row of `X`."""
+        return np.hstack([np.zeros((len(X), 0), bool), *self.forward(X)[1]])
+
     def pull_back(
         self, terms: dict[int, Array], constant: Array, share: Callable[[int, Array], Array]
     ) -> tuple[Array, Array]:

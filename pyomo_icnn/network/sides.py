@@ -37,7 +37,9 @@ def needed_sides(network: Network, outputs: Sides, live: tuple[Array, Array] | N
     """The sides needed of every value. `live` marks, per unit, the first and second pieces that can win."""
     needs = Sides(*np.zeros((2, network.n_values), dtype=bool))
     outputs.pass_through(network.output, needs)
-    for layer, span, units in reversed([*zip(network.layers, network.spans, network.unit_spans, strict=True)]):
+    for layer, span, units in reversed(
+        [*zip(network.layers, network.spans, network.unit_spans, strict=True)]
+    ):
         here = Sides(needs.lower[span], needs.upper[span])
         here.pass_through(layer.first, needs, True if live is None else live[0][units])
         here.pass_through(layer.second, needs, True if live is None else live[1][units])

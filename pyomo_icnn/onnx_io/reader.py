@@ -29,7 +29,9 @@ def reading(name: str) -> Iterator[None]:
     except Error as error:
         raise Error(f"Cannot read {name}: {error}") from error.__cause__
     except Exception as error:
-        raise Error(f"Cannot read {name}: it is not a valid ONNX model ({error}). Export it again.") from error
+        raise Error(
+            f"Cannot read {name}: it is not a valid ONNX model ({error}). Export it again."
+        ) from error
 
 
 class Reader:
@@ -50,7 +52,9 @@ class Reader:
             self.steps = [Step(node, opsets) for node in model.graph.node]
             inputs = {v.name: v.type.tensor_type for v in model.graph.input if v.name not in self.constants}
             self.dtypes = {name: helper.tensor_dtype_to_np_dtype(t.elem_type) for name, t in inputs.items()}
-            self.shapes = {name: tuple(max(d.dim_value, 1) for d in t.shape.dim) for name, t in inputs.items()}
+            self.shapes = {
+                name: tuple(max(d.dim_value, 1) for d in t.shape.dim) for name, t in inputs.items()
+            }
             kept = (*FLOATS, TensorProto.UNDEFINED)  # a ZipMap's result is no tensor
             self.outputs = [v.name for v in model.graph.output if v.type.tensor_type.elem_type in kept]
             if not self.outputs:
@@ -99,7 +103,9 @@ class Reader:
         for name, values in context.items():
             if name not in self.shapes:
                 known = list(self.shapes)
-                raise Error(f"it has no input '{name}'. Give context={{name: values}}, naming one of {known}.")
+                raise Error(
+                    f"it has no input '{name}'. Give context={{name: values}}, naming one of {known}."
+                )
             try:
                 array = np.asarray(values, dtype=self.dtypes[name])
             except (TypeError, ValueError) as error:

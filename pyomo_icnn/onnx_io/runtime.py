@@ -46,7 +46,9 @@ def check(network: Network, session: Any, dtypes: dict[str, np.dtype], context: 
     for point in points:
         feeds = dict(context)
         for (name, shape), part in zip(inputs.items(), np.split(point, ends), strict=True):
-            feeds[name] = (abs(part) if dtypes[name].kind == "u" else part).astype(dtypes[name]).reshape(shape)
+            feeds[name] = (
+                (abs(part) if dtypes[name].kind == "u" else part).astype(dtypes[name]).reshape(shape)
+            )
             part[:] = feeds[name].ravel()
         expected.append(np.concatenate([_flat(result) for result in session.run(list(outputs), feeds)]))
     reference, ours = np.array(expected), network(points)

@@ -1,0 +1,10 @@
+"""The "icnn" solver. Importing this registers it, and its transformation, with Pyomo."""
+
+from .compile import Compiler
+from .plugin import Solver, load
+from .problem import Problem, Use
+from .run import Run, Settings
+from .strategy import solve
+from .transformation import DropSides
+
+__all__ = ["Compiler", "DropSides", "Problem", "Run", "Settings", "Solver", "Use", "load", "solve"]

@@ -1,0 +1,165 @@
+"""Branching on the input box, for networks with few inputs.
+
+Each box gets backward linear bounds, then the LP of the host under those planes. Once few units are
+open, they are split instead, which ends the search at kinks that no box can isolate.
+"""
+
+import numpy as np
+
+from ..network import Array, Bounds, Relaxation
+from .composite import Composite
+from .local_search import LocalSearch
+from .node_lps import SLACK, HostLP, batched_simplex
+from .run import Run
+from .tree import Nodes, Tree, join, select, split_units
+
+BATCH = 256
+FEW_UNITS = 4
+SMALL_TABLE = 4000  # entries in the simplex table of one box
+MAX_LEAVES = 2000
+FEW_BOXES = 8
+
+
+class BoxSearch:
+    def __init__(self, run: Run, composite: Composite, local: LocalSearch) -> None:
+        self.run, self.composite, self.network = run, composite, composite.network
+        width, rows = len(composite.lower), composite.network.n_logits + 2 * len(composite.static)
+        small = (rows + 2 * width) * width <= SMALL_TABLE and np.isfinite(
+            composite.upper - composite.lower
+        ).all()
+        self.host = None if small else HostLP(run, composite)
+        self.tree = Tree(run, local, BATCH)
+
+    def search(self, root: Bounds) -> None:
+        self.run.method = "box search"
+        box = {
+            "lower": self.composite.lower,
+            "upper": self.composite.upper,
+            "low": root.low,
+            "high": root.high,
+        }
+        node = box | {"sign": np.zeros(len(root.low), np.int8), "bound": np.array(-np.inf)}
+        nodes = {name: array[None].copy() for name, array in node.items()}
+        self.tree.search(nodes, self._expand, lambda: self.tree.leaves > MAX_LEAVES or self._is_unbounded)
+
+    @property
+    def _is_unbounded(self) -> bool:
+        return self.run.nodes > 0 and self.run.bound == -np.inf
+
+    def _expand(self, nodes: Nodes) -> Nodes:
+        composite, tree, n = self.composite, self.tree, self.composite.n
+        lower, upper = nodes["lower"], nodes["upper"]
+        relaxation = Relaxation(
+            self.network, lower[:, :n], upper[:, :n], (nodes["low"], nodes["high"]), blame=True
+        )
+        slopes, constants = self._planes(relaxation, nodes["sign"])
+        bounds, U, weights = (self.host or batched_simplex)(slopes, constants, lower, upper)
+        nodes["bound"] = np.maximum(nodes["bound"], bounds)
+        alive = np.flatnonzero(tree.survivors(nodes["bound"]))
+        if not len(alive):
+            return select(nodes, alive)
+        nodes, U, weights = select(nodes, alive), U[alive], weights[alive]
+        values = composite(U)
+        excess = values[:, 1:].clip(0)
+        fraction = abs(U - U.round()) * composite.integer
+        feasible = (excess <= 2 * SLACK).all(axis=1) & (fraction <= 1e-9).all(axis=1)
+        duals = weights[:, : values.shape[1]]
+        tree.consider(U, values[:, 0] + np.vecdot(excess, 2 * duals[:, 1:] + 1e-3), feasible)
+        # Split to tighten the objective, the rows that bind, and the rows that the point really breaks.
+        duals[:, 1:] += np.where(excess > 2 * SLACK, 0.1 * duals.max(axis=1, keepdims=True), 0.0)
+        unit_scores, input_scores = self._scores(relaxation, duals, alive)
+        if self.host is None:
+            self._shrink(nodes, slopes[alive], constants[alive], weights)
+        keep = tree.survivors(nodes["bound"])
+        return self._branch(
+            select(nodes, keep), U[keep], fraction[keep], unit_scores[keep], input_scores[keep]
+        )
+
+    def _planes(self, relaxation: Relaxation, sign: Array) -> tuple[Array, Array]:
+        """Planes under F, then under the split units' constraints, then the static rows if they are dense."""
+        composite, network, n = self.composite, self.network, self.composite.n
+        boxes, count = len(sign), network.n_logits
+        split_boxes, split = np.nonzero(sign)
+        slots = count + np.arange(len(split)) - np.searchsorted(split_boxes, split_boxes)
+        end = slots.max(initial=count - 1) + 1
+        static = composite.dense_static if self.host is None else (composite.linear[:0], np.zeros(0))
+        slopes = np.zeros((boxes, end + len(static[1]), len(composite.lower)))
+        constants = np.full(slopes.shape[:2], -1.0)
+        under = relaxation.planes(np.tile(np.eye(count), (boxes, 1)), np.arange(boxes).repeat(count))
+        slopes[:, :count] = composite.linear
+        slopes[:, :count, :n] += under[0].reshape(boxes, count, n)
+        constants[:, :count] = under[1].reshape(boxes, count)
+        slopes[:, end:], constants[:, end:] = static
+        for index, span in enumerate(network.unit_spans if len(split) else ()):
+            here = (split >= span.start) & (split < span.stop)
+            if here.any():
+                at, units = split_boxes[here], split[here]
+                weights = np.zeros((len(at), span.stop - span.start))
+                weights[np.arange(len(at)), units - span.start] = -sign[at, units]
+                slopes[at, slots[here], :n], constants[at, slots[here]] = relaxation.gap_planes(
+                    index, weights, at
+                )
+        return slopes, constants
+
+    def _scores(self, relaxation: Relaxation, weights: Array, boxes: Array) -> tuple[Array, Array]:
+        """How much of the looseness of `weights @ F` is due to each unit, and to each input's width."""
+        network = self.network
+        low, high = relaxation.low[boxes], relaxation.high[boxes]
+        looseness = np.zeros(low.shape)
+
+        def share(index: int, total: Array) -> Array:
+            below, extra, shift = (line[boxes] for line in relaxation.lines[index])
+            looseness[:, network.unit_spans[index]] = abs(total) * shift
+            return total * (below + extra)
+
+        terms: dict[int, Array] = {}
+        network.pull_back(terms, network.batched_output.pull_back(weights, terms), share)
+        looseness += 1e-6 * looseness.max(initial=1e-200) * ((low < 0) & (high > 0))
+        return looseness, np.einsum("bu,bun->bn", looseness, relaxation.blame[boxes])
+
+    def _shrink(self, nodes: Nodes, slopes: Array, constants: Array, weights: Array) -> None:
+        """Cut from each box the slabs that break one plane, or on which the bound passes the threshold."""
+        lower, upper, threshold = nodes["lower"], nodes["upper"], self.run.threshold
+        limit = threshold + 1e-9 * (1 + abs(threshold))
+        slopes[:, 0], constants[:, 0] = (
+            np.einsum("bp,bpc->bc", weights, slopes),
+            np.vecdot(weights, constants),
+        )
+        room = SLACK - constants - np.minimum(slopes * lower[:, None], slopes * upper[:, None]).sum(axis=2)
+        room[:, 0] += np.where(weights[:, 0] > 0, limit + SLACK * weights[:, 1:].sum(axis=1), np.inf)
+        with np.errstate(divide="ignore", over="ignore"):
+            reach = np.maximum(room, 1e-300)[:, :, None] / abs(slopes)
+        nodes["upper"] = np.minimum(upper, lower + np.where(slopes > 0, reach, np.inf).min(axis=1))
+        nodes["lower"] = np.maximum(lower, upper - np.where(slopes < 0, reach, np.inf).min(axis=1))
+        self.tree.floor = min(self.tree.floor, limit)
+        integer = self.composite.integer
+        nodes["lower"][:, integer] = np.ceil(nodes["lower"][:, integer] - 1e-6)
+        nodes["upper"][:, integer] = np.floor(nodes["upper"][:, integer] + 1e-6)
+        nodes["bound"][(nodes["lower"] > nodes["upper"]).any(axis=1)] = np.inf
+
+    def _branch(
+        self, nodes: Nodes, U: Array, fraction: Array, unit_scores: Array, input_scores: Array
+    ) -> Nodes:
+        n, integer = self.composite.n, self.composite.integer
+        n_open = ((nodes["low"] < 0) & (nodes["high"] > 0)).sum(axis=1)
+        widths = (nodes["upper"] - nodes["lower"])[:, :n]
+        input_scores = (input_scores + 1e-300) * (
+            widths > 1e-9 * (self.composite.upper - self.composite.lower)[:n]
+        )
+        by_integer = fraction.max(axis=1, initial=0.0) > 1e-6
+        leaves = (n_open == 0) & ~by_integer
+        few = (n_open + (nodes["sign"] != 0).sum(axis=1) <= FEW_UNITS) | ~input_scores.any(axis=1)
+        by_unit = few & ~leaves & ~by_integer
+        by_box = ~by_unit & ~leaves
+        self.tree.close_leaves(nodes, leaves)
+        boxes, each = select(nodes, by_box), np.arange(by_box.sum())
+        column = np.where(by_integer, fraction.argmax(axis=1), input_scores.argmax(axis=1))[by_box]
+        low, high = boxes["lower"][each, column], boxes["upper"][each, column]
+        at = np.where(by_integer[by_box], U[by_box][each, column].clip(low, high), low / 2 + high / 2)
+        halves = join([boxes, boxes])
+        halves["upper"][each, column] = np.where(integer[column], np.floor(at), at)
+        halves["lower"][each + len(each), column] = np.where(integer[column], np.floor(at) + 1, at)
+        halves = select(halves, (halves["lower"] <= halves["upper"]).all(axis=1))
+        if not by_unit.any():
+            return halves
+        return join([halves, split_units(select(nodes, by_unit), unit_scores[by_unit].argmax(axis=1))])

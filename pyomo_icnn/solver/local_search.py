@@ -1,0 +1,83 @@
+"""Finding good points: batched gradient descent, and the LPs of activation patterns."""
+
+import numpy as np
+
+from ..formulation import Program, Rows
+from ..network import Affine, Array
+from .composite import Composite
+from .run import Run, Status, solution
+
+SAMPLES, STARTS, POLISHED = 256, 48, 3
+MAX_FLIPS = 20
+EXACT = {"primal_feasibility_tolerance": 1e-9, "small_matrix_value": 1e-12, "mip_rel_gap": 0.0}
+
+
+class LocalSearch:
+    def __init__(self, run: Run, composite: Composite) -> None:
+        self.run, self.composite = run, composite
+        self._solved: dict[bytes, float] = {}
+
+    def descend(self, steps: int) -> None:
+        """Take signed gradient steps on a penalty from many samples, and polish the best ends."""
+        composite, network, n = self.composite, self.composite.network, self.composite.n
+        lower = np.where(np.isfinite(composite.lower), composite.lower, np.minimum(composite.upper, 1) - 2)
+        upper = np.where(np.isfinite(composite.upper), composite.upper, lower + 2)
+        U = self.run.rng.uniform(lower, upper, (SAMPLES, len(lower)))
+        slopes, constants = composite.dense_static
+        count = network.n_logits
+        values = np.hstack([composite(U), U @ slopes.T + constants])
+        spread = values.std(axis=0) + 1e-12
+        penalty = np.append(1.0, np.full(len(spread) - 1, 4.0)) / spread
+
+        def merit(values: Array) -> Array:
+            return values[:, 0] * penalty[0] + values[:, 1:].clip(0) @ penalty[1:]
+
+        U, drift = U[np.argsort(merit(values))[:STARTS]], 0.0
+        for size in np.geomspace(0.2, 0.005, steps):
+            groups, on = network.forward(U[:, :n])
+            values = np.hstack(
+                [network.batched_output(groups) + U @ composite.linear.T, U @ slopes.T + constants]
+            )
+            weights = penalty * ((values > 0) | (np.arange(len(penalty)) == 0))
+            gradient = weights[:, :count] @ composite.linear + weights[:, count:] @ slopes
+            gradient[:, :n] += network.linearise(on, weights[:, :count])[0]
+            drift = 0.6 * drift + gradient * (upper - lower)
+            scale = np.sqrt(np.mean(drift**2, axis=1, keepdims=True)) + 1e-300
+            U = (U - size * (upper - lower) * (drift / scale).clip(-1.5, 1.5)).clip(lower, upper)
+        for u in U[np.argsort(merit(np.hstack([composite(U), U @ slopes.T + constants])))[:POLISHED]]:
+            self.polish(u)
+
+    def polish(self, u: Array) -> None:
+        """From the pattern at `u`, cross into neighbouring regions while that helps."""
+        on, best = self.composite.network.pattern(u[None, : self.composite.n])[0], np.inf
+        for _ in range(MAX_FLIPS):
+            value, binding = self.solve_pattern(on)
+            if value >= best - 1e-9 * (1 + abs(value)) or binding is None or not binding.any():
+                return
+            on, best = on ^ binding, value
+
+    def solve_pattern(self, on: Array) -> tuple[float, Array | None]:
+        """Optimise exactly over one linear region. Return a lower bound there, and the units that bind."""
+        run, composite = self.run, self.composite
+        if (key := on.tobytes()) in self._solved:
+            return self._solved[key], None
+        gaps, logits = composite.network.region(on)
+        functions = logits + Affine.dense(composite.linear, np.zeros(len(logits)))
+        sides = Rows(gaps, np.where(on, 0, -np.inf), np.where(on, np.inf, 0))
+        rows = Rows.stack([sides, Rows.between(-np.inf, functions, 0), composite.static])
+        rows.upper[len(on)] = np.inf  # the objective
+        program = Program(rows, composite.lower, composite.upper, composite.integer)
+        cost = functions.matrix(len(composite.lower))[[0]].toarray()[0]
+        is_mip = composite.integer.any()
+        highs = run.highs(program, cost, presolve="choose" if is_mip else "off", **EXACT)
+        highs.changeObjectiveOffset(functions.bias[0])
+        status, value, binding = run.solve(highs), -np.inf, None
+        if status == Status.kInfeasible:
+            value = np.inf
+        elif status == Status.kOptimal and (u := solution(highs)) is not None:
+            value, found = highs.getObjectiveValue(), highs.getSolution()
+            binding = abs(gaps(u)) < 1e-9 if is_mip else np.array(found.row_dual)[: len(on)] != 0
+            if value < run.value:
+                run.offer(composite.point(u))
+        self._solved[key] = value
+        return value, binding

@@ -1,0 +1,171 @@
+"""`SolverFactory("icnn")`."""
+
+import time
+from typing import Any
+
+import numpy as np
+from pyomo.common.collections import Bunch
+from pyomo.core import Suffix, SymbolMap
+from pyomo.opt import SolverFactory, SolverResults, SolverStatus, TerminationCondition
+from pyomo.opt.results.solution import Solution, SolutionStatus
+
+from ..errors import Error
+from ..network import Array
+from .compile import Compiled, Compiler
+from .run import Run, Settings
+from .strategy import solve
+
+OPTION_NAMES = {
+    "time_limit": "timelimit",
+    "mip_rel_gap": "rel_gap",
+    "mip_abs_gap": "abs_gap",
+    "random_seed": "seed",
+}
+
+
+@SolverFactory.register("icnn", doc="HiGHS, with special methods for pyomo_icnn blocks")
+class Solver:
+    """Solves linear models that hold network blocks. Keep one to solve a changed model again faster."""
+
+    name = "icnn"
+
+    def __init__(self, options: dict[str, Any] | None = None) -> None:
+        self.options = Bunch(**(options or {}))
+        self._compile = Compiler()
+        self._last: dict[int, float] = {}
+
+    def available(self, exception_flag: bool = True) -> bool:
+        return True
+
+    def license_is_valid(self) -> bool:
+        return True
+
+    def warm_start_capable(self) -> bool:
+        return True
+
+    def __enter__(self) -> "Solver":
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        pass
+
+    def solve(
+        self,
+        model: Any,
+        *,
+        timelimit: float | None = None,
+        rel_gap: float | None = None,
+        abs_gap: float | None = None,
+        seed: int | None = None,
+        tee: bool = False,
+        load_solutions: bool = True,
+        warmstart: bool = False,
+        options: dict[str, Any] | None = None,
+        symbolic_solver_labels: bool = False,
+        keepfiles: bool = False,
+    ) -> SolverResults:
+        """Solve a model, and return Pyomo's usual results.
+
+        Args:
+            timelimit: Seconds. At the limit, or on Ctrl-C, the best point and a valid bound are returned.
+            rel_gap, abs_gap: The gap at which a point counts as optimal: 1e-4 and 1e-6, as in HiGHS.
+            warmstart: Start from the variables' values, not from this solver's last solution.
+            options: HiGHS options. Its names for the time limit, gaps and seed work too.
+            symbolic_solver_labels, keepfiles: Without effect, as no files are written.
+        """
+        started = time.monotonic()
+        if not model.is_constructed():
+            raise Error("The model is abstract. Solve model.create_instance(data) instead.")
+        highs = {**self.options, **(options or {})}
+        chosen = {ours: highs.pop(theirs) for theirs, ours in OPTION_NAMES.items() if theirs in highs}
+        given = {"timelimit": timelimit, "rel_gap": rel_gap, "abs_gap": abs_gap, "seed": seed}
+        chosen |= {name: setting for name, setting in given.items() if setting is not None}
+        settings = Settings(tee=bool(tee), highs=highs, **chosen)
+        compiled = self._compile(model)
+        start = np.array([v.value if warmstart else self._last.get(id(v)) for v in compiled.variables], float)
+        known = not np.isnan(start).all()
+        run = solve(compiled.problem, settings, np.nan_to_num(start) if known else None, started)
+        results = _results(compiled, run)
+        if run.point is not None and not run.unbounded:
+            self._last = dict(zip(map(id, compiled.variables), run.point.tolist(), strict=True))
+            if load_solutions:
+                load(compiled, run.point)
+                for suffix, items, values in _duals(model, compiled, run):
+                    suffix.clear()
+                    suffix.update(zip(items, values, strict=True))
+            else:
+                _attach_solution(results, model, compiled, run, run.point)
+        return results
+
+
+def load(compiled: Compiled, point: Array) -> None:
+    for variable, number in zip(compiled.variables, point.tolist(), strict=True):
+        if not variable.fixed:
+            variable.set_value(number, skip_validation=True)
+    for block, use in zip(compiled.blocks, compiled.problem.uses, strict=True):
+        block.load_point(use.inputs(point), point[use.results])
+
+
+def _duals(model: Any, compiled: Compiled, run: Run) -> list[tuple[Any, list[Any], list[float]]]:
+    """The suffixes "dual" and "rc" that the model asks for, with their components and values."""
+    found = []
+    for name, items, values in zip(
+        ("dual", "rc"), (compiled.constraints, compiled.variables), run.duals or (None, None), strict=True
+    ):
+        suffix = model.component(name)
+        if isinstance(suffix, Suffix) and suffix.import_enabled():
+            known = [] if values is None else (compiled.sign * values[: len(items)]).tolist()
+            found.append((suffix, items[: len(known)], known))
+    return found
+
+
+def _results(compiled: Compiled, run: Run) -> SolverResults:
+    results = SolverResults()
+    if run.unbounded:
+        status, condition = SolverStatus.warning, TerminationCondition.unbounded
+    elif run.is_solved and run.point is None:
+        status, condition = SolverStatus.warning, TerminationCondition.infeasible
+    elif run.is_solved:
+        status, condition = SolverStatus.ok, TerminationCondition.optimal
+    elif run.interrupted:
+        status, condition = SolverStatus.aborted, TerminationCondition.userInterrupt
+    elif not run.seconds_left:
+        status, condition = SolverStatus.aborted, TerminationCondition.maxTimeLimit
+    else:  # HiGHS stopped for a reason of its own, or its answer did not pass the forward check
+        status = SolverStatus.warning
+        condition = TerminationCondition.unknown if run.point is None else TerminationCondition.feasible
+    solver, problem = results.solver, results.problem
+    solver.name, solver.status, solver.termination_condition = "icnn", status, condition
+    solver.message = f"{run.method}, {run.nodes} nodes" if run.nodes else run.method
+    solver.wallclock_time = time.monotonic() - run.started
+    problem.sense = "minimize" if compiled.sign > 0 else "maximize"
+    ends = (-np.inf, -np.inf) if run.unbounded else (min(run.bound, run.value), run.value)
+    problem.lower_bound, problem.upper_bound = sorted(float(compiled.sign * end) for end in ends)
+    problem.number_of_variables, problem.number_of_constraints = (
+        len(compiled.variables),
+        len(compiled.constraints),
+    )
+    return results
+
+
+def _attach_solution(results: SolverResults, model: Any, compiled: Compiled, run: Run, point: Array) -> None:
+    """Put the solution where `model.solutions.load_from(results)` looks for it."""
+    solution, symbols = Solution(), SymbolMap()
+    solution.status = SolutionStatus.optimal if run.is_solved else SolutionStatus.feasible
+
+    def entry(table: Any, item: Any) -> dict[str, float]:
+        return table.setdefault(symbols.getSymbol(item, lambda item: f"s{id(item)}"), {})
+
+    pairs = list(zip(compiled.variables, point.tolist(), strict=True))
+    for block, use in zip(compiled.blocks, compiled.problem.uses, strict=True):
+        pairs += block.interior_values(use.inputs(point))
+    for variable, number in pairs:
+        entry(solution.variable, variable)["Value"] = number
+    for suffix, items, values in _duals(model, compiled, run):
+        table = solution.constraint if suffix.local_name == "dual" else solution.variable
+        for item, number in zip(items, values, strict=True):
+            entry(table, item)[suffix.local_name.capitalize()] = number
+    if compiled.objective is not None:
+        entry(solution.objective, compiled.objective)["Value"] = compiled.sign * run.value
+    results.solution.insert(solution)
+    results._smap = symbols
