@@ -16,7 +16,7 @@ import pyomo_icnn as icnn
 from pyomo_icnn.learn import ICNN, fit_set
 
 LEVELS = (-4, -2, 0, 2, 4)
-COSTS = {"x + 0.3 y": np.array([1.0, 0.3]), "0.3 x - y": np.array([0.3, -1.0])}
+COSTS = {"x[0] + 0.3 x[1]": np.array([1.0, 0.3]), "0.3 x[0] - x[1]": np.array([0.3, -1.0])}
 
 
 def distance(X, x, y):
@@ -69,7 +69,7 @@ def minimise(network, cost):
     m.x = pyo.Var(range(2), bounds=(-5, 5))
     m.region = icnn.FeasibleSetBlock(network=network, inputs=m.x)
     m.cost = pyo.Objective(expr=cost[0] * m.x[0] + cost[1] * m.x[1])
-    pyo.SolverFactory("highs").solve(m)
+    pyo.assert_optimal_termination(pyo.SolverFactory("highs").solve(m))
     return np.array([m.x[0].value, m.x[1].value])
 
 
@@ -81,7 +81,7 @@ def panels(columns):
 
 
 def main(folder=".", samples=20_000, **options):
-    """Write regions.png, levels.png and objectives.png. Returns each recipe's error on each region."""
+    """Write paper-{regions,levels,objectives}.png. Returns each recipe's error on each region."""
     X, fresh = np.random.default_rng(0).uniform(-5, 5, (2, samples, 2))
     star, fitted, errors, figures = REGIONS["star"](X), {}, {}, {}
 
@@ -108,12 +108,12 @@ def main(folder=".", samples=20_000, **options):
             ax.plot(*best, "k*", markersize=12, label="best sample")
             ax.plot(*found, "o", color="crimson", markersize=5, label="LP")
             ax.set_title(
-                f"{recipe}, min {name}\nLP {found @ cost:.2f}, best sample {best @ cost:.2f}", fontsize=10
+                f"{recipe}\nmin {name}\nLP {found @ cost:.2f}, best sample {best @ cost:.2f}", fontsize=10
             )
     figures["objectives"].legend(handles=ax.lines[-3:], loc="outside lower center", ncols=3)
 
     for name, figure in figures.items():
-        figure.savefig(Path(folder) / f"{name}.png", dpi=90)
+        figure.savefig(Path(folder) / f"paper-{name}.png", dpi=90)
         plt.close(figure)
     return errors
 

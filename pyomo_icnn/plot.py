@@ -20,7 +20,7 @@ with needs_extra("plot"):
 
 GRID = 250  # points per side
 MOST_DOTS = 3000
-BLUE, GREY, ORANGE = "#2a7ab9", "#b5b5b5", "#d95f02"
+BLUE, GREY, ORANGE = "#2a7ab9", "#c4c4c4", "#d95f02"
 
 
 def region(

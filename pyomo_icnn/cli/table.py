@@ -47,7 +47,7 @@ class Table:
         if not headed:
             raise Error(
                 f"No row of '{path}' names a column '{key}' beside others. The file begins "
-                f"{text.strip()[:70]!r}. Check the name, and that commas, semicolons or tabs part the columns."
+                f"{text.strip()[:70]!r}. Check the name, and the separator: one of , ; | or tab."
             )
         (_, header), *body = max(headed, key=lambda rows: len(rows[0][1]))
         body = [(line, row) for line, row in body if row != header]
@@ -99,6 +99,8 @@ class Table:
                 )
         if len(set(cells)) > 2:
             raise Error(f"Column '{name}' has {len(set(cells))} different labels. It must have two.")
+        if feasible is not None and self._meaning(feasible) not in cells:
+            raise Error(f"No row has the label '{feasible}'. The first has '{self.columns[name][0]}'.")
         return np.array([cell == self._meaning(feasible or "1") for cell in cells])
 
     def _number(self, cell: str) -> float:

@@ -8,11 +8,9 @@ from ..learn import fit_set
 from . import MOST, NETWORK, OUTPUTS, overload
 
 
-def main(path: Path = NETWORK) -> None:
-    X = np.random.default_rng(0).uniform(0, MOST, (100_000, 2))
-    learned = fit_set(
-        X, overload(X) <= 0, names=OUTPUTS, lower=0, upper=MOST, hidden=(24, 8), error_rate=3e-4
-    )
+def main(path: Path = NETWORK, rows: int = 100_000) -> None:
+    X = np.random.default_rng(0).uniform(0, MOST, (rows, 2))
+    learned = fit_set(X, overload(X) <= 0, names=OUTPUTS, lower=0, upper=MOST, hidden=(24, 8))
     learned.save(path)
     print(learned)
 

@@ -139,6 +139,8 @@ class Split:
         """A row's lot follows from its values, so copies stay together and new rows move no old one."""
         if not 0 <= holdout < 1:
             raise Error(f"holdout is the share of rows kept from training: from 0 to below 1, not {holdout}.")
+        if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
+            raise Error(f"seed must be a whole number from 0 up, not {seed!r}.")
         keys = samples.keys()
         seen = keys[:0] if earlier is None else earlier.seen
         lot = keys * (np.random.default_rng(seed).integers(2**64, dtype=np.uint64) | np.uint64(1)) / 2.0**64

@@ -31,8 +31,8 @@ class Labels:
         if feasible is None and violation is None:
             raise Error("Give feasible (True or False for each row), or a signed violation, or both.")
         signed = np.empty((rows, 0)) if violation is None else table(violation, "violation", rows, True)
-        holds = (signed <= 0).all(axis=1)
-        flags = holds if feasible is None else column(feasible, "feasible", rows)
+        holds = signed.max(axis=1, initial=0) <= 0
+        flags: np.ndarray = holds if feasible is None else column(feasible, "feasible", rows)
         if not np.isin(flags, (0, 1)).all():
             raise Error(
                 f"feasible must be True or False (1 or 0), but holds {np.setdiff1d(flags, (0, 1))[0]:g}. "

@@ -89,17 +89,15 @@ class ICNN(Module):
             raise Error(f"hidden must list one or more positive widths, such as (64, 64), not {hidden!r}.")
         if not 0 <= slope < 1:
             raise Error(f"slope must be at least 0 and below 1 for the network to be convex, not {slope}.")
-        generator = torch.Generator().manual_seed(seed)
+        generator = torch.Generator().manual_seed(int(seed))
         reach = n_inputs**-0.5
         # All the pass-through layers are one matrix: a single product feeds every layer.
         self.Wx = _uniform(sum(self.widths), n_inputs, -reach, reach, generator)
         self.b = nn.Parameter(torch.empty(sum(self.widths)).uniform_(-0.5, 0.5, generator=generator))
-        self.Wz = nn.ParameterList(
-            _uniform(
-                after, before, *((0, 2 / before) if convex else (-(before**-0.5), before**-0.5)), generator
-            )
-            for before, after in pairwise(self.widths)
-        )
+        self.Wz = nn.ParameterList()
+        for before, after in pairwise(self.widths):
+            low, high = (0, 2 / before) if convex else (-(before**-0.5), before**-0.5)
+            self.Wz.append(_uniform(after, before, low, high, generator))
         self.project()
 
     def forward(self, x: Tensor, context: None = None) -> Tensor:
@@ -127,7 +125,7 @@ class ICNN(Module):
             raise Error(
                 "A PICNN gates its inputs, so scaling cannot be folded in. Use fit_set or fit_function."
             )
-        self.b += self.Wx @ self.Wx.new_tensor(offset)
+        self.b.add_(self.Wx @ self.Wx.new_tensor(offset))
         self.Wx = nn.Parameter(self.Wx @ self.Wx.new_tensor(matrix))
         self.n_inputs = self.Wx.shape[1]
 
@@ -186,7 +184,7 @@ class PICNN(ICNN):
             n_inputs, hidden, n_outputs, slope=slope, classifier=classifier, convex=convex, seed=seed
         )
         self.n_context = n_context
-        generator = torch.Generator().manual_seed(seed + 1)
+        generator = torch.Generator().manual_seed(int(seed) + 1)
         reach = n_context**-0.5
         self.W = _uniform(context_width, n_context, -reach, reach, generator)
         self.c = nn.Parameter(torch.empty(context_width).uniform_(-0.5, 0.5, generator=generator))

@@ -76,7 +76,7 @@ def fit_set(
     upper: ArrayLike | None = None,
     names: Sequence[str] | None = None,
     error_rate: float = 1e-3,
-    confidence: float = 0.95,
+    confidence: float = 0.99,
     holdout: float = 0.2,
     hidden: Sequence[int] | None = None,
     steps: int | None = None,
@@ -152,8 +152,8 @@ def fit_set(
         g += result.offset
     verdict = None
     if module.convex and labels.feasible[rows].any():
-        z = None if module.n_context else scaling(samples.X[rows], samples.context[rows])[0]
-        verdict = looks_convex(z, g[rows], labels.feasible[rows], share[rows])
+        scaled = None if module.n_context else scaling(samples.X[rows], samples.context[rows])[0]
+        verdict = looks_convex(scaled, g[rows], labels.feasible[rows], share[rows])
     # A box taken from the data cuts off some new points, as the other rows' box does test rows.
     others = np.delete(samples.X, split.test, axis=0)
     reached = _within(
@@ -213,4 +213,4 @@ def _assess(
 
 
 def _within(points: np.ndarray, lower: np.ndarray | float, upper: np.ndarray | float) -> np.ndarray:
-    return ((points >= lower) & (points <= upper)).all(axis=1)
+    return np.asarray(((points >= lower) & (points <= upper)).all(axis=1))
