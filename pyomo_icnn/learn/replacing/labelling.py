@@ -75,8 +75,11 @@ class Labeller:
     def add(self, X: ArrayLike, violations: ArrayLike) -> None:
         """Take in labels from an earlier run, so that these points are not asked again."""
         points, values = table(X, "X"), np.asarray(violations)
+        if values.dtype.kind not in "biuf" or not values.ndim:
+            raise Error("violations must hold numbers, one row per point, with NaN where the oracle failed.")
         if len(values) != len(points):
             raise Error(f"X has {len(points)} rows but violations has {len(values)}. Give one per row.")
+        self.signed &= not np.isin(values[~np.isnan(values)], (-1, 1)).all()
         for point, value in zip(points, values, strict=True):
             self._record(point.tobytes(), np.ravel(value))
 

@@ -51,6 +51,8 @@ def learn_set(
     elif is_feasible(V).all():
         raise Error(f"All {len(X)} samples meet these constraints. Deactivate them, or widen the bounds.")
     violation = V if problem.labeller.signed else None
+    if violation is not None and options.get("parts", 1) != 1:
+        violation = (V / spread(V)).max(axis=1)  # a union learns a single violation
     options = {"lower": lower, "upper": upper, "names": names, "seed": seed} | options
     return fit_set(X, is_feasible(V), violation=violation, **options), found
 

@@ -10,7 +10,7 @@ from scipy.optimize import nnls
 from ...network.metadata import Metadata
 from ...onnx_io.write import Graph
 
-KNOTS = np.array([-0.75, -0.45, -0.15, 0.15, 0.45, 0.75])
+KNOTS = np.array([-0.7, -0.3, -0.07, 0.07, 0.3, 0.7])
 MOST_DIRECTIONS = 48
 NEGLIGIBLE = 1e-7  # for outputs that vary by about 1
 
@@ -19,7 +19,8 @@ def fit_locally(U: np.ndarray, Y: np.ndarray, importance: np.ndarray) -> tuple[o
     """One convex output per column of `Y` on [-1, 1]^n, and each column's error under a quadratic fit.
 
     The hidden units are hinges across the directions in which the quadratic fits curve upwards most,
-    weighed by each column's `importance`. Their weights are a non-negative least-squares fit.
+    weighed by each column's `importance`. Their weights are a non-negative least-squares fit. All other
+    curvature is first taken out of `Y`, about the first row of `U`, so that the slopes are right there.
     """
     affine = np.c_[U, np.ones(len(U))]
     inverse = np.linalg.pinv(affine, rcond=1e-9)
@@ -27,20 +28,22 @@ def fit_locally(U: np.ndarray, Y: np.ndarray, importance: np.ndarray) -> tuple[o
     def curved(values: np.ndarray) -> np.ndarray:
         return values - affine @ (inverse @ values)
 
-    residuals = curved(Y)
-    hessians, errors = _quadratic_fit(U, residuals, curved)
+    hessians, errors = _quadratic_fit(U, curved(Y), curved)
     curvatures, axes = np.linalg.eigh(hessians)
     gains = curvatures * importance[:, None] * (curvatures > 0.02 * curvatures[:, -1:])
     best = np.argsort(-gains, axis=None, kind="stable")[:MOST_DIRECTIONS]
     owners, ranks = np.unravel_index(best[gains.ravel()[best] > 1e-5], gains.shape)
     directions = axes[owners, :, ranks]
-    directions /= np.abs(U @ directions.T).max(axis=0)[:, None]
+    steps = U - U[0]
+    curvatures[owners, ranks] = 0
+    Y = Y - np.array([(steps @ a) ** 2 @ c for a, c in zip(axes, curvatures, strict=True)]).T
+    directions /= np.abs(steps @ directions.T).max(axis=0)[:, None]
     hidden = _clean(directions.repeat(len(KNOTS), axis=0))
-    bias, owners = -np.tile(KNOTS, len(directions)), owners.repeat(len(KNOTS))
+    bias, owners = -np.tile(KNOTS, len(directions)) - hidden @ U[0], owners.repeat(len(KNOTS))
     Z = np.maximum(U @ hidden.T + bias, 0)
     weights = np.zeros((Y.shape[1], len(bias)))
     for j in np.unique(owners):
-        weights[j, owners == j] = _clean(nnls(curved(Z[:, owners == j]), residuals[:, j], maxiter=10**4)[0])
+        weights[j, owners == j] = _clean(nnls(curved(Z[:, owners == j]), curved(Y[:, j]), maxiter=10**4)[0])
     linear = (inverse @ (Y - Z @ weights.T)).T
 
     graph = Graph()

@@ -10,12 +10,15 @@ import pyomo.environ as pyo
 from pyomo.common.modeling import unique_component_name
 
 from ... import NetworkBlock, load
+from ...errors import Error
+from ...progress import progress
 from .local import fit_locally
 from .problem import Point, Problem
 from .sampling import Box, excess, explore, is_feasible, spread
 from .solving import find_solver, solve
 from .surrogates import Classified, Limits
 
+TRIAL = 8  # rounds that every start gets, before only the best goes on
 SOLVES = 6  # per round: the first, and the rest after tightening
 FIRST_RADIUS, SMALL_RADIUS, LAST_RADIUS = 0.1, 0.02, 1e-6  # shares of the feasible set's extent
 ROUGH = 0.05  # an error of a quadratic fit, or a share of failed points, that a small region should not have
@@ -43,17 +46,40 @@ class Refiner:
         self.random = np.random.default_rng(seed)
         self.rounds = 0
 
-    def start(self, x: np.ndarray) -> Search | None:
+    def run(self, origins: list[np.ndarray], rounds: int, scales: np.ndarray) -> Point:
+        """Give each origin a short search, and finish the best. `scales` compare violations."""
+        searches = [search for x in origins if (search := self._start(x))]
+        if not searches:
+            raise Error("The rest of the model is infeasible, even without the replaced constraints.")
+        with progress(None, "Refining") as bar:
+            for search in searches * min(TRIAL, rounds):
+                if not search.done:
+                    self._step(search)
+                    bar.update()
+            search, before = min(searches, key=lambda search: _rank(search.centre, scales)), np.inf
+            for _ in range(rounds - TRIAL):
+                if search.done:
+                    if not before - search.centre.value > self.gap * abs(search.centre.value):
+                        break
+                    # A region may have shrunk too soon, so start large again for as long as that pays.
+                    before, search.radius, search.idle = search.centre.value, 2 * FIRST_RADIUS, 0
+                self._step(search)
+                bar.update()
+        return search.centre
+
+    def _start(self, x: np.ndarray) -> Search | None:
         """A search from a solution of the rest of the model near `x`, if that has any."""
         for reach in (0, 0.01, 0.03, 0.1, 0.3, 1):
             reaches = reach * self.problem.box.width
             with self._region(self.problem.box.part(x - reaches, x + reaches)) as block:
                 block.objective = pyo.Objective(expr=self.problem.linear)
                 if solve(find_solver(self.solver), self.problem.model):
-                    return Search(self.problem.check(), rough=not self.problem.labeller.signed)
+                    centre = self.problem.check()
+                    failed = not np.isfinite(centre.violations).all()
+                    return Search(centre, rough=failed or not self.problem.labeller.signed)
         return None
 
-    def step(self, search: Search) -> None:
+    def _step(self, search: Search) -> None:
         """One round: move the centre if the region holds a better point, and resize the region."""
         self.rounds += 1
         centre, whole = search.centre, self.problem.box
@@ -67,7 +93,7 @@ class Refiner:
         V, cost = self.problem.measure(X)
         points, promised = self._solve(box, search, _unit(box, X), V, cost)
         scales = spread(V)
-        best = min([centre, *points], key=lambda point: rank(point, scales))
+        best = min([centre, *points], key=lambda point: _rank(point, scales))
         if centre.feasible:
             gain = centre.value - best.value
             search.idle = search.idle + 1 if gain <= self.gap * abs(best.value) / 4 else 0
@@ -76,8 +102,9 @@ class Refiner:
         else:
             quality = float(best is not centre)
         travelled = (np.abs(best.x - centre.x) > 0.9 * reach)[reach > 0].any()
-        good, fair = (0.3, 0.05) if search.rough else (0.6, 0.2)
-        search.radius *= 0.4 if quality < fair or not travelled else 1.6 if quality > good else 0.9
+        good, fair = (0.3, 0.05) if search.rough else (0.5, 0.1)
+        growth = 1.6 if travelled else 0.7
+        search.radius *= 0.4 if quality < fair else growth if quality > good else 0.7
         search.centre, search.radius = best, min(search.radius, 0.5)
 
     def _sample(self, box: Box, search: Search) -> np.ndarray:
@@ -154,7 +181,7 @@ class Refiner:
             model.del_component(block)
 
 
-def rank(point: Point, scales: np.ndarray) -> tuple[float, float]:
+def _rank(point: Point, scales: np.ndarray) -> tuple[float, float]:
     """Lower is better: feasible points by their objective, then the others by their violation."""
     return float(excess(point.violations, scales)), point.value
 

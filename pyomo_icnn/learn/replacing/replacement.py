@@ -1,5 +1,6 @@
 """Replacing some of a model's constraints by a learned convex set."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -12,18 +13,19 @@ from ... import FeasibleSetBlock
 from ...errors import Error
 from ...progress import progress
 from ..data import table
-from ..sets import LearnedSet
+from ..sets import LearnedSet, fit_set
 from .labelling import Interrupted
 from .learning import learn_set
 from .problem import Point, Problem, switched
-from .refinement import Refiner, rank
+from .refinement import Refiner
 from .results import Solution, Sweep
 from .sampling import spread
 from .solving import find_solver, solve
 from .submodel import SubModel
 from .warm_start import solve_from_here
 
-TRIAL = 8  # rounds that every start gets, before only the best goes on
+
+SET_HERE = {"X", "feasible", "violation", "context", "weights", "objective", "lower", "upper"}  # of fit_set
 
 
 def replace_constraints(
@@ -51,6 +53,9 @@ def replace_constraints(
         n_jobs: joblib's number of workers. The result does not depend on it.
         training: Passed on to `fit_set`.
     """
+    # A misspelt option must not surface only after the labels have been paid for.
+    for name in training.keys() - (inspect.signature(fit_set).parameters.keys() - SET_HERE):
+        raise Error(f"replace_constraints has no option '{name}'. See its help, and that of fit_set.")
     problem = Problem(model, constraints, variables, oracle, cost, n_jobs)
     per_variable = 200 if isinstance(problem.labeller.oracle, SubModel) else 1000
     samples = per_variable * min(len(problem.variables), 10) if samples is None else samples
@@ -108,6 +113,7 @@ class Replacement:
 
         Args:
             starts: The model's own solution is one; the others are good samples that lie apart.
+                Where that solution fails the check, there is at least one other.
             rounds: The most that any one start gets.
             gap: It stops when several rounds together improve the objective by less than this share.
         """
@@ -121,23 +127,15 @@ class Replacement:
         refiner = Refiner(problem, extent, solver, gap, self._seed)
         scales = spread(problem.measure(self.feasible_samples)[0])
         try:
-            first = [problem.check().x] if solve(find_solver(solver), problem.model) else []
-            origins = first + self._good_samples(starts - len(first), extent)
-            with switched(off=[self.block, *self._objectives()]), progress(None, "Refining") as bar:
-                searches = [search for x in origins if (search := refiner.start(x))]
-                if not searches:
-                    raise Error("The rest of the model is infeasible, even without the replaced constraints.")
-                for turn in range(rounds):
-                    searches.sort(key=lambda search: rank(search.centre, scales))
-                    for search in searches if turn < TRIAL else searches[:1]:
-                        if not search.done:
-                            refiner.step(search)
-                            bar.update()
+            first = [problem.check()] if solve(find_solver(solver), problem.model) else []
+            others = max(starts - len(first), not any(point.feasible for point in first))
+            origins = [point.x for point in first] + self._good_samples(others, extent)
+            with switched(off=[self.block, *self._objectives()]):
+                best = refiner.run(origins, rounds, scales)
         except KeyboardInterrupt:
             raise Interrupted(self.labeller) from None
         finally:
             problem.restore(before)
-        best = min((search.centre for search in searches), key=lambda point: rank(point, scales))
         if best.feasible:
             self._load(best)
         objective = float(problem.sign * best.value) if best.feasible else None

@@ -15,6 +15,7 @@ from .labelling import Labeller
 
 STEPS = 20  # the samples asked for are spread over this many steps of the walkers
 SEARCH = 5  # times the samples asked for: what the search for the set may cost on top
+BLIND_SEARCH = 50_000  # or this many, on yes/no labels, which finds 0.01% of a box 99 times in 100
 
 
 @dataclass(frozen=True)
@@ -77,10 +78,10 @@ def sample(
     """Points of a box, gathered in and around its feasible part, and their violations (NaN on failure).
 
     `oracle` is a `Labeller`, or a function that one takes. The search for the first feasible points comes
-    on top of `samples`, and gives up at six times as many.
+    on top of `samples`.
 
     >>> X, violations = sample(lambda x: x @ x - 1e-4, [-1, -1], [1, 1], 1000)
-    >>> bool((violations <= 0).mean() > 0.2)
+    >>> bool((violations <= 0).sum() > 100)
     True
     """
     low, high = table(np.ravel(lower), "lower")[:, 0], table(np.ravel(upper), "upper")[:, 0]
@@ -110,13 +111,14 @@ def explore(
     X = X if start is None else np.vstack([start, X])
     V = label(X)
     walkers = np.argsort(excess(V, spread(V)), kind="stable")[:count]
-    spent = len(X)
+    spent, patience = len(X), SEARCH * samples
     with progress(None, "Sampling", samples) as bar:
-        while spent < samples and len(X) < (1 + SEARCH) * samples:
+        while spent < samples and len(X) - spent < patience:
             scales = spread(V[-4 * count :])
             scores = excess(V[walkers], scales)
             if scores.min() > 0 and np.isclose(scores, scores.min(), rtol=1e-12).all():
                 proposals = box.uniform(count, random)  # nothing tells the walkers where to go
+                patience = max(patience, BLIND_SEARCH) if np.isfinite(V).any() else patience
             else:
                 proposals = _steps(X[walkers], box, random)
                 if scores.min() > 0:

@@ -4,6 +4,7 @@ from typing import Any
 
 import pyomo.environ as pyo
 from pyomo.common.log import LoggingIntercept
+from pyomo.contrib.solver.common.util import IncompatibleModelError
 
 from ...errors import Error
 
@@ -19,7 +20,12 @@ def find_solver(solver: Any) -> Any:
 
 def solve(solver: Any, model: Any) -> bool:
     """Whether the solver found an optimum, which is then loaded. Otherwise the values stay."""
-    results = solver.solve(model, load_solutions=False)
+    try:
+        results = solver.solve(model, load_solutions=False)
+    except IncompatibleModelError as error:
+        raise Error(
+            f"The rest of the model is nonlinear ({error}). Replace those constraints too, or give solver=."
+        ) from error
     if results.solver.termination_condition == pyo.TerminationCondition.unbounded:
         raise Error("The model is unbounded. Bound the variables of its objective.")
     if not pyo.check_optimal_termination(results):

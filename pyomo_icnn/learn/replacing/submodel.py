@@ -65,6 +65,8 @@ class SubModel:
         for variable, y in zip(inner, m.y.values(), strict=True):
             if variable.is_integer():
                 y.domain, y.bounds = pyo.Integers, variable.bounds
+            elif variable.has_lb() and variable.lb == variable.ub:
+                y.bounds = variable.bounds
             else:
                 limits += [variable.lb - y] if variable.has_lb() else []
                 limits += [y - variable.ub] if variable.has_ub() else []
@@ -74,7 +76,7 @@ class SubModel:
         for limit in limits:
             m.limits.add(limit <= m.worst)
         m.violation = pyo.Objective(expr=m.worst)
-        self._determined = len(equalities) >= len(inner)
+        self._determined = len(equalities) >= sum(not y.has_lb() or y.lb != y.ub for y in m.y.values())
         self._answer = (limits if self._determined else []) or [m.worst]
         self._cost = None if cost is None else copy(cost)
         if cost is not None:

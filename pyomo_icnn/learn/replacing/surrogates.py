@@ -25,15 +25,17 @@ class Limits:
         self.network = load(model)
         self.roughness = (errors * importance).max()
         self.shift = Y[0] - self.network(U[:1])[0]
-        self._margin = 1e-4
+        self._solves = 0
 
     def tighten(self, u: np.ndarray, violations: np.ndarray) -> bool:
-        """Make the outputs exact at a solution that failed, plus a margin. Whether to solve again."""
-        if is_feasible(violations) or not np.isfinite(violations).all():
+        """Make the outputs exact at a solution, plus a margin that grows. Whether to solve again."""
+        if (self._solves and is_feasible(violations)) or not np.isfinite(violations).all():
             return False
-        self._margin *= 3
-        shift = violations[self._columns] / self._scales - self.network(u[None])[0] + self._margin
-        self.shift = np.maximum(self.shift, shift) if self._margin > 1e-3 else shift
+        self._solves += 1
+        error = violations[self._columns] / self._scales - self.network(u[None])[0]
+        # Later corrections overshoot, or the solutions would creep up to the boundary from outside.
+        overshoot = np.maximum(error - self.shift, 0) * (self._solves - 1) / 2
+        self.shift = error + overshoot + 1e-5 * 4**self._solves
         return True
 
 
