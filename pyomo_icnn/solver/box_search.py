@@ -17,7 +17,6 @@ BATCH = 256
 FEW_UNITS = 4
 SMALL_TABLE = 4000  # entries in the simplex table of one box
 MAX_LEAVES = 2000
-FEW_BOXES = 8
 
 
 class BoxSearch:
@@ -30,7 +29,9 @@ class BoxSearch:
         self.host = None if small else HostLP(run, composite)
         self.tree = Tree(run, local, BATCH)
 
-    def search(self, root: Bounds) -> None:
+    def search(self) -> None:
+        n = self.composite.n
+        root = Bounds(self.network, self.composite.lower[:n], self.composite.upper[:n])
         self.run.method = "box search"
         box = {
             "lower": self.composite.lower,

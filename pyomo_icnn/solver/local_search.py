@@ -16,6 +16,7 @@ class LocalSearch:
     def __init__(self, run: Run, composite: Composite) -> None:
         self.run, self.composite = run, composite
         self._solved: dict[bytes, float] = {}
+        self._wait = self._patience = 1
 
     def descend(self, steps: int) -> None:
         """Take signed gradient steps on a penalty from many samples, and polish the best ends."""
@@ -46,6 +47,14 @@ class LocalSearch:
             U = (U - size * (upper - lower) * (drift / scale).clip(-1.5, 1.5)).clip(lower, upper)
         for u in U[np.argsort(merit(np.hstack([composite(U), U @ slopes.T + constants])))[:POLISHED]]:
             self.polish(u)
+
+    def now_and_then(self, u: Array, max_wait: int) -> None:
+        """Polish the point, but skip ever more calls while that finds nothing better."""
+        self._wait -= 1
+        if self._wait <= 0:
+            before = self.run.value
+            self.polish(u)
+            self._wait = self._patience = 1 if self.run.value < before else min(2 * self._patience, max_wait)
 
     def polish(self, u: Array) -> None:
         """From the pattern at `u`, cross into neighbouring regions while that helps."""

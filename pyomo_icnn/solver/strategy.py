@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..network import Array, Bounds, needed_sides, Sides
+from ..network import Array
 from .box_search import BoxSearch
 from .boxes import tight_box
 from .composite import Composite
@@ -10,13 +10,12 @@ from .cuts import solve_by_cuts
 from .direct import Lifted, solve_directly
 from .local_search import LocalSearch
 from .problem import Problem
-from .run import Run, Settings, Status, solution
+from .run import Run, Settings
 from .unit_search import UnitSearch
 
 CUT_INPUTS = 40  # cuts converge too slowly in more dimensions than this
 BOX_INPUTS = 7
 HOST_INTEGERS = 12  # HiGHS branches better on a host with more
-UNIT_COLUMNS, UNIT_ROWS = 100, 6
 DENSE_ENTRIES = 2_000_000  # in the rows of a pattern's LP
 
 
@@ -51,39 +50,23 @@ def _suits_cuts(problem: Problem) -> bool:
 
 
 def _search(run: Run, box: tuple[Array, Array]) -> None:
-    problem = run.problem
+    problem, local = run.problem, None
     size = sum(use.network.n_units + use.network.n_logits for use in problem.uses) + len(problem.host.rows)
-    if size * problem.width > DENSE_ENTRIES or (problem.host.integer & problem.exact).any():
-        return
-    composite = Composite(problem, *box)
-    network, n = composite.network, composite.n
-    if not n or not np.isfinite(composite.upper - composite.lower)[:n].all():
-        return
-    local, n_integers = LocalSearch(run, composite), composite.integer.sum()
-    few_inputs = n <= BOX_INPUTS and n_integers <= HOST_INTEGERS
-    if n_integers <= HOST_INTEGERS:
-        local.descend(steps=0 if few_inputs else 40)
-    if run.point is not None and np.isinf(composite.upper - composite.lower).any():
-        lower, upper = tight_box(problem, min(run.settings.cutoff, run.value + 1e-6 * (1 + abs(run.value))))
-        composite.lower, composite.upper = lower[composite.columns], upper[composite.columns]
-    root = Bounds(network, composite.lower[:n], composite.upper[:n])
-    if few_inputs:
-        BoxSearch(run, composite, local).search(root)
-    elif _suits_unit_search(run, composite, root):
-        UnitSearch(run, composite, local).search(root)
-
-
-def _suits_unit_search(run: Run, composite: Composite, root: Bounds) -> bool:
-    network = composite.network
-    hard = needed_sides(network, Sides.of(">=", network.n_logits)).upper[composite.n :] & root.open
-    return bool(
-        run.point is not None
-        and not composite.integer.any()
-        and len(composite.lower) <= UNIT_COLUMNS
-        and network.n_logits - 1 + len(composite.dense_static[1]) <= UNIT_ROWS
-        and np.isfinite(composite.upper - composite.lower).all()
-        and hard.sum() >= max(8, root.open.sum() / 3)
-    )
+    few_integers = (problem.host.integer & (box[0] < box[1])).sum() <= HOST_INTEGERS
+    if few_integers and size * problem.width <= DENSE_ENTRIES and not (problem.host.integer & problem.exact).any():
+        composite = Composite(problem, *box)
+        n = composite.n
+        if n and np.isfinite(composite.upper - composite.lower)[:n].all():
+            local = LocalSearch(run, composite)
+            local.descend(steps=0 if n <= BOX_INPUTS else 40)
+            if run.point is not None and np.isinf(composite.upper - composite.lower).any():
+                box = tight_box(problem, min(run.settings.cutoff, run.value + 1e-6 * (1 + abs(run.value))))
+                composite.lower, composite.upper = box[0][composite.columns], box[1][composite.columns]
+            if n <= BOX_INPUTS:
+                BoxSearch(run, composite, local).search()
+                return
+    if few_integers and not run.is_over:
+        UnitSearch(run, Lifted(run, box), local).search()
 
 
 def _prefer_true_values(run: Run) -> None:

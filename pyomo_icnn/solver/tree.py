@@ -11,6 +11,7 @@ from .local_search import LocalSearch
 from .run import Run
 
 Nodes = dict[str, Array]  # one row per node in each array; "bound" is its lower bound
+MAX_WAIT = 16  # batches between two local searches
 MAX_BYTES = 1 << 30  # with more than this in open nodes, the search turns depth-first
 
 
@@ -32,7 +33,6 @@ class Tree:
         self._chunks: list[tuple[float, int, Nodes]] = []
         self._tickets = count(0, -1)
         self._size = 0
-        self._polish_in = self._polish_every = 1
 
     def search(self, root: Nodes, expand: Callable[[Nodes], Nodes], give_up: Callable[[], bool]) -> None:
         """`expand` bounds a batch of nodes and returns the children of those that stay open."""
@@ -61,18 +61,14 @@ class Tree:
             self.floor = min(self.floor, bound)
 
     def consider(self, U: Array, merit: Array, feasible: Array) -> None:
-        """Look for a better point near the best of these. Do so less often while that fails."""
-        before, best = self.run.value, int(np.argmin(merit))
-        self._polish_in -= 1
-        if (feasible & (merit < self.run.threshold)).any():
-            best = int(np.argmin(np.where(feasible, merit, np.inf)))
-            self.run.offer(self.local.composite.point(U[best]))
-        elif self._polish_in > 0:
-            return
-        self.local.polish(U[best])
-        self._polish_in = self._polish_every = (
-            1 if self.run.value < before else min(2 * self._polish_every, 16)
-        )
+        """Look for a better point among these, or near the best of them."""
+        better = feasible & (merit < self.run.threshold)
+        if better.any():
+            best = U[np.argmin(np.where(better, merit, np.inf))]
+            self.run.offer(self.local.composite.point(best))
+            self.local.polish(best)
+        else:
+            self.local.now_and_then(U[np.argmin(merit)], MAX_WAIT)
 
     def _push(self, nodes: Nodes) -> None:
         order = np.argsort(nodes["bound"], kind="stable")

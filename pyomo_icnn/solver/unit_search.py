@@ -1,136 +1,97 @@
-"""Branching on units, for networks with many inputs (after β-CROWN: Wang et al., 2021).
+"""Branching on units, with one warm-started LP per node, for networks with many inputs.
 
-A node's bound comes from a few ascent steps on the dual of its LP, starting at its parent's multipliers:
-a slope under each open unit, a multiplier for each split unit, and one for each row.
+Most fractional binaries of a big-M model cost the bound nothing. The duals of their rows show which
+do, and branching on those keeps the tree small without cuts or strong branching.
 """
+
+import heapq
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..network import Array, Bounds, Relaxation
-from ..network.bounds import upper_line
-from .composite import Composite
+from ..network import Array
+from .direct import Lifted
 from .local_search import LocalSearch
-from .run import Run
-from .tree import Nodes, Tree, select, split_units
+from .run import Run, Status
 
-BATCH = 512
-STEPS = 10
-MAX_LEAVES = 3000
-P = dict(
-    alpha=0.25, beta=0.25, mu=0.1, mom=0.6, decay=0.85, retighten=1, conv=0.3, avg=0.7, first=1.0, kind=0
-)
+MAX_WAIT = 256  # nodes between two local searches
+OPTIONS = {"presolve": "off", "simplex_dual_edge_weight_strategy": 1}
+
+
+class Node(NamedTuple):
+    bound: float
+    ticket: int
+    branches: Any  # a linked list of (integer column's number, lower, upper, the earlier branches)
+    basis: Any
 
 
 class UnitSearch:
-    def __init__(self, run: Run, composite: Composite, local: LocalSearch) -> None:
-        self.run, self.composite, self.network = run, composite, composite.network
-        self.tree = Tree(run, local, BATCH)
-        slopes, constants = composite.dense_static
-        self.linear = np.vstack([composite.linear, slopes])
-        self.constants = np.append(np.zeros(len(composite.linear)), constants)
-        self.centre, self.radius = (
-            (composite.upper + composite.lower) / 2,
-            (composite.upper - composite.lower) / 2,
-        )
-        U = run.rng.uniform(composite.lower, composite.upper, (64, len(self.centre)))
-        spread = self._values(U, self.network.logits(U[:, : composite.n])).std(axis=0) + 1e-12
-        self.row_scale = (spread[0] if spread[0] > 1e-9 else 1.0) / spread[1:]
+    """Best-first search that dives from each node that it takes."""
 
-    def search(self, root: Bounds) -> None:
-        self.run.method = "unit search"
-        units = len(root.low)
-        node = {
-            "low": root.low,
-            "high": root.high,
-            "sign": np.zeros(units, np.int8),
-            "bound": np.array(-np.inf),
-        }
-        node |= {"alpha": upper_line(root.low, root.high)[0], "beta": np.zeros(units)}
-        node |= {"mu": np.zeros(len(self.row_scale))}
-        nodes = {name: array[None].copy() for name, array in node.items()}
-        self.tree.search(nodes, self._expand, lambda: self.tree.leaves > MAX_LEAVES)
+    def __init__(self, run: Run, lifted: Lifted, local: LocalSearch | None) -> None:
+        self.run, self.local = run, local
+        program = lifted.program
+        self.columns = np.flatnonzero(program.integer).astype(np.int32)
+        self.root = program.lower[self.columns], program.upper[self.columns]
+        self.highs = run.highs(program, run.problem.cost, relaxed=True, **OPTIONS)
+        self.sizes = abs(program.rows.body.matrix(len(program.lower))[:, self.columns].T).tocsr()
+        self.floor = np.inf  # the least bound of a closed node
+        self.tickets = count(0, -1)
 
-    def _values(self, U: Array, logits: Array) -> Array:
-        values = U @ self.linear.T + self.constants
-        values[:, : logits.shape[1]] += logits
-        return values
+    def search(self) -> None:
+        run = self.run
+        run.method = "unit search"
+        heap: list[Node] = []
+        diving = [Node(-np.inf, 0, None, None)]
+        while (diving or heap) and self.floor > -np.inf and not run.is_over:
+            if not diving:
+                diving.append(heapq.heappop(heap))
+                self.highs.setBasis(diving[0].basis)
+            children = self._expand(diving.pop())
+            if children:
+                diving.append(children[0])
+                heapq.heappush(heap, children[1])
+            run.prove(min(self.floor, heap[0].bound if heap else np.inf))
 
-    def _expand(self, nodes: Nodes) -> Nodes:
-        composite, n, count = self.composite, self.composite.n, len(nodes["bound"])
-        if P["retighten"]:
-            box = (np.broadcast_to(end[:n], (count, n)) for end in (composite.lower, composite.upper))
-            Relaxation(self.network, *box, (nodes["low"], nodes["high"]))
-        U, scores = self._ascend(nodes, STEPS * (4 if count < 32 else 1))
-        values = self._values(U, self.network.logits(U[:, :n]))
-        excess = values[:, 1:].clip(0)
-        self.tree.consider(U, values[:, 0] + excess @ (4 * self.row_scale), ~excess.any(axis=1))
-        is_open = (nodes["low"] < 0) & (nodes["high"] > 0)
-        alive = self.tree.survivors(nodes["bound"])
-        self.tree.close_leaves(nodes, alive & ~is_open.any(axis=1))
-        alive &= is_open.any(axis=1)
-        return split_units(select(nodes, alive), np.where(is_open, scores, -1.0)[alive].argmax(axis=1))
+    def _expand(self, node: Node) -> list[Node]:
+        run, highs = self.run, self.highs
+        lower, upper = self._box(node)
+        highs.changeColsBounds(len(lower), self.columns, lower, upper)
+        highs.setOptionValue("objective_bound", float(run.threshold))
+        status = run.solve(highs)
+        run.nodes += 1
+        if status not in (Status.kOptimal, Status.kObjectiveBound):
+            return self._close(np.inf if status == Status.kInfeasible else node.bound)
+        bound = max(node.bound, highs.getObjectiveValue())
+        if bound > run.threshold or status == Status.kObjectiveBound:
+            return self._close(max(bound, np.nextafter(run.threshold, np.inf)))
+        found = highs.getSolution()
+        point = np.array(found.col_value)
+        at = point[self.columns].clip(lower, upper)
+        part = at - np.floor(at)
+        spread = np.where(abs(at - at.round()) > 1e-9, part * (1 - part), 0.0)
+        scores = spread * (self.sizes @ np.abs(found.row_dual))
+        if scores.sum() < 1e-9 * (1 + abs(bound)):
+            run.offer(point)
+            scores = spread
+        if self.local is not None and bound <= run.threshold:
+            self.local.now_and_then(point[self.local.composite.columns], MAX_WAIT)
+        if bound > run.threshold or not scores.any():
+            return self._close(bound)
+        j, basis = int(scores.argmax()), highs.getBasis()
+        halves = [(lower[j], np.floor(at[j])), (np.ceil(at[j]), upper[j])][:: 1 if part[j] < 0.5 else -1]
+        return [Node(bound, next(self.tickets), (j, *half, node.branches), basis) for half in halves]
 
-    def _ascend(self, nodes: Nodes, steps: int) -> tuple[Array, Array]:
-        network, n = self.network, self.composite.n
-        low, high, sign = nodes["low"], nodes["high"], nodes["sign"].astype(float)
-        chord, shift = upper_line(low, high)
-        is_open = (low < 0) & (high > 0)
-        alpha, beta, mu = np.where(is_open, nodes["alpha"], chord), nodes["beta"], nodes["mu"]
-        total, slope, gap = np.zeros(low.shape), np.zeros(low.shape), np.zeros(low.shape)
-        spans = network.unit_spans
-        m_a = m_b = m_m = v_a = v_b = v_m = 0.0
-        mean_u = mean_gap = mean_total = 0.0
-        rate = 1.0
-        for step in range(steps):
-            weights = np.column_stack([np.ones(len(mu)), mu])
-            terms: dict[int, Array] = {}
-            constant = network.batched_output.pull_back(weights[:, : network.n_logits], terms)
-            pushed = beta * sign
+    def _close(self, bound: float) -> list[Node]:
+        self.floor = min(self.floor, bound)
+        return []
 
-            def share(index: int, weight: Array) -> Array:
-                at = spans[index]
-                total[:, at] = weight
-                slope[:, at] = np.where(weight > 0, alpha[:, at], chord[:, at])
-                return weight * slope[:, at] - pushed[:, at]
-
-            slopes = weights @ self.linear
-            slopes[:, :n] += network.pull_back(terms, constant, share)[0]
-            lifted = shift * (total <= 0)
-            constant += np.vecdot(total, lifted) + weights @ self.constants
-            bound = constant + slopes @ self.centre - abs(slopes) @ self.radius
-            nodes["bound"] = np.maximum(nodes["bound"], bound)
-            U = self.centre - np.sign(slopes) * self.radius
-            values = [U[:, :n]]
-            for layer, at in zip(network.batched, spans, strict=True):
-                first, second = layer.pieces(values)
-                gap[:, at] = first - second
-                values.append(second + slope[:, at] * gap[:, at] + lifted[:, at])
-            k = P["avg"] if step else 0
-            mean_u, mean_gap, mean_total = (
-                k * mean_u + (1 - k) * U,
-                k * mean_gap + (1 - k) * gap,
-                k * mean_total + (1 - k) * total,
-            )
-            g_a, g_b = gap * (total > 0) * is_open, -sign * gap
-            g_m = self._values(U, network.batched_output(values))[:, 1:]
-            k = P["mom"]
-            m_a, m_b, m_m = k * m_a + (1 - k) * g_a, k * m_b + (1 - k) * g_b, k * m_m + (1 - k) * g_m
-            v_a, v_b, v_m = v_a + g_a**2, v_b + g_b**2, v_m + g_m**2
-            r = rate * np.sqrt(step + 1) / (1 - k ** (step + 1))
-            if step == 0:
-                size = abs(total) + abs(total).mean(axis=0)
-            alpha = (alpha + P["alpha"] * r * m_a / np.sqrt(v_a + 1e-30)).clip(0, 1)
-            beta = (beta + P["beta"] * r * size * m_b / np.sqrt(v_b + 1e-30)).clip(0)
-            mu = (mu + P["mu"] * r * (self.row_scale + mu) * m_m / np.sqrt(v_m + 1e-30)).clip(0)
-            rate *= P["decay"] ** (10 / steps)
-        nodes["alpha"], nodes["beta"], nodes["mu"] = alpha, beta, mu
-        weight = np.maximum(-mean_total, P["conv"] * mean_total)
-        g = mean_gap.clip(low, high)
-        if P["kind"] == 0:
-            scores = weight * shift
-        elif P["kind"] == 1:
-            scores = weight * (chord * g + shift - g.clip(0))
-        else:
-            scores = weight * (chord * g + (1 + P["kind"] - 2) * shift - g.clip(0))
-        scores[:, spans[0]] *= P["first"]
-        return mean_u, scores
+    def _box(self, node: Node) -> tuple[Array, Array]:
+        (lower, upper), link, newest = (end.copy() for end in self.root), node.branches, {}
+        while link is not None:
+            newest.setdefault(link[0], link[1:3])
+            link = link[3]
+        if newest:
+            lower[list(newest)], upper[list(newest)] = np.array(list(newest.values())).T
+        return lower, upper
