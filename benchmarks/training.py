@@ -25,7 +25,7 @@ SETS = [
 
 
 def labelled_points(kind, dimension, rows, seed):
-    """Uniform points in a box whose sides run from 0.01 to 1,000, and whether each is in the set."""
+    """Uniform points in a box whose sides run from 0.02 to 2,000, and whether each is in the set."""
     random = np.random.default_rng([seed, dimension])
     units = 10 ** np.linspace(-2, 3, dimension)
     origin = 3 * units * random.normal(size=dimension)

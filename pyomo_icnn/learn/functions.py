@@ -10,7 +10,7 @@ from torch import Tensor
 from ..errors import Error
 from .data import Samples, Split, table
 from .learned import Learned, Schedule
-from .modules import SMALL, Difference, Module, make_network
+from .modules import ICNN, SMALL, Difference, Module, make_network
 from .scaling import Scaling
 
 SHAPES = ("convex", "concave", "difference", "general")
@@ -86,7 +86,7 @@ def fit_function(
         raise Error(f"shape must be one of {SHAPES}, not {shape!r}.")
     samples = Samples.of(X, context, weights, lower, upper, names)
     values = table(y, "y", len(samples.X))
-    split = Split.of(samples, np.zeros(len(values)), holdout, seed, start.split if start else None)
+    split = Split.of(samples, np.zeros(len(values)), holdout, seed, LearnedFunction._split_of(start))
     rows = split.training
 
     if start is None:
@@ -101,8 +101,11 @@ def fit_function(
         gain = np.maximum(spread, 1e-9 * np.maximum(abs(offset), spread == 0)) * (
             -1 if shape == "concave" else 1
         )
+        if isinstance(module, ICNN) and module.convex:
+            wanted = (values[rows] - offset) / gain
+            module.regress(z, u, wanted, np.ones_like(wanted))
     else:
-        module, scaling = start._resume(LearnedFunction, samples, values.shape[1])
+        module, scaling = start._resume(samples, values.shape[1])
         gain, offset, shape = start.gain, start.offset, start.shape
     result = LearnedFunction(
         module,

@@ -67,10 +67,13 @@ class Labels:
         worst = (self.violation[rows] / self.units(rows)).max(axis=1)
         return feasible | (worst <= np.sort(worst)[:fewest][-1])
 
+    def scaled(self, units: np.ndarray) -> np.ndarray:
+        return np.where(self.known, self.violation, 0) / units
+
     def targets(self, units: np.ndarray) -> list[np.ndarray]:
         """The arguments of `set_loss`."""
-        wanted = np.arcsinh(GAIN * np.where(self.known, self.violation, 0) / units)
-        return [np.where(self.feasible, 1.0, -1.0), *([wanted, self.known] if len(units) else [])]
+        sign = np.where(self.feasible, 1.0, -1.0)
+        return [sign, np.arcsinh(GAIN * self.scaled(units)), self.known] if len(units) else [sign]
 
     def balanced(self, weights: np.ndarray) -> np.ndarray:
         """Weights that go half way, geometrically, to giving both classes the same total."""

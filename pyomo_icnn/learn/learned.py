@@ -33,8 +33,8 @@ class Schedule:
     seed: int
     device: str
 
-    def options(self, rows: int) -> dict[str, Any]:
-        """The arguments of `train`."""
+    def options(self, rows: int, gentle: float) -> dict[str, Any]:
+        """The arguments of `train`. `gentle` scales the default rate."""
         steps = self.steps
         if self.epochs is not None:
             if steps is not None:
@@ -42,7 +42,7 @@ class Schedule:
             steps = math.ceil(self.epochs * math.ceil(rows / max(self.batch_size, 1)))
         return {
             "steps": max(600, min(10 * math.isqrt(rows), 6000)) if steps is None else steps,
-            "rate": min(1e-3 * math.sqrt(rows), 4e-2) if self.rate is None else self.rate,
+            "rate": gentle * min(1e-3 * math.sqrt(rows), 4e-2) if self.rate is None else self.rate,
             "batch_size": self.batch_size,
             "seed": self.seed,
         }
@@ -110,15 +110,20 @@ class Learned:
         with torch.no_grad():
             return array(torch.cat([self.module(x, u) for x, u in chunks])) * self.gain + self.offset
 
-    def _resume(self, kind: type, samples: Samples, n_outputs: int) -> tuple[Module, Scaling]:
+    @classmethod
+    def _split_of(cls, start: object) -> Split | None:
+        if start is None:
+            return None
+        if not isinstance(start, cls):
+            raise Error(f"start must be a {cls.__name__}, not a {type(start).__name__}. Leave start out.")
+        return start.split
+
+    def _resume(self, samples: Samples, n_outputs: int) -> tuple[Module, Scaling]:
         """A copy of the module to go on training, once the new data are known to fit it."""
         had = self.module.n_inputs, self.module.n_context, self.module.n_outputs
         has = samples.X.shape[1], samples.context.shape[1], n_outputs
-        if not isinstance(self, kind) or had != has:
-            raise Error(
-                f"start is a {type(self).__name__} with {had} inputs, context values and outputs, "
-                f"but this fit needs a {kind.__name__} with {has}. Leave start out."
-            )
+        if had != has:
+            raise Error(f"start has {had} inputs, context values and outputs, not {has}. Leave start out.")
         return copy.deepcopy(self.module), self.scaling
 
     def _fit(
@@ -149,6 +154,8 @@ class Learned:
             outputs = self.module(x.index_select(0, rows), u.index_select(0, rows))
             return loss(outputs, *(target.index_select(0, rows) for target in wanted))
 
+        # A step moves a unit by more the more inputs it has, and nothing then reins in its weights.
+        gentle = min(1.0, math.sqrt(6 / self.module.n_inputs)) if self.module.convex and not sparsity else 1.0
         priced = [network.Wx for network in self.module.networks()] if sparsity else []
         self.history = train(
             self.module,
@@ -158,6 +165,6 @@ class Learned:
             weights=weights,
             lasso=[(weight, sparsity) for weight in priced],
             cap=cap,
-            **schedule.options(len(split.training)),
+            **schedule.options(len(split.training), gentle),
         )
         self.module.cpu().double()

@@ -124,6 +124,6 @@ def _cycle(done: float) -> float:
 
 
 def _worse(change: np.ndarray, share: np.ndarray) -> bool:
-    """Whether the mean change in loss is above zero by two standard errors."""
+    """Whether the mean change in loss is above zero by two standard errors, on enough rows to tell."""
     mean = share @ change
-    return bool(mean > 2 * np.linalg.norm(share * (change - mean)))
+    return len(change) >= 20 and bool(mean > 2 * np.linalg.norm(share * (change - mean)))

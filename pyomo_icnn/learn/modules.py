@@ -142,11 +142,34 @@ class ICNN(Module):
         self.b[:width] -= 0.5 + self.Wx[:width] @ centre
         self.b[-self.n_outputs :] -= ICNN.forward(self, points).quantile(0.8, dim=0)
 
+    @torch.no_grad()
+    def regress(self, x: np.ndarray, context: np.ndarray, wanted: np.ndarray, weights: np.ndarray) -> None:
+        """After `surround`: fit each output as a multiple of its bowl plus a plane, by least squares.
+
+        A nearly linear function then starts nearly right, with no bowl to unlearn.
+        """
+        x, context, wanted, weights = (part[:: 1 + len(x) // 4000] for part in (x, context, wanted, weights))
+        bowls = array(ICNN.forward(self, self.Wx.new_tensor(x)))
+        slopes = np.zeros((self.n_outputs, self.n_inputs + self.n_context))
+        for j, row in enumerate(range(-self.n_outputs, 0)):
+            A = np.column_stack([bowls[:, j], np.ones(len(x)), x, context])
+            weighted = A.T * weights[:, j]
+            gram, moments = weighted @ A + 1e-3 * np.eye(len(A.T)), weighted @ wanted[:, j]
+            factor = max(np.linalg.solve(gram, moments)[0], 1e-3)
+            plane = np.linalg.solve(gram[1:, 1:], moments[1:] - factor * gram[1:, 0])
+            self.Wz[-1][j] *= factor
+            self.b[row], slopes[j] = self.b[row] * factor + plane[0], plane[1:]
+        self._tilt(self.Wx.new_tensor(slopes))
+
     def write(self, graph: Graph, feed: Feed, context: str | None) -> str:
         z, *fed = (feed(weight, bias) for weight, bias in self._pass_through())
         for weight, passed in zip(self.Wz, fed, strict=True):
             z = graph.node("Add", graph.linear(graph.relu(z, self.slope), array(weight)), passed)
         return z
+
+    def _tilt(self, slopes: Tensor) -> None:
+        """Set the outputs' direct weights on the inputs, followed by those on the context."""
+        self.Wx[-self.n_outputs :] = slopes
 
     def _activate(self, z: Tensor) -> Tensor:
         return functional.leaky_relu(z, self.slope) if self.slope else z.relu()
@@ -228,6 +251,10 @@ class PICNN(ICNN):
             gated = graph.node("Mul", graph.relu(z, self.slope), graph.relu(gate(Wzu)))
             z = graph.node("Add", graph.linear(gated, array(weight)), passed)
         return z
+
+    def _tilt(self, slopes: Tensor) -> None:
+        super()._tilt(slopes[:, : self.n_inputs])
+        self.Wu[-self.n_outputs :, : self.n_context] = slopes[:, self.n_inputs :] / self.damping
 
 
 class _Combination(Module):

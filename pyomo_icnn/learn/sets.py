@@ -15,7 +15,7 @@ from .data import Samples, Split
 from .labels import GAIN, Labels, Objective, best_threshold, set_loss
 from .learned import Learned, Schedule
 from .levels import inner_level, outer_level
-from .modules import Module, Union, make_network
+from .modules import ICNN, Module, Union, make_network
 from .report import SetReport, looks_convex
 from .scaling import Scaling
 
@@ -113,18 +113,22 @@ def fit_set(
         raise Error(f"error_rate and confidence must lie between 0 and 1, not {error_rate} and {confidence}.")
     samples = Samples.of(X, context, weights, lower, upper, names)
     labels = Labels.of(feasible, violation, samples.weights)
-    split = Split.of(samples, labels.feasible, holdout, seed, start.split if start else None)
+    split = Split.of(samples, labels.feasible, holdout, seed, LearnedSet._split_of(start))
     rows, n_outputs = split.training, max(1, labels.violation.shape[1])
     share = samples.weights if objective is None else samples.weights * labels.nearness(objective, samples.X)
+    units = start.units if start and len(start.units) == labels.violation.shape[1] else labels.units(rows)
 
     if start is None:
         core = labels.core(rows, 10 * samples.X.shape[1])
         scaling = Scaling.whitening(samples.X[rows], samples.context[rows], core)
         z, u = scaling(samples.X[rows[core]], samples.context[rows[core]])
         module = _around(z, u.shape[1], hidden, n_outputs, parts, convex, seed)
+        if isinstance(module, ICNN) and convex and labels.known[rows].any(axis=0).sum() == n_outputs:
+            wanted = labels.scaled(units)[rows]
+            trust = labels.known[rows] / (1 + wanted**2)
+            module.regress(*scaling(samples.X[rows], samples.context[rows]), wanted, trust)
     else:
-        module, scaling = start._resume(LearnedSet, samples, n_outputs)
-    units = start.units if start and len(start.units) == labels.violation.shape[1] else labels.units(rows)
+        module, scaling = start._resume(samples, n_outputs)
     result = LearnedSet(
         module,
         scaling,

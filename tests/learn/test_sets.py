@@ -147,13 +147,19 @@ def test_a_context_moves_and_resizes_the_set():
 
 def test_violations_find_a_set_that_no_sample_hit():
     X = square(600)
-    X = X[radius(X) > 0.25]
-    violation = np.column_stack([radius(X) - 0.2, 1000 * X[:, 0]])
+    X = X[radius(X) > 0.1]
+    violation = np.column_stack([1000 * X[:, 0], X @ [-1, 1] - 0.06, X @ [-1, -1] - 0.06])  # a small triangle
     violation[radius(X) > 1.2] = np.inf
     learned = fit_set(X, violation=violation)
-    assert learned.contains([[-0.07, 0], [0.07, 0], [-0.3, 0]]).tolist() == [True, False, False]
-    assert set(learned.levels) == {"inner"}
-    assert lowest(learned, [-1, 0])[0][0] == pytest.approx(0, abs=0.02)
+    assert learned.report.feasible == 0 and set(learned.levels) == {"inner"}
+    np.testing.assert_allclose(lowest(learned, [1, 0])[0], [-0.06, 0], atol=0.005)
+
+
+def test_many_linear_constraints_in_many_dimensions_need_few_steps():
+    X, context = square(6000, width=40), square(6000, seed=1, width=3)
+    V = X @ square(40, seed=2, width=12) + context @ square(3, seed=3, width=12) - 2.5
+    learned = fit_set(X[:1000], violation=V[:1000], context=context[:1000], steps=200, hidden=(16,))
+    assert np.mean((learned(X, context) <= 0) != (V <= 0).all(axis=1)) < 0.01
 
 
 def test_going_on_keeps_the_start_and_never_tests_on_rows_it_saw():
