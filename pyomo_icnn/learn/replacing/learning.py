@@ -53,7 +53,7 @@ def learn_set(
     violation = V if problem.labeller.signed else None
     if violation is not None and options.get("parts", 1) != 1:
         violation = (V / spread(V)).max(axis=1)  # a union learns a single violation
-    options = {"lower": lower, "upper": upper, "names": names, "seed": seed} | options
+    options = {"lower": lower, "upper": upper, "names": names, "seed": seed, **options}
     return fit_set(X, is_feasible(V), violation=violation, **options), found
 
 

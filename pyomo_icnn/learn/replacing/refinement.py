@@ -109,7 +109,7 @@ class Refiner:
 
     def _sample(self, box: Box, search: Search) -> np.ndarray:
         """The centre, then new points of the region."""
-        n = np.count_nonzero(box.width)
+        n = int(np.count_nonzero(box.width))
         if search.rough:
             return explore(lambda X: self.problem.measure(X)[0], box, 100 * n, self.random, search.centre.x)[
                 0

@@ -24,7 +24,6 @@ from .solving import find_solver, solve
 from .submodel import SubModel
 from .warm_start import solve_from_here
 
-
 SET_HERE = {"X", "feasible", "violation", "context", "weights", "objective", "lower", "upper"}  # of fit_set
 
 

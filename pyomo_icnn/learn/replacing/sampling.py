@@ -43,12 +43,12 @@ class Box:
         return Box(np.maximum(lower, self.lower), np.minimum(upper, self.upper), self.integer)
 
     def holds(self, X: np.ndarray) -> np.ndarray:
-        return ((self.lower <= X) & (self.upper >= X)).all(axis=-1)
+        return np.asarray(((self.lower <= X) & (self.upper >= X)).all(axis=1))
 
 
 def is_feasible(violations: np.ndarray) -> np.ndarray:
     """For each row, whether every violation is at most 0. A failed point, with NaN, is not feasible."""
-    return (violations <= 0).all(axis=-1)
+    return np.asarray((violations <= 0).all(axis=-1))
 
 
 def spread(values: np.ndarray) -> np.ndarray:
