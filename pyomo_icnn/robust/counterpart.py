@@ -1,0 +1,32 @@
+"""The static counterpart: one recourse for all scenarios, by LP duality."""
+
+import numpy as np
+from scipy.sparse import eye_array, kron
+
+from ..formulation import Program, Rows
+from ..network import Affine
+from .biaffine import Biaffine
+from .milp import extended, nonpositive
+from .sets import Polyhedron
+from .statement import Problem
+
+
+def counterpart(problem: Problem) -> tuple[Program, Affine]:
+    """A program whose first columns are the problem's, and its worst-case cost."""
+    program, rows = _worst(problem.program, problem.rows, problem.polyhedron)
+    return _worst(extended(program, [nonpositive(rows)]), problem.cost, problem.polyhedron)
+
+
+def _worst(program: Program, rows: Biaffine, polyhedron: Polyhedron) -> tuple[Program, Affine]:
+    """Add dual columns, and return an upper bound on each row that they can lower to its worst case."""
+    base = rows.at(np.zeros(polyhedron.size))
+    if rows.is_certain:
+        return program, base
+    inner, width = polyhedron.program, len(polyhedron.program.lower)
+    body, ceiling = Rows.stack(
+        [inner.rows, Rows(Affine.columns(np.arange(width)), inner.lower, inner.upper)]
+    ).at_most()
+    duals, each = Affine.columns(len(program.lower) + np.arange(len(rows) * len(body))), eye_array(len(rows))
+    balance = duals.mapped(kron(each, body.matrix(width).T, "csr")) - rows.slopes(width)
+    worst = base + duals.mapped(kron(each, (ceiling - body.bias)[None], "csr"))
+    return extended(program, [Rows.between(0, balance, 0)], np.zeros(len(duals))), worst

@@ -1,0 +1,128 @@
+"""Building and solving the LPs and MILPs of this package."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import highspy
+import numpy as np
+
+from .. import solver
+from ..errors import Error
+from ..formulation import Program, Rows, own_threads
+from ..network import Affine, Array
+from ..solver.direct import Lifted
+
+Status = highspy.HighsModelStatus
+TOLERANCE = 1e-8  # of HiGHS; well under the violation that scoring looks for
+OPTIONS = {
+    "primal_feasibility_tolerance": TOLERANCE,
+    "mip_feasibility_tolerance": TOLERANCE,
+    "mip_abs_gap": 1e-9,
+    "mip_allow_restart": False,
+    "mip_heuristic_run_feasibility_jump": False,
+    "mip_heuristic_run_root_reduced_cost": False,
+}
+
+
+def require_counts(**counts: int | None) -> None:
+    for name, count in counts.items():
+        if count is not None and not (isinstance(count, int | np.integer) and count > 0):
+            raise Error(f"{name} must be a positive whole number, not {count!r}.")
+
+
+class Deadline:
+    """The end of a time limit in seconds. None never ends."""
+
+    def __init__(self, timelimit: float | None = None) -> None:
+        solver.Settings(timelimit=timelimit)
+        self._end = np.inf if timelimit is None else time.monotonic() + timelimit
+
+    @property
+    def left(self) -> float:
+        return max(0.0, self._end - time.monotonic())
+
+
+@dataclass(frozen=True)
+class Effort:
+    """When a MILP solve ends: at a relative gap, after a number of nodes, or at a deadline."""
+
+    gap: float = 0.0
+    nodes: int | None = None
+    deadline: Deadline = Deadline()  # noqa: RUF009  (never changed)
+
+    def __post_init__(self) -> None:
+        solver.Settings(rel_gap=self.gap)
+        require_counts(nodes=self.nodes)
+
+
+EXACT = Effort()
+
+
+@dataclass(frozen=True, eq=False)
+class Solved:
+    """The best point found, if any, and a proved bound, which is infinite if there is no point at all."""
+
+    point: Array | None
+    bound: float
+
+
+def minimise(program: Program, cost: Affine, effort: Effort = EXACT) -> Solved:
+    highs = program.to_highs(**OPTIONS, mip_rel_gap=effort.gap, time_limit=effort.deadline.left)
+    if effort.nodes is not None:
+        highs.setOptionValue("mip_max_nodes", effort.nodes)
+    set_cost(highs, cost.matrix(len(program.lower)).toarray()[0])
+    highs.changeObjectiveOffset(cost.bias[0])
+    status = run(highs)
+    if status == Status.kSolutionLimit and not highs.getSolution().value_valid:  # go on to a first point
+        highs.setOptionValue("mip_max_nodes", highspy.kHighsIInf)
+        highs.setOptionValue("mip_max_improving_sols", 1)
+        status = run(highs)
+    if status in (Status.kUnbounded, Status.kUnboundedOrInfeasible):
+        set_cost(highs, np.zeros(len(program.lower)))
+        if (status := run(highs)) != Status.kInfeasible:
+            raise Error("The objective is unbounded in some scenario. Give the variables bounds.")
+    if status == Status.kInfeasible:
+        return Solved(None, np.inf)
+    info, point = highs.getInfo(), np.array(highs.getSolution().col_value)
+    bound = info.objective_function_value if status == Status.kOptimal else -np.inf
+    if program.integer.any() and info.mip_node_count >= 0:
+        bound = info.mip_dual_bound
+    if info.primal_solution_status != highspy.SolutionStatus.kSolutionStatusFeasible:
+        return Solved(None, bound if bound < np.inf else -np.inf)
+    return Solved(
+        np.where(program.integer, point.round(), point).clip(program.lower, program.upper) + 0.0, bound
+    )
+
+
+def set_cost(highs: Any, cost: Array) -> None:
+    highs.changeColsCost(len(cost), np.arange(len(cost)), cost)
+
+
+def run(highs: Any) -> Any:
+    with own_threads():
+        highs.run()
+        if highs.getModelStatus() in (Status.kUnknown, Status.kSolveError, Status.kNotset):
+            highs.clearSolver()  # a stale basis can stall simplex
+            highs.run()
+    return highs.getModelStatus()
+
+
+def extended(
+    program: Program, rows: Sequence[Rows], lower: Any = (), upper: Any = np.inf, integer: Any = False
+) -> Program:
+    """The program with more rows, and a new column for each entry of `lower`."""
+    new = np.broadcast_arrays(np.asarray(lower, float), upper, integer)
+    old = program.lower, program.upper, program.integer
+    return Program(Rows.stack([program.rows, *rows]), *map(np.append, old, new))
+
+
+def lifted(problem: solver.Problem) -> Program:
+    """A host with its networks' LP or big-M rows, as the "icnn" solver writes them."""
+    box = problem.host.lower, problem.host.upper
+    return Lifted(solver.Run(problem, solver.Settings()), box).program
+
+
+def nonpositive(body: Affine) -> Rows:
+    return Rows.between(-np.inf, body, 0)

@@ -1,0 +1,134 @@
+"""What the methods return. Fields named `cost` are minimised; properties are in the model's own sense."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..errors import Error
+from ..network import Array
+from .statement import Problem
+
+GAP = 1e-6  # relative; bounds this close count as equal
+
+
+def closed(low: float, high: float, gap: float = GAP) -> bool:
+    """Whether two bounds on a cost have met."""
+    return low >= high or (np.isfinite(high - low) and high - low <= gap * abs(high) + 1e-9)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Score:
+    """Proved bounds on a decision's objective in its worst scenario. `scenario` is the worst one found."""
+
+    sign: int
+    least_cost: float
+    most_cost: float
+    scenario: Array
+    steps: int = 0
+
+    @property
+    def exact(self) -> bool:
+        return bool(closed(self.least_cost, self.most_cost))
+
+    @property
+    def value(self) -> float | None:
+        """The exact score, or None if the search stopped early. It is infinite for an infeasible decision."""
+        return self.sign * self.least_cost if self.exact else None
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        ends = self.sign * self.least_cost, self.sign * self.most_cost
+        return min(ends), max(ends)
+
+    @property
+    def guaranteed(self) -> float:
+        """No scenario is worse than this."""
+        return self.sign * self.most_cost
+
+    @property
+    def feasible(self) -> bool | None:
+        """Whether every scenario has a recourse; None if that is neither proved nor refuted."""
+        return True if self.most_cost < np.inf else False if self.exact else None
+
+    def __repr__(self) -> str:
+        if self.feasible is False:
+            return "Score(infeasible)"
+        return (
+            f"Score({self.value:.7g})"
+            if self.exact
+            else "Score(between {:.7g} and {:.7g})".format(*self.bounds)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One round: a decision, the scenario found against it, and what is known of it.
+
+    `bound` is proved for the optimum. `prediction` is a network's guess, and never a score.
+    """
+
+    decision: Array
+    scenario: Array
+    bound: float
+    score: Score | None = None
+    prediction: float | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """A decision that is proved feasible, with its score, or None for both."""
+
+    problem: Problem
+    method: str
+    decision: Array | None
+    score: Score | None
+    least_cost: float  # of any decision
+    history: list[Step] = field(default_factory=list)
+    gap: float = 1e-4
+
+    @classmethod
+    def best_of(
+        cls,
+        problem: Problem,
+        method: str,
+        history: list[Step],
+        least_cost: float = -np.inf,
+        gap: float = 1e-4,
+    ) -> "Result":
+        """The step with the best guarantee, under the best of the bounds."""
+        least_cost = max([least_cost, *(problem.sign * step.bound for step in history)])
+        scored = [(step.decision, step.score) for step in history if step.score and step.score.feasible]
+        decision, score = min(scored, key=lambda pair: pair[1].most_cost, default=(None, None))
+        least_cost = least_cost if score is None else min(least_cost, score.most_cost)
+        return cls(problem, method, decision, score, least_cost, history, gap)
+
+    @property
+    def status(self) -> str:
+        """One of "optimal" (within `gap`), "feasible", "infeasible" (no decision is robust) and "unknown"."""
+        if self.score is None:
+            return "infeasible" if self.least_cost == np.inf else "unknown"
+        return "optimal" if closed(self.least_cost, self.score.most_cost, self.gap) else "feasible"
+
+    @property
+    def value(self) -> float | None:
+        """The decision's exact score. If scoring stopped early this is None; see `score.bounds`."""
+        return None if self.score is None else self.score.value
+
+    @property
+    def scenario(self) -> Array | None:
+        return None if self.score is None else self.score.scenario
+
+    @property
+    def bound(self) -> float:
+        """No decision scores better than this."""
+        return self.problem.sign * self.least_cost
+
+    def load(self) -> None:
+        """Write the decision into the model's first-stage variables."""
+        if self.decision is None:
+            raise Error(f"There is no decision to load: the status is '{self.status}'.")
+        for variable, number in zip(self.problem.first_stage, self.decision.tolist(), strict=True):
+            variable.set_value(number, skip_validation=True)
+
+    def __repr__(self) -> str:
+        return f"Result({self.method}: {self.status}, {self.score}, bound {self.bound:.7g})"

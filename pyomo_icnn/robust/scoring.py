@@ -1,0 +1,71 @@
+"""The score of a decision: its objective in its worst scenario."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..network import Array
+from .counterpart import counterpart
+from .milp import Deadline, Effort, minimise, require_counts
+from .recourse import Plan, best_plan, fixing
+from .results import Score
+from .search import Search
+from .statement import MARGIN, Problem
+
+STEPS = 2000  # of one scoring, where a method does not promise an exact one
+
+
+def score(
+    problem: Problem, decision: ArrayLike, *, steps: int | None = None, timelimit: float | None = None
+) -> Score:
+    """Score a decision exactly. If it takes more than `steps` scenarios or `timelimit`, bound it."""
+    return Scorer(problem, steps, Deadline(timelimit))(problem.decision(decision))
+
+
+class Scorer:
+    """Scores decisions of one problem, each within the same limits."""
+
+    def __init__(self, problem: Problem, steps: int | None, deadline: Deadline) -> None:
+        require_counts(steps=steps)
+        self.problem, self.steps, self.deadline = problem, steps, deadline
+
+    def __call__(
+        self, decision: Array, hints: Sequence[Array] = (), cutoff: float = np.inf, start: Array | None = None
+    ) -> Score:
+        """Try the scenarios `hints` first, and stop once the cost is known to reach `cutoff`.
+
+        `start` is the decision followed by a recourse that is likely to suit every scenario.
+        """
+        problem = self.problem
+        if not problem.admits(decision):
+            return Score(problem.sign, np.inf, np.inf, problem.nominal, 1)
+        if not problem.n_recourse:
+            return self._without_recourse(decision)
+        search = Search(problem, partial(best_plan, problem, decision))
+        for scenario in hints or [problem.nominal]:
+            search.visit(scenario)
+            if search.cost >= cutoff:
+                return Score(problem.sign, search.cost, np.inf, search.scenario, search.steps)
+        if start is None and len(problem.rows):  # a static recourse proves feasibility at once
+            program, cost = counterpart(problem)
+            effort = Effort(1e-3, 1, self.deadline)
+            start = minimise(fixing(program, slice(len(decision)), decision), cost, effort).point
+        if start is not None:
+            search.add(Plan.constant(problem, start[: len(problem.program.lower)]))
+        return search.run(self.steps, self.deadline, cutoff)
+
+    def _without_recourse(self, decision: Array) -> Score:
+        problem = self.problem
+
+        def worst(row: Array) -> tuple[float, Array]:
+            if not row[:-1].any():
+                return float(row[-1]), problem.nominal
+            found = problem.uncertainty.worst_case(row[:-1])
+            return float(found.value + row[-1]), np.asarray(found.point, float)
+
+        rows = map(worst, problem.rows.given(decision))
+        excess, scenario = max(rows, key=lambda pair: pair[0], default=(0.0, problem.nominal))
+        cost, scenario = (np.inf, scenario) if excess > MARGIN else worst(problem.cost.given(decision)[0])
+        return Score(problem.sign, cost, cost, scenario, 1)

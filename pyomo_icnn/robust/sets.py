@@ -1,0 +1,129 @@
+"""Uncertainty sets."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..errors import Error
+from ..formulation import Program, Rows
+from ..network import Affine, Array
+from ..solver import Compiler
+from .milp import OPTIONS, Status, extended, lifted, minimise, run, set_cost
+from .reading import components, positions
+
+
+@dataclass(frozen=True, eq=False)
+class WorstCase:
+    """The largest `direction @ ξ` over a set, and a point that attains it."""
+
+    value: float
+    point: Array
+
+
+class UncertaintySet(Protocol):
+    """All that a problem without recourse asks of its set."""
+
+    def worst_case(self, direction: Array) -> WorstCase: ...
+
+
+class Polyhedron:
+    """The scenarios with `lower <= ξ <= upper` and `A @ ξ <= b`. It must be bounded and not empty.
+
+    Attributes:
+        size: The number of uncertain parameters.
+        program: An LP whose first `size` columns are the scenario.
+        box: Finite bounds on the scenario.
+
+    >>> Polyhedron.budget(3, 1.5).worst_case([1, 3, 2]).point
+    array([0. , 1. , 0.5])
+    """
+
+    def __init__(
+        self, lower: ArrayLike, upper: ArrayLike, A: ArrayLike | None = None, b: ArrayLike | None = None
+    ) -> None:
+        try:
+            matrix = None if A is None else np.array(A, float, ndmin=2)
+            ends = [np.array(end, float, ndmin=1) for end in (lower, upper)]
+            low, high, *_ = np.broadcast_arrays(*ends, *([] if matrix is None else matrix[:1]))
+            ceiling = np.array([] if b is None else b, float, ndmin=1)
+        except (TypeError, ValueError) as error:
+            raise Error(f"lower, upper, A and b must be numbers of matching shapes: {error}") from error
+        matrix = np.zeros((0, len(low))) if matrix is None else matrix
+        if low.ndim != 1 or ceiling.ndim != 1 or matrix.shape != (len(ceiling), len(low)):
+            raise Error("Give one bound and one column of A per parameter, and one entry of b per row of A.")
+        if np.isnan([*low, *high, *ceiling]).any() or not np.isfinite(matrix).all():
+            raise Error("The uncertainty set holds NaN or an infinite coefficient. Check its data.")
+        rows = Rows(Affine.dense(matrix, np.zeros(len(matrix))), np.full(len(matrix), -np.inf), ceiling)
+        self._adopt(Program(rows, low.copy(), high.copy(), np.zeros(len(low), bool)), len(low))
+
+    @classmethod
+    def budget(cls, size: int, gamma: float) -> "Polyhedron":
+        """The scenarios in [0, 1]^size whose entries sum to at most `gamma`."""
+        return cls(0, 1, np.ones((1, size)), gamma)
+
+    @classmethod
+    def from_model(cls, model: Any, variables: Any) -> "Polyhedron":
+        """The values that `variables` can take in a linear Pyomo model, which may hold convex blocks."""
+        compiled, chosen = Compiler()(model), components(variables, "variables", "Var")
+        program = lifted(replace(compiled.problem, cost=np.zeros(compiled.problem.width)))
+        if program.integer.any():
+            raise Error("The set's model needs integer variables, so it is no polyhedron. Make it an LP.")
+        found = positions(chosen, compiled.variables)
+        lower, upper = np.array([(v.value,) * 2 if v.fixed else v.bounds for v in chosen], float).T
+        size, old = len(chosen), len(chosen) + np.arange(len(program.lower))
+        copies = (Affine.columns(np.arange(size)) - Affine.columns(size + found))[found >= 0]
+        box = np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)
+        own = Program(Rows.between(0, copies, 0), *box, np.zeros(size, bool))
+        rows = replace(program.rows, body=program.rows.body.of(Affine.columns(old)))
+        polyhedron = cls.__new__(cls)
+        polyhedron._adopt(extended(own, [rows], program.lower, program.upper), size)
+        return polyhedron
+
+    def worst_case(self, direction: ArrayLike) -> WorstCase:
+        """Maximise `direction @ ξ` over the set."""
+        weights = np.asarray(direction, float)
+        if weights.shape != (self.size,) or not np.isfinite(weights).all():
+            raise Error(f"The direction must be {self.size} finite numbers, one per uncertain parameter.")
+        set_cost(self._highs, -weights / (abs(weights).max() or 1.0))
+        self._highs.clearSolver()  # ties are broken the same way whatever came before
+        if (status := run(self._highs)) == Status.kInfeasible:
+            raise Error("The uncertainty set is empty. Loosen its bounds or its rows.")
+        if status != Status.kOptimal:
+            raise Error("The uncertainty set is unbounded. Give every parameter a lower and an upper bound.")
+        point = np.array(self._highs.getSolution().col_value[: self.size]) + 0.0
+        return WorstCase(float(weights @ point), point)
+
+    def contains(self, scenario: ArrayLike, tolerance: float = 1e-7) -> bool:
+        point = np.asarray(scenario, float)
+        if point.shape != (self.size,):
+            raise Error(f"A scenario has {self.size} entries, not the shape {point.shape}.")
+        near = Rows(Affine.columns(np.arange(self.size)), point - tolerance, point + tolerance)
+        return minimise(extended(self.program, [near]), Affine.constant(0)).point is not None
+
+    def sample(self, count: int, seed: Any = 0) -> Array:
+        """Random mixtures of vertices, from near a vertex to deep inside. They are not uniform."""
+        random = np.random.default_rng(seed)
+        directions = random.normal(size=(2 * count, self.size))
+        vertices = np.array([self.worst_case(direction).point for direction in directions])
+        spreads = np.exp(random.uniform(np.log(0.2), np.log(6), count)) / len(vertices)
+        return np.array([random.dirichlet(np.full(len(vertices), spread)) for spread in spreads]) @ vertices
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_highs"}
+
+    @cached_property
+    def _highs(self) -> Any:
+        return self.program.to_highs(**OPTIONS, presolve="off")
+
+    def _adopt(self, program: Program, size: int) -> None:
+        if not size or (program.lower > program.upper).any():
+            raise Error("The uncertainty set is empty. Give it parameters, each with lower <= upper.")
+        self.program, self.size = program, size
+        self.worst_case(np.zeros(size))
+        self.box = program.lower[:size].copy(), program.upper[:size].copy()
+        for sign, end in zip((-1, 1), self.box, strict=True):
+            for index in np.flatnonzero(np.isinf(end)):
+                end[index] = self.worst_case(sign * (np.arange(size) == index)).point[index]
