@@ -14,6 +14,6 @@ __all__ = ["Error", "FeasibleSetBlock", "Network", "NetworkBlock", "load"]
 
 def __getattr__(name: str) -> ModuleType:
     """Import a subpackage on first use, as some need torch or matplotlib."""
-    if name in ("analysis", "learn", "plot"):
+    if name in ("analysis", "learn", "plot", "robust"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

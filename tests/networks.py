@@ -115,3 +115,45 @@ def block_model(network, lower, upper, sense=pyo.minimize, **options):
     m.net = icnn.NetworkBlock(network=network, inputs=m.x, **options)
     m.cost = pyo.Objective(expr=m.net.results[0], sense=sense)
     return m
+
+
+# (1 + u²) · (|x0 - u| + |x1|), which is convex in x for each u.
+PICNN = graph(
+    [
+        ("Mul", "u first", "centre"),
+        ("Sub", "x centre", "offset"),
+        ("Abs", "offset", "distance"),
+        ("Mul", "u u", "square"),
+        ("Add", "square one", "gain"),
+        ("Mul", "distance gain", "scaled"),
+        ("ReduceSum", "scaled", "y"),
+    ],
+    {"x": [1, 2], "u": [1, 1]},
+    {"first": [1.0, 0.0], "one": 1.0},
+)
+
+
+def random_graph(seed, positive=False, width=2, depth=3):
+    """Two inputs and one output, with skips from every earlier layer and a random activation per layer."""
+    rng = np.random.default_rng(seed)
+    nodes, constants, values = [], {"low": -0.4, "high": 0.6}, ["x"]
+
+    def dense(name, size):
+        weight = rng.normal(size=(2 + width * (len(values) - 1), size))
+        weight[2:] = abs(weight[2:]) if positive else weight[2:]
+        constants.update({f"w_{name}": weight, f"b_{name}": 0.5 * rng.normal(size=size)})
+        nodes.append(("Concat", " ".join(values), f"all_{name}", {"axis": 1}))
+        nodes.append(("Gemm", f"all_{name} w_{name} b_{name}", name))
+        return name
+
+    for i in range(depth):
+        a, kind = dense(f"a{i}", width), rng.choice(["Relu", "Relu", "Abs", "Max", "Min", "Clip", "slope"])
+        if kind == "slope":
+            constants[f"s{i}"] = rng.uniform(-0.5, 1.5, width)
+            nodes += [("Mul", f"{a} s{i}", f"b{i}"), ("Max", f"{a} b{i}", f"z{i}")]
+        else:
+            others = dense(f"b{i}", width) if kind in ("Max", "Min") else "low high" if kind == "Clip" else ""
+            nodes.append((str(kind), f"{a} {others}", f"z{i}"))
+        values.append(f"z{i}")
+    dense("y", 1)
+    return graph(nodes, {"x": [1, 2]}, constants, dtype=np.float64)

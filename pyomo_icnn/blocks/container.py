@@ -18,10 +18,10 @@ from .inputs import linear_inputs
 class Container(Block):
     """Reads the network once, and leaves no trace on the model if building fails."""
 
-    scalar: type
+    kinds: tuple[type, type]  # the scalar and the indexed subclass
 
     def __new__(cls, *index: Any, **options: Any) -> Any:
-        return object.__new__(cls if index or "scalar" not in vars(cls) else cls.scalar)
+        return object.__new__(cls.kinds[bool(index)] if "kinds" in vars(cls) else cls)
 
     def __init__(self, *index: Any, network: Any, doc: str | None = None, **options: Any) -> None:
         seconds = options["tighten_seconds"]
@@ -50,9 +50,6 @@ class Container(Block):
             raise
         self._options = None  # rules are often lambdas, which cannot be pickled
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return object.__new__, (type(self),), self.__getstate__()
-
     def option(self, name: str, index: tuple[Any, ...]) -> Any:
         """An option's value for one index: a rule is called with the model and the index."""
         given = self._options[name]
@@ -68,6 +65,7 @@ def _build(block: Any, *index: Any) -> None:
         raise Error(
             f"'{container.name}' was built before the index {index} existed. Declare the block again."
         )
+    index = index if container.is_indexed() else ()
     context = flat_context(container.option("context", index))
     source, values = container._source, context_values(context)
     network = load(source, context=values) if isinstance(source, Network) else source(values)

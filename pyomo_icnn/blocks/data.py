@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -122,17 +123,14 @@ class EmbeddedData(BlockData):
         return copies + list(zip(self.hidden.values(), columns[len(x) + len(self.results) :], strict=True))
 
     def interior_constraints(self) -> list[Any]:
-        return [self.component(name) for name in interior.CONSTRAINTS]
+        return interior.constraints(self)
 
     def is_intact(self) -> bool:
         """Whether the interior still says what it was built to say."""
-        constraints = self.interior_constraints()
         if not interior.is_written(self):
-            return all(component.active for component in constraints)
-        rows = (row for component in constraints for row in component.values())
-        return all(row.active for row in rows) and not any(
-            variable.fixed for variable in self.hidden.values()
-        )
+            return all(component.active for component in interior.constraints(self))
+        active = all(row.active for component in interior.constraints(self) for row in component.values())
+        return active and not self._is_rewritten() and not any(v.fixed for v in self.hidden.values())
 
     def implied_bounds(self) -> tuple[Array, Array]:
         """Which results have no lower bound from the user, and which no upper bound."""
@@ -158,12 +156,12 @@ class EmbeddedData(BlockData):
         self.network, self.inputs, self._tighten_seconds = network, inputs, tighten_seconds
         self._context, self._built_context = context, context_values(context)
         self._own_bounds = [(None, None)] * len(self.results)
-        self._point = None
+        self._point, self._fingerprint = None, []
         self.guard = interior.Guard(mutable=True, initialize=0.0)
 
     def _build(self, context: Any, sides: Sides) -> None:
         """Replace the interior. Whatever can fail comes before the first change."""
-        if self.component("rows") is not None and not self.rows.active:
+        if self._fingerprint and (self._is_rewritten() or not all(r.active for r in self.rows.values())):
             raise Error(
                 f"'{self.name}' has been transformed. Change it before, or on a clone of the original."
             )
@@ -171,7 +169,7 @@ class EmbeddedData(BlockData):
         network = self.network if values == self._built_context else self.network.with_context(values)
         embedding = self._embed(self._function(network), sides)
         self.network, self.embedding, self._context, self._built_context = network, embedding, context, values
-        self._point = None
+        self._point, self._fingerprint = None, []
         interior.declare(self)
         self._bound_results()
 
@@ -221,15 +219,21 @@ class EmbeddedData(BlockData):
         interior.write(self, self.embedding.formulation, self.inputs, self.results)
         if self.embedding.box is not None or self._context is not None:
             interior.add_guard(self)
+        self._fingerprint = interior.fingerprint(self)
         if self._point is not None:
             self._load_interior()
+
+    def _is_rewritten(self) -> bool:
+        pairs = zip_longest(self._fingerprint, interior.fingerprint(self))
+        return any(before is not now for before, now in pairs)
 
     def _load_interior(self) -> None:
         for variable, number in self.interior_values(self._point):
             variable.set_value(number, skip_validation=True)
 
     def _require_current(self) -> None:
-        if problem := self.outdated():
+        problem = self.outdated()
+        if problem and not self._is_rewritten():  # as by scaling, after which bounds are in other units
             raise Error(problem)
 
 

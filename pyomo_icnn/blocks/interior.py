@@ -62,6 +62,16 @@ def is_written(block: Any) -> bool:
     return "_data" in vars(block.rows)
 
 
+def constraints(block: Any) -> list[Any]:
+    return [block.component(name) for name in CONSTRAINTS]
+
+
+def fingerprint(block: Any) -> list[Any]:
+    """Objects that are replaced when a transformation rewrites the interior."""
+    rows = [row.expr for component in constraints(block) for row in component.values()]
+    return rows + [variable.domain for variable in block.hidden.values()]
+
+
 def write(block: Any, formulation: Formulation, inputs: list[Any], logits: list[Any]) -> None:
     """Write the formulation's columns and rows. An input that is not a variable gets a linked copy."""
     for name in (*VARIABLES, *CONSTRAINTS):
@@ -102,7 +112,7 @@ def add_guard(block: Any) -> None:
     """Make solvers evaluate the block's guard, through a row on a variable of its own."""
     index = len(block.inputs)
     block.copies[index].bounds = 0, 1
-    block.links[index] = block.copies[index] == block.guard
+    block.links[index] = block.copies[index] <= block.guard
 
 
 def nones(bounds: Array) -> list[float | None]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from pyomo.core import Expression, Var, exp, log
+from pyomo.core.base.block import IndexedBlock
 
 from ..errors import Error
 from ..formulation import TIGHTEN_SECONDS
@@ -114,4 +115,8 @@ class ScalarNetworkBlock(NetworkBlockData, NetworkBlock):
     __init__ = NetworkBlock.__init__
 
 
-NetworkBlock.scalar = ScalarNetworkBlock
+class IndexedNetworkBlock(NetworkBlock, IndexedBlock):
+    pass
+
+
+NetworkBlock.kinds = ScalarNetworkBlock, IndexedNetworkBlock

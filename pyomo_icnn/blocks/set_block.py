@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from pyomo.core import Constraint, Var, value
+from pyomo.core.base.block import IndexedBlock
 from pyomo.core.base.indexed_component import IndexedComponent
 
 from ..errors import Error
@@ -33,7 +34,10 @@ class FeasibleSetBlockData(EmbeddedData):
     def _declare(
         self, network: Network, inputs: list[Any], context: Any, owner: Container, index: Any
     ) -> None:
-        level = _level(owner.option("level", index), network, owner.is_indexed() and self.index())
+        level = owner.option("level", index)
+        if index and isinstance(level, IndexedComponent) and level.is_indexed() and self.index() in level:
+            level = level[self.index()]
+        level = resolve_level(level, network)
         self._feasible_class = owner.option("feasible_class", index)
         self.epigraph = Var()
         self.sublevel = Constraint(expr=self.epigraph <= level)
@@ -50,7 +54,8 @@ class FeasibleSetBlockData(EmbeddedData):
         return np.maximum(true - value(self.sublevel.upper), 0.0)
 
 
-def _level(level: Any, network: Network, index: Any) -> Any:
+def resolve_level(level: Any, network: Network) -> Any:
+    """A level as a number or a Param."""
     if level is None:
         return 0.0
     if isinstance(level, str):
@@ -58,8 +63,6 @@ def _level(level: Any, network: Network, index: Any) -> Any:
             saved = " or ".join(f'"{name}"' for name in network.metadata.levels)
             raise Error(f'The network has no level "{level}". Give a number{saved and ", " + saved}.')
         return network.metadata.levels[level]
-    if isinstance(level, IndexedComponent) and level.is_indexed() and index is not False and index in level:
-        level = level[index]
     items = parameters(level, "level")
     if len(items) != 1:
         raise Error(f"level must be one number or Param, but {len(items)} were given.")
@@ -108,4 +111,8 @@ class ScalarFeasibleSetBlock(FeasibleSetBlockData, FeasibleSetBlock):
     __init__ = FeasibleSetBlock.__init__
 
 
-FeasibleSetBlock.scalar = ScalarFeasibleSetBlock
+class IndexedFeasibleSetBlock(FeasibleSetBlock, IndexedBlock):
+    pass
+
+
+FeasibleSetBlock.kinds = ScalarFeasibleSetBlock, IndexedFeasibleSetBlock

@@ -4,21 +4,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..errors import Error
 from ..network import Affine, Array, Bounds, Network, Sides, needed_sides
 from .program import INFINITE, Program, Rows
 
+BLUR = 1e-6
 FAR = 1e8  # the size up to which an input without bounds is modelled faithfully
 
 
 @dataclass(frozen=True, eq=False)
 class Formulation:
-    """A program whose columns are the inputs, the logits, then units, slacks and binaries.
+    """A program whose columns are the inputs, the logits, then rescaled inputs, units, slacks and binaries.
 
     The masks say which of the network's units have each kind of column.
     """
 
     network: Network
     program: Program
+    unit_size: Array  # per input; where it is not 1, the input has a copy in that unit
     units: Array
     slacks: Array
     binaries: Array
@@ -30,7 +33,9 @@ class Formulation:
         first, second = (piece(values) for piece in self.network.pieces)
         z = values[len(x) :]
         inner = z[self.units], (z - first)[self.slacks], (first > second)[self.binaries]
-        return np.concatenate([x, self.network.output(values), *inner])
+        return np.concatenate(
+            [x, self.network.output(values), (x / self.unit_size)[self.unit_size != 1], *inner]
+        )
 
 
 def outward(lower: Array, upper: Array) -> tuple[Array, Array]:
@@ -60,13 +65,20 @@ def formulate(
     slope = np.concatenate([[], *(layer.slope for layer in network.layers)])
     slacks = at_least & (at_most | (slope != 0))
 
-    starts = np.cumsum([n + network.n_logits, units.sum(), slacks.sum(), at_most.sum()])
-    z, slack, binary = map(Affine.placed, (units, slacks, at_most), starts)
+    unit_size = _input_units(network, bounds, size)
+    rescaled = unit_size != 1
+
+    starts = np.cumsum([n + network.n_logits, rescaled.sum(), units.sum(), slacks.sum(), at_most.sum()])
+    copy, z, slack, binary = map(Affine.placed, (rescaled, units, slacks, at_most), starts)
+    x, copy = Affine.columns(np.arange(n)), copy.scaled(unit_size)
     values = Affine.stack(
-        [Affine.columns(np.arange(n)), z.shifted(constant * np.where(on, first.bias, second.bias))]
+        [x.scaled(~rescaled) + copy, z.shifted(constant * np.where(on, first.bias, second.bias))]
     )
     over_first, over_second = z - first.of(values), z - second.of(values)
-    rows = [Rows.between(0, (over_first - slack)[slacks | (units & on)], 0)]
+    rows = [
+        Rows.between(0, (x - copy)[rescaled], 0),
+        Rows.between(0, (over_first - slack)[slacks | (units & on)], 0),
+    ]
     if slacks.any():
         sloped = slacks & (slope != 0)
         over_first = over_first.scaled(~slacks) + slack
@@ -83,10 +95,13 @@ def formulate(
     ]
 
     lower, upper = np.full(starts[-1], -np.inf), np.full(starts[-1], np.inf)
-    at_units, at_slacks, at_binaries = map(slice, starts[:-1], starts[1:])
+    at_copies, at_units, at_slacks, at_binaries = map(slice, starts[:-1], starts[1:])
     lower[at_slacks.start :], upper[at_binaries] = 0, 1
     if bounds:
         lower[:n], upper[:n] = bounds.lower[:n], bounds.upper[:n]
+        lower[at_copies], upper[at_copies] = outward(
+            *(end[:n][rescaled] / unit_size[rescaled] for end in (lower, upper))
+        )
         lower[at_units], upper[at_units] = outward(bounds.lower[n:][units], bounds.upper[n:][units])
         upper[at_slacks] = -outward(bounds.low, bounds.high)[0][slacks]
     lower[at_units] = np.maximum(lower[at_units], np.where(second.varies, -np.inf, second.bias)[units])
@@ -102,7 +117,25 @@ def formulate(
         lower[defined], upper[defined] = -np.inf, np.inf
     program = Program(Rows.stack(rows).representable(np.nan_to_num(reach, posinf=FAR)), lower, upper, integer)
     big_m = float(np.maximum(-low, high).max(initial=0.0))
-    return Formulation(network, program, units, slacks, at_most, big_m)
+    return Formulation(network, program, unit_size, units, slacks, at_most, big_m)
+
+
+def _input_units(network: Network, bounds: Bounds | None, size: Array | None) -> Array:
+    """A unit for each input that is huge and has only tiny weights, whose duals a solver would overlook."""
+    n = network.n_inputs
+    weights = np.zeros(network.n_values)
+    for rows in (*network.pieces, network.output):
+        np.maximum.at(weights, rows.weight.indices, abs(rows.weight.data))
+    if bounds is not None:
+        size, width = np.maximum(-bounds.lower, bounds.upper)[:n], (bounds.upper - bounds.lower)[:n]
+        blurred = (width < 4 * BLUR) & (weights[:n] * np.minimum(width, 1) > 1e-2)
+        if blurred.any():
+            raise Error(
+                f"Input {blurred.argmax()} matters, but its range of {width[blurred][0]:.3g} is lost in a solver's "
+                f"tolerance of {BLUR:g}. Use a variable in larger numbers, and pass it times a factor."
+            )
+    huge = (np.minimum(size, INFINITE) * weights[:n] > 1e-3) & (weights[:n] < 1e-6) & np.isfinite(size)
+    return 2.0 ** np.round(-np.log2(np.where(huge, weights[:n], 1.0)))
 
 
 def _magnitudes(network: Network, size: Array) -> Array:

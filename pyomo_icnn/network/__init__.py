@@ -4,7 +4,7 @@ from .affine import Affine, Array
 from .bounds import Bounds, Relaxation
 from .builder import Builder
 from .head import Head
-from .margin import margin
+from .margin import largest_logit, margin
 from .metadata import Metadata
 from .network import Network, Node
 from .sides import Sides, first_offender, is_linear_use, needed_sides
@@ -23,6 +23,7 @@ __all__ = [
     "Sides",
     "first_offender",
     "is_linear_use",
+    "largest_logit",
     "margin",
     "needed_sides",
     "without_stable_units",

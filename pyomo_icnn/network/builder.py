@@ -122,7 +122,11 @@ def _balanced(network: Network) -> Network:
     factor = np.ones(network.n_values)
     for layer, span in zip(network.layers, network.spans, strict=True):
         sizes = [p.row_max(abs(p.weight.data) / factor[p.weight.indices]) for p in (layer.first, layer.rest)]
-        ratio = outgoing[span] / np.max([*sizes, abs(layer.first.bias)], axis=0)
+        # Weights may be odd only because the inputs' units are, so a bias of a fitting size has the say.
+        biases = np.maximum(abs(layer.first.bias), abs(layer.rest.bias))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            by_weight, by_bias = outgoing[span] / np.maximum(*sizes), outgoing[span] / biases
+            ratio = np.where(abs(np.log(by_bias)) < abs(np.log(by_weight)), by_bias, by_weight)
         lopsided = np.isfinite(ratio) & (ratio > 0) & ((ratio > IMBALANCE) | (ratio < 1 / IMBALANCE))
         factor[span][lopsided] = 2.0 ** np.round(np.log2(ratio[lopsided]) / 2)
     if (factor == 1).all():

@@ -44,9 +44,14 @@ def _margin(network: Network, feasible_class: int) -> Network:
             raise Error("The outputs are not one score per class. Use a NetworkBlock and bound its logits.")
     rivals = np.delete(np.arange(network.n_logits), feasible_class)
     leads = network.with_output(logits[rivals] - logits[np.full(len(rivals), feasible_class)])
-    if len(rivals) == 1:
-        return leads
+    return largest_logit(leads)
+
+
+def largest_logit(network: Network) -> Network:
+    """The network whose one output is the largest of these logits."""
+    if network.n_logits == 1:
+        return network
     builder = Builder(network.n_inputs)
-    rows = builder.embed(leads, builder.inputs)
-    largest = builder.largest(rows, np.arange(len(rivals))[None], replace(network.nodes[-1], label="rival"))
+    rows = builder.embed(network, builder.inputs)
+    largest = builder.largest(rows, np.arange(len(rows))[None], replace(network.nodes[-1], label="largest"))
     return replace(builder.finish(largest), metadata=network.metadata)

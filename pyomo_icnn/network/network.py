@@ -163,19 +163,21 @@ class Network:
         constant = self.batched_output.pull_back(weights, terms)
         return self.pull_back(terms, constant, lambda index, total: total * on[index])
 
-    def region(self, on: Array) -> tuple[Affine, Affine]:
-        """Under one pattern of all units: their gaps, and the logits, as affine maps of the inputs."""
-        step = 2.0**20  # so long that the constants cost the slopes no digits
-        values = [step * np.eye(self.n_inputs + 1, self.n_inputs)]
-        gaps = [np.zeros((self.n_inputs + 1, 0))]
+    def regions(self, on: Array) -> tuple[Array, Array]:
+        """The gaps and the logits as affine maps of the inputs, under each row's pattern of all units.
+
+        Both have the shape (patterns, gaps or logits, inputs + 1), with the constants last.
+        """
+        n, step = self.n_inputs, 2.0**20  # so long that the constants cost the slopes no digits
+        values = [np.tile(step * np.eye(n + 1, n), (len(on), 1))]
+        parts = []
         for layer, span in zip(self.batched, self.unit_spans, strict=True):
             first, second = layer.pieces(values)
-            gaps.append(first - second)
-            values.append(np.where(on[span], first, second))
-        gap, logits = np.hstack(gaps), self.batched_output(values)
-        return Affine.dense((gap[:-1] - gap[-1]).T / step, gap[-1]), Affine.dense(
-            (logits[:-1] - logits[-1]).T / step, logits[-1]
-        )
+            parts.append(first - second)
+            values.append(np.where(on[:, span].repeat(n + 1, axis=0), first, second))
+        maps = np.hstack([*parts, self.batched_output(values)]).reshape(len(on), n + 1, -1).swapaxes(1, 2)
+        maps[:, :, :n] = (maps[:, :, :n] - maps[:, :, n:]) / step
+        return maps[:, : self.n_units], maps[:, self.n_units :]
 
     def pattern(self, X: Array) -> Array:
         """Which units are on, for each row of `X`."""

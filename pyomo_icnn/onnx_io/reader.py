@@ -17,6 +17,7 @@ from . import runtime
 from .affine_rules import FLOATS, PRODUCT
 from .interpreter import Interpreter, constants
 from .metadata import read_metadata
+from .opset6 import to_opset_7
 from .step import Step
 
 
@@ -45,8 +46,8 @@ class Reader:
                 raise Error("it holds no graph. The file may be empty or cut short; export it again.")
             if model.functions:
                 model = onnx.inliner.inline_local_functions(model)
-            if _opsets(model).get("", 7) < 7:  # older broadcasting rules, which onnxruntime lacks too
-                model = onnx.version_converter.convert_version(model, 9)
+            if _opsets(model).get("", 7) < 7:
+                model = to_opset_7(model)
             self.model, opsets = model, _opsets(model)
             self.constants = constants(model.graph)
             self.steps = [Step(node, opsets) for node in model.graph.node]

@@ -16,6 +16,7 @@ SPREADS = (0.1, 1.0, 1.0, 1.0, 10.0, 100.0)  # of the test points: at one scale,
 
 def start(model: onnx.ModelProto) -> Any:
     """A session that runs the model. ONNX's reference stands in where onnxruntime lacks a kernel."""
+    del model.graph.value_info[:]  # only hints, and often stale
     model.ir_version = min(model.ir_version, NEWEST_IR)
     for opset in model.opset_import:
         opset.version = min(opset.version, NEWEST_OPSET)

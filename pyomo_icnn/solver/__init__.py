@@ -1,10 +1,22 @@
 """The "icnn" solver. Importing this registers it, and its transformation, with Pyomo."""
 
 from .compile import Compiler
+from .node_lps import batched_simplex
 from .plugin import Solver, load
 from .problem import Problem, Use
 from .run import Run, Settings
 from .strategy import solve
 from .transformation import DropSides
 
-__all__ = ["Compiler", "DropSides", "Problem", "Run", "Settings", "Solver", "Use", "load", "solve"]
+__all__ = [
+    "Compiler",
+    "DropSides",
+    "Problem",
+    "Run",
+    "Settings",
+    "Solver",
+    "Use",
+    "batched_simplex",
+    "load",
+    "solve",
+]

@@ -70,7 +70,7 @@ class LocalSearch:
         run, composite = self.run, self.composite
         if (key := on.tobytes()) in self._solved:
             return self._solved[key], None
-        gaps, logits = composite.network.region(on)
+        gaps, logits = (Affine.dense(m[0, :, :-1], m[0, :, -1]) for m in composite.network.regions(on[None]))
         functions = logits + Affine.dense(composite.linear, np.zeros(len(logits)))
         sides = Rows(gaps, np.where(on, 0, -np.inf), np.where(on, np.inf, 0))
         rows = Rows.stack([sides, Rows.between(-np.inf, functions, 0), composite.static])

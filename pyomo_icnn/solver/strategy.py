@@ -30,7 +30,7 @@ def solve(
             box = tight_box(problem, settings.cutoff)
             if start is not None:
                 run.offer(start)
-            _search(run, box)
+            _search(run, box, start)
         elif _suits_cuts(problem):
             solve_by_cuts(run, [] if start is None else [start])
         if not run.is_over:  # HiGHS takes whatever the other methods do not suit or cannot finish
@@ -49,15 +49,21 @@ def _suits_cuts(problem: Problem) -> bool:
     )
 
 
-def _search(run: Run, box: tuple[Array, Array]) -> None:
+def _search(run: Run, box: tuple[Array, Array], start: Array | None) -> None:
     problem, local = run.problem, None
     size = sum(use.network.n_units + use.network.n_logits for use in problem.uses) + len(problem.host.rows)
     few_integers = (problem.host.integer & (box[0] < box[1])).sum() <= HOST_INTEGERS
-    if few_integers and size * problem.width <= DENSE_ENTRIES and not (problem.host.integer & problem.exact).any():
+    if (
+        few_integers
+        and size * problem.width <= DENSE_ENTRIES
+        and not (problem.host.integer & problem.exact).any()
+    ):
         composite = Composite(problem, *box)
         n = composite.n
         if n and np.isfinite(composite.upper - composite.lower)[:n].all():
             local = LocalSearch(run, composite)
+            if start is not None:
+                local.polish(start[composite.columns])
             local.descend(steps=0 if n <= BOX_INPUTS else 40)
             if run.point is not None and np.isinf(composite.upper - composite.lower).any():
                 box = tight_box(problem, min(run.settings.cutoff, run.value + 1e-6 * (1 + abs(run.value))))

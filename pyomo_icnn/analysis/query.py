@@ -1,0 +1,115 @@
+"""What every question shares: checked arguments, one deadline, and a small Pyomo model to solve."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+from numpy.typing import ArrayLike
+
+from ..blocks.interior import nones
+from ..errors import Error
+from ..network import Array, Network
+from ..solver import Compiler, Run, Settings, load, solve
+
+TOLERANCE = 1e-6
+
+
+def numbers(given: ArrayLike, shape: tuple[int, ...], name: str, *, finite: bool = True) -> Array:
+    """An argument as an array of a shape. One number stands for all entries."""
+    try:
+        array = np.asarray(given, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise Error(f"{name} must hold numbers: {error}") from None
+    if array.ndim and array.size != np.prod(shape):
+        raise Error(f"{name} needs {np.prod(shape)} values, but has {array.size}.")
+    if np.isnan(array).any() or (finite and np.isinf(array).any()):
+        raise Error(f"{name} must hold {'finite numbers' if finite else 'numbers'} only.")
+    return array.reshape(shape).copy() if array.ndim else np.full(shape, array)
+
+
+def inequalities(A: ArrayLike, b: ArrayLike, width: int, what: str) -> tuple[Array, Array]:
+    """`A @ v <= b`, checked, with each row scaled to a largest entry of 1."""
+    try:
+        shape = np.atleast_2d(np.asarray(A, dtype=float)).shape
+    except (TypeError, ValueError) as error:
+        raise Error(f"A must be a matrix of numbers: {error}") from None
+    if shape[1:] != (width,) or not shape[0]:
+        raise Error(
+            f"A has shape {shape}, but needs a row or more, and a column for each of the {width} {what}."
+        )
+    matrix, sides = numbers(A, shape, "A"), numbers(b, shape[:1], "b")
+    scale = abs(matrix).max(axis=1)
+    scale = np.where(scale > 0, 2.0 ** np.round(np.log2(scale + 1e-300)), 1.0)
+    return matrix / scale[:, None], sides / scale
+
+
+def box(network: Network, lower: Any, upper: Any, *, finite: bool = True) -> tuple[Array, Array]:
+    """The box of a question. An end that is None is taken from the network's file."""
+    low, high = (
+        default if given is None else numbers(given, (network.n_inputs,), name, finite=False)
+        for given, default, name in zip((lower, upper), network.domain, ("lower", "upper"), strict=True)
+    )
+    if (low > high).any():
+        raise Error(f"The box is empty: for input {(low > high).argmax()}, lower is above upper.")
+    if finite and np.isinf(high - low).any():
+        raise Error(f"Input {np.isinf(high - low).argmax()} needs finite values in lower and upper.")
+    return low, high
+
+
+def bare(network: Network) -> Network:
+    """The logits, free of the box in the file: a question states its own box."""
+    return replace(
+        network.with_output(network.output), metadata=replace(network.metadata, lower=None, upper=None)
+    )
+
+
+def model_on(lower: Array, upper: Array) -> Any:
+    """A model with the inputs as `x`, and an empty list `rows`."""
+    m = pyo.ConcreteModel()
+    m.x = pyo.Var(range(len(lower)), bounds=dict(enumerate(zip(nones(lower), nones(upper), strict=True))))
+    m.rows = pyo.ConstraintList()
+    m.cost = pyo.Objective(expr=0)
+    return m
+
+
+def dot(coefficients: Array, variables: Any) -> Any:
+    """A sum that is never a plain number, so that it makes a valid constraint."""
+    terms = [c * variables[i] for i, c in enumerate(coefficients.tolist()) if c]
+    return sum(terms) if terms else 0.0 * variables[0]
+
+
+class Budget:
+    """One time limit and seed for all the solves of a question."""
+
+    def __init__(self, timelimit: float | None, seed: int = 0) -> None:
+        self._settings = Settings(timelimit=timelimit, rel_gap=TOLERANCE, abs_gap=TOLERANCE / 10, seed=seed)
+        self._started = time.monotonic()
+
+    @property
+    def seconds_left(self) -> float:
+        limit = self._settings.timelimit
+        return np.inf if limit is None else max(0.0, self._started + limit - time.monotonic())
+
+    def minimize(self, m: Any, cost: Any, *, share: int = 1, **settings: float) -> tuple[Run, Array | None]:
+        """Minimise a cost, from the variables' values if they have any, in 1/`share` of the time left.
+
+        Return the run, and the best `m.x` that it found.
+        """
+        m.cost.expr = cost
+        compiled = Compiler()(m)
+        start = np.array([variable.value for variable in compiled.variables], dtype=float)
+        chosen = replace(self._settings, timelimit=self.seconds_left / share, **settings)  # type: ignore[arg-type]
+        run = solve(compiled.problem, chosen, None if np.isnan(start).all() else np.nan_to_num(start))
+        if run.interrupted:
+            raise KeyboardInterrupt
+        if run.point is None or run.unbounded:
+            return run, None
+        load(compiled, run.point)
+        lower, upper = np.array([variable.bounds for variable in m.x.values()], dtype=float).T
+        return run, np.fmin(np.fmax([variable.value or 0.0 for variable in m.x.values()], lower), upper)
+
+
+def brief(array: Array) -> str:
+    return np.array2string(np.asarray(array), precision=6, threshold=12, separator=", ", max_line_width=200)
