@@ -1,4 +1,4 @@
-"""Pictures of learned sets, level sweeps and training. Needs the 'plot' extra.
+"""Pictures of learned sets, linear regions, level sweeps and training. Needs the 'plot' extra.
 
 Each function draws on `ax`, or on a new figure, and returns the axes.
 """
@@ -16,6 +16,7 @@ from .onnx_io import load
 with needs_extra("plot"):
     import matplotlib.pyplot as plt
     from matplotlib.axes import Axes
+    from matplotlib.collections import PolyCollection
     from matplotlib.lines import Line2D
 
 GRID = 250  # points per side
@@ -104,6 +105,40 @@ def region(
     if legend:
         ax.legend(handles=handles, loc="upper left", fontsize="small", markerscale=3, framealpha=0.9)
     return ax
+
+
+def linear_regions(regions: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the result of `analysis.linear_regions` for two inputs, coloured by the first logit."""
+    (left, bottom), (right, top) = regions.lower[:2], regions.upper[:2]
+    if len(regions.lower) != 2:
+        raise Error(f"Regions can be drawn for 2 inputs, but the network has {len(regions.lower)}.")
+    polygons, heights = [], []
+    for cell in regions:
+        corners = np.array([(left, bottom), (right, bottom), (right, top), (left, top)])
+        for row, side in zip(cell.A, cell.b, strict=True):
+            corners = _clipped(corners, side - corners @ row)
+        if len(corners):
+            polygons.append(corners)
+            heights.append(cell.weight[0] @ corners.mean(axis=0) + cell.bias[0])
+    ax = ax or plt.subplots(layout="constrained")[1]
+    ax.add_collection(PolyCollection(polygons, array=heights, edgecolors="white", linewidths=0.4))
+    ax.set(
+        xlim=(left, right), ylim=(bottom, top), xlabel="x[0]", ylabel="x[1]", title=str(regions), box_aspect=1
+    )
+    return ax
+
+
+def _clipped(corners: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """The part of a convex polygon where a linear function, given at its corners, is not negative."""
+    if (room >= 0).all():
+        return corners
+    kept = []
+    for i in range(len(corners)):
+        if (room[i - 1] >= 0) != (room[i] >= 0):
+            kept.append(corners[i] + room[i] / (room[i] - room[i - 1]) * (corners[i - 1] - corners[i]))
+        if room[i] >= 0:
+            kept.append(corners[i])
+    return np.reshape(kept, (-1, 2))
 
 
 def sweep(result: Any, *, ax: Axes | None = None) -> Axes:
