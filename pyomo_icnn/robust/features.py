@@ -33,6 +33,6 @@ class Features:
     def require_sizes(self, n_first: int, n_uncertain: int) -> None:
         if (len(self.decision), self.exposure.shape[2]) != (n_first, n_uncertain):
             raise Error(
-                f"The features describe {len(self.decision)} variables and {self.exposure.shape[2]} uncertain "
+                f"The features describe {len(self.decision)} variables and {self.exposure.shape[2]} "
                 f"parameters, but the problem has {n_first} and {n_uncertain}. Give one row for each."
             )

@@ -10,6 +10,7 @@ import heapq
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -85,10 +86,13 @@ class Search:
     def __init__(self, problem: Problem, respond: Callable[[Array], Plan | None]) -> None:
         self.problem, self.respond = problem, respond
         self.cost, self.scenario, self.steps = -np.inf, problem.nominal, 0
-        self._lp = RegionLP(problem)
         self._plans: list[Plan] = []
         self._costs = np.zeros((0, problem.n_uncertain + 1))
         self._everywhere: Region = ()  # the costs of plans that are feasible in every scenario
+
+    @cached_property
+    def _lp(self) -> RegionLP:
+        return RegionLP(self.problem)
 
     def visit(self, scenario: Array) -> Plan | None:
         """Find the best plan in a scenario. Its cost is a lower bound on the score."""
