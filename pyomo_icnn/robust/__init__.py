@@ -1,9 +1,16 @@
 """Robust optimisation of Pyomo models, in one stage or two. Only training needs torch."""
 
+from importlib import import_module
+from typing import Any
+
+from ..errors import needs_extra
+from .adaptability import k_adaptable
 from .baselines import relaxed, static
 from .default import solve
 from .exact import ccg
 from .features import Features
+from .neural.method import neur2ro
+from .neural.value_network import ValueNetwork
 from .polishing import polish
 from .results import Result, Score, Step
 from .scoring import score
@@ -18,11 +25,24 @@ __all__ = [
     "Score",
     "Step",
     "UncertaintySet",
+    "ValueNetwork",
     "WorstCase",
     "ccg",
+    "k_adaptable",
+    "neur2ro",
     "polish",
     "relaxed",
     "score",
     "solve",
     "static",
 ]
+
+_TRAINING = {"Samples": "data", "collect": "data", "fit_value_network": "training"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import what trains on first use, as it needs the 'train' extra."""
+    if name not in _TRAINING:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    with needs_extra("train"):
+        return getattr(import_module(f"{__name__}.neural.{_TRAINING[name]}"), name)

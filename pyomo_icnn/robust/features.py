@@ -30,6 +30,11 @@ class Features:
         if not all(np.isfinite(part).all() for part in parts):
             raise Error("The features hold NaN or infinity. Check the data behind them.")
 
+    @property
+    def widths(self) -> tuple[int, int]:
+        """A network's inputs per decision item and per scenario item."""
+        return 1 + self.decision.shape[1], self.exposure.shape[1] + self.scenario.shape[1]
+
     def require_sizes(self, n_first: int, n_uncertain: int) -> None:
         if (len(self.decision), self.exposure.shape[2]) != (n_first, n_uncertain):
             raise Error(

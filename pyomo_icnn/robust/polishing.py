@@ -55,7 +55,7 @@ class _Polisher:
             if self.best.decision is not centre:
                 continue
             # Swaps, by how well their halves did alone.
-            ranked = sorted(inside, key=lambda move: self.seen[(centre + move).tobytes()])  # noqa: B023
+            ranked = sorted(inside, key=lambda move: self.seen[(centre + move).tobytes()])
             ups, downs = ([move for move in ranked if move.sum() == sign] for sign in (1, -1))
             for up, down in sorted(np.ndindex(len(ups), len(downs)), key=sum):
                 yield centre + ups[up] + downs[down]

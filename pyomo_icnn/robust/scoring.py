@@ -32,9 +32,14 @@ class Scorer:
         self.problem, self.steps, self.deadline = problem, steps, deadline
 
     def __call__(
-        self, decision: Array, hints: Sequence[Array] = (), cutoff: float = np.inf, start: Array | None = None
+        self,
+        decision: Array,
+        hints: Sequence[Array] = (),
+        cutoff: float = np.inf,
+        start: Array | None = None,
+        target: float = -np.inf,
     ) -> Score:
-        """Try the scenarios `hints` first, and stop once the cost is known to reach `cutoff`.
+        """Try the scenarios `hints` first, and stop once the cost is known to reach `cutoff`, or to stay under `target`.
 
         `start` is the decision followed by a recourse that is likely to suit every scenario.
         """
@@ -54,7 +59,11 @@ class Scorer:
             start = minimise(fixing(program, slice(len(decision)), decision), cost, effort).point
         if start is not None:
             search.add(Plan.constant(problem, start[: len(problem.program.lower)]))
-        return search.run(self.steps, self.deadline, cutoff)
+        return search.run(self.steps, self.deadline, cutoff, target)
+
+    def feasibility(self, decision: Array, hints: Sequence[Array]) -> Score:
+        """Search only until it is clear whether every scenario has a recourse."""
+        return self(decision, hints, target=np.finfo(float).max)
 
     def _without_recourse(self, decision: Array) -> Score:
         problem = self.problem

@@ -118,8 +118,10 @@ class Search:
             self._everywhere += (Condition(COSTS, plan.cost),)
         return plan
 
-    def run(self, steps: int | None, deadline: Deadline, cutoff: float = np.inf) -> Score:
-        """Search until the bounds meet, the cost reaches `cutoff`, or a limit is hit."""
+    def run(
+        self, steps: int | None, deadline: Deadline, cutoff: float = np.inf, target: float = -np.inf
+    ) -> Score:
+        """Search until the bounds meet, one of them passes `cutoff` or `target`, or a limit is hit."""
         order = itertools.count()
         nodes: list[tuple[float, int, Region]] = [(-np.inf, 0, ())]  # minus the bound; the newest first
         most = -np.inf
@@ -132,7 +134,7 @@ class Search:
                 if closed(self.cost, bound, GAP / 2):
                     most = max(most, bound)
                     continue
-                if (steps is not None and self.steps >= steps) or not deadline.left:
+                if (steps is not None and self.steps >= steps) or not deadline.left or -key <= target:
                     most = max(most, bound)
                     break
                 bar.update()

@@ -111,6 +111,34 @@ class Polyhedron:
         spreads = np.exp(random.uniform(np.log(0.2), np.log(6), count)) / len(vertices)
         return np.array([random.dirichlet(np.full(len(vertices), spread)) for spread in spreads]) @ vertices
 
+    def project(self, points: Array) -> Array:
+        """The nearest scenario to each row: Euclidean for a box with at most one more row, else in the 1-norm."""
+        (body, ceiling), clipped = self.program.rows.at_most(), points.clip(*self.box)
+        if len(body) > 1 or len(self.program.lower) > self.size:
+            return np.array([self._nearest(point) for point in points])
+        if not len(body):
+            return clipped
+        normal, room = body.matrix(self.size).toarray()[0], ceiling[0] - body.bias[0]
+        # Moving against the normal, the row's value is piecewise linear, with a kink at each bound.
+        kinks = np.hstack([(points - end)[:, normal != 0] / normal[normal != 0] for end in self.box])
+        for index in np.flatnonzero(clipped @ normal > room):
+            shifts = np.unique(np.append(kinks[index].clip(0), 0))[::-1]
+            values = (points[index] - shifts[:, None] * normal).clip(*self.box) @ normal
+            clipped[index] = (points[index] - np.interp(room, values, shifts) * normal).clip(*self.box)
+        return clipped
+
+    def _nearest(self, point: Array) -> Array:
+        above, below = (
+            Affine.columns(len(self.program.lower) + side + 2 * np.arange(self.size)) for side in (0, 1)
+        )
+        rows = Rows(Affine.columns(np.arange(self.size)) - above + below, point, point)
+        found = minimise(
+            extended(self.program, [rows], np.zeros(2 * self.size)),
+            (above + below).mapped(np.ones((1, self.size))),
+        ).point
+        assert found is not None  # the set is not empty
+        return found[: self.size]
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_highs"}
 

@@ -127,6 +127,10 @@ class Problem:
         """The deterministic constraints of one scenario."""
         return extended(self.program, [nonpositive(self.rows.at(scenario))])
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy for a worker process holds the arrays, but not the model."""
+        return vars(self) | {"first_stage": [], "recourse": [], "uncertain": []}
+
     def _nominal(self, current: Array) -> Array:
         """The Params' current values if they are known to be in the set, or else another of its points."""
         if not callable(getattr(self.uncertainty, "worst_case", None)):

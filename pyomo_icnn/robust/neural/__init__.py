@@ -1,0 +1,1 @@
+"""Neur2RO: a network of the recourse value guides scenario generation."""

@@ -1,0 +1,94 @@
+"""The Neur2RO method."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+
+from ...errors import Error
+from ...network import Array
+from ..baselines import static
+from ..copies import Copies
+from ..generation import Reply, generate, is_among
+from ..milp import Deadline, Effort, Solved
+from ..results import Result
+from ..scoring import STEPS, Scorer
+from ..statement import Problem
+from .adversaries import by_gradient, by_milp
+from .mains import argmax_main, max_main
+from .surrogate import Surrogate
+from .value_network import ValueNetwork
+
+MAINS = {"argmax": argmax_main, "max": max_main}
+ADVERSARIES = "milp", "gradient"
+
+
+def neur2ro(
+    problem: Problem,
+    network: ValueNetwork | str | os.PathLike[str],
+    *,
+    main: str = "argmax",
+    adversary: str | None = None,
+    tolerance: float = 1e-3,
+    iterations: int | None = 10,
+    gap: float = 1e-3,
+    nodes: int | None = 100,
+    steps: int | None = STEPS,
+    timelimit: float | None = None,
+    seed: int = 0,
+) -> Result:
+    """Generate scenarios against a network's predictions, and score the last decision exactly.
+
+    A scenario in which that decision has no recourse joins the main problem for good, and the loop
+    goes on. If it ends without a decision that is proved feasible, the static one is returned.
+
+    Args:
+        network: From `fit_value_network`, or the path of one.
+        main: "argmax" optimises the true objective in the scenario that the network deems worst.
+            "max" optimises the worst prediction.
+        adversary: "milp" or "gradient". By default "milp" for a concave network, where it is an LP.
+        tolerance: Stop once a new scenario worsens the prediction by less than this share of it.
+        iterations: The most main problems to solve.
+        gap, nodes: Each MILP ends at this relative gap, or after so many nodes once it has a solution.
+        steps: The most scenarios that one scoring looks at.
+    """
+    if main not in MAINS or adversary not in (None, *ADVERSARIES) or not tolerance >= 0:
+        raise Error(
+            f"main is one of {tuple(MAINS)}, adversary one of {ADVERSARIES}, and tolerance at least 0."
+        )
+    surrogate = Surrogate(
+        problem, network if isinstance(network, ValueNetwork) else ValueNetwork.load(network)
+    )
+    effort, random = Effort(gap, nodes, Deadline(timelimit)), np.random.default_rng(seed)
+    scorer, polyhedron = Scorer(problem, steps, effort.deadline), problem.polyhedron
+    fatal: list[Array] = []
+
+    def propose(scenarios: list[Array]) -> Solved:
+        copies = Copies(problem)
+        for scenario in fatal:
+            copies.add([scenario])
+        return MAINS[main](surrogate, copies, np.array(scenarios), effort)
+
+    def attack(decision: Array, bound: float, scenarios: list[Array]) -> Reply:
+        function = surrogate.of_scenario(decision)
+        exactly = adversary == "milp" or (adversary is None and function.proved[1].all())
+        found = by_milp(function, polyhedron, effort) if exactly else None
+        scenario = by_gradient(function, polyhedron, random) if found is None else found
+        *old, new = surrogate.outputs(decision, np.array([*scenarios, scenario]))
+        before, after = surrogate.cost(decision, max(old)), surrogate.cost(decision, new)
+        prediction = problem.sign * max(before, after)
+        if len(problem.rows) and (check := scorer.feasibility(decision, fatal)).feasible is False:
+            repeated = is_among(check.scenario, fatal)
+            fatal.append(check.scenario)
+            return Reply(check.scenario, repeated, check, prediction)
+        return Reply(scenario, after <= before + tolerance * abs(before) + 1e-9, None, prediction)
+
+    history, bound = generate(problem, propose, attack, iterations, effort.deadline)
+    for index, step in reversed(list(enumerate(history))):
+        found = step.score or scorer(step.decision, [step.scenario])
+        history[index] = replace(step, score=found)
+        if found.feasible:
+            return Result.best_of(problem, "neur2ro", history, bound)
+    if bound < np.inf and (safe := static(problem, steps=steps, timelimit=effort.deadline.left)).score:
+        return Result.best_of(problem, "static", history + safe.history, bound)
+    return Result.best_of(problem, "neur2ro", history, bound)

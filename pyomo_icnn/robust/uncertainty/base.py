@@ -1,0 +1,111 @@
+"""What every learned set is: the scenarios of a box whose distance is at most a radius."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...errors import Error
+from ...network import Array
+from ...onnx_io import save
+from ..sets import WorstCase
+
+WHOLE, SEEN = "whole set", "seen patterns"
+TOLERANCE = 1e-6  # of membership, relative to the radius and to the box
+
+
+@dataclass(frozen=True, eq=False)
+class Worst(WorstCase):
+    """`point` is in the set and attains `value`. No scenario within `scope` exceeds `bound`."""
+
+    bound: float
+    scope: str = WHOLE
+
+    @property
+    def proved(self) -> bool:
+        """Whether `value` is the maximum within `scope`."""
+        return self.bound <= self.value
+
+
+def finite(values: ArrayLike, name: str) -> Array:
+    try:
+        array = np.array(values, float)
+    except (TypeError, ValueError) as error:
+        raise Error(f"{name} must hold numbers: {error}") from None
+    if not np.isfinite(array).all():
+        raise Error(f"{name} holds NaN or infinity. Give finite numbers.")
+    return array
+
+
+def vector(values: ArrayLike, name: str, size: int, *, repeat: bool = False) -> Array:
+    """`size` finite numbers. With `repeat`, one number stands for all."""
+    array = finite(values, name)
+    if array.size != size and not (repeat and array.size == 1):
+        raise Error(f"{name} needs {size} values, but has {array.size}.")
+    return np.resize(array, size)
+
+
+def rows(values: ArrayLike, name: str, size: int) -> Array:
+    """A matrix with `size` columns. A vector of that size is one row."""
+    array = finite(values, name)
+    if array.ndim > 2 or not (array.shape[-1:] == (size,) or (size == 1 and array.ndim < 2)):
+        raise Error(f"{name} has shape {array.shape}, but needs {size} values per row.")
+    return array.reshape(-1, size)
+
+
+class Saved:
+    """Something that `load_uncertainty` can bring back."""
+
+    def arguments(self) -> dict[str, Any]:
+        """What its constructor takes to make it again."""
+        raise NotImplementedError
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one ONNX file, atomically."""
+        from .files import to_model  # which imports every kind of set
+
+        save(to_model(self), path)
+
+
+class ScenarioSet(Saved):
+    """The scenarios with `lower <= ξ <= upper` and `distance(ξ) <= radius`."""
+
+    scope = WHOLE
+
+    def __init__(self, size: int, radius: float, lower: ArrayLike, upper: ArrayLike) -> None:
+        self.size, self.radius = size, float(vector(radius, "radius", 1)[0])
+        self.lower = vector(lower, "lower", size, repeat=True)
+        self.upper = vector(upper, "upper", size, repeat=True)
+        if (self.lower > self.upper).any():
+            raise Error(f"lower is above upper for entry {np.argmax(self.lower > self.upper)}. Swap them.")
+
+    def distance(self, X: ArrayLike) -> Array:
+        """How unusual each row is. The box plays no part."""
+        return self._distance(rows(X, "X", self.size))
+
+    def contains(self, X: ArrayLike, tolerance: float = TOLERANCE) -> Any:
+        """Whether one scenario is in the set, or whether each row of a matrix is."""
+        points = rows(X, "X", self.size)
+        inside = self._contains(points, tolerance)
+        return bool(inside[0]) if np.ndim(X) < 2 and len(points) == 1 else inside
+
+    def worst_case(self, direction: ArrayLike) -> Worst:
+        """Maximise `direction @ ξ` over the set."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.size} dimensions, radius {self.radius:.6g}, {self.scope})"
+
+    def _distance(self, points: Array) -> Array:
+        raise NotImplementedError
+
+    def _contains(self, points: Array, tolerance: float) -> Array:
+        near = self._distance(points) <= self.radius + tolerance * (abs(self.radius) or 1.0)
+        return near & in_box(points, self.lower, self.upper, tolerance)
+
+
+def in_box(points: Array, lower: Array, upper: Array, tolerance: float = TOLERANCE) -> Array:
+    room = tolerance * np.where(upper > lower, upper - lower, abs(upper))
+    return ((points >= lower - room) & (points <= upper + room)).all(axis=1)

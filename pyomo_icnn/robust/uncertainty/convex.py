@@ -1,0 +1,119 @@
+"""Sets whose worst case is an LP or a formula."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import diags_array
+
+from ...errors import Error
+from ...formulation import Program, Rows, embed
+from ...network import Affine, Array, Sides
+from ..sets import Polyhedron
+from .base import ScenarioSet, Worst, finite, vector
+from .one_class import without_head
+
+
+class ConvexSet(ScenarioSet, Polyhedron):  # type: ignore[misc]
+    """The scenarios of a box with `network(ξ) <= radius`, for a network that is proved convex.
+
+    It is a `Polyhedron`, so every robust method takes it, in one stage or two.
+    """
+
+    def __init__(self, network: Any, radius: float, lower: ArrayLike, upper: ArrayLike) -> None:
+        self.network = net = without_head(network)
+        if net.n_outputs != 1 or not net.proved[0].all():
+            raise Error("A ConvexSet needs a network with one output that is proved convex. Use OneClassSet.")
+        ScenarioSet.__init__(self, net.n_inputs, radius, lower, upper)
+        program, size = embed(net, Sides.of(">=", 1), self.lower, self.upper).formulation.program, self.size
+        low, high = program.lower.copy(), program.upper.copy()
+        low[:size], high[:size], high[size] = self.lower, self.upper, self.radius
+        self._adopt(replace(program, lower=low, upper=high), size)
+
+    def worst_case(self, direction: ArrayLike) -> Worst:
+        found = Polyhedron.worst_case(self, vector(direction, "direction", self.size))
+        return Worst(found.value, found.point, found.value)
+
+    def arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("network", "radius", "lower", "upper")}
+
+    def _distance(self, points: Array) -> Array:
+        return self.network(points)[:, 0]
+
+
+class UnionSet(ScenarioSet):
+    """The union of some convex sets. A scenario's distance is its least excess over a part's radius."""
+
+    def __init__(self, parts: Sequence[ConvexSet]) -> None:
+        self.parts = list(parts)
+        if not all(isinstance(part, ConvexSet) for part in self.parts) or len({p.size for p in parts}) != 1:
+            raise Error("A UnionSet needs one or more ConvexSets, all with the same number of dimensions.")
+        lower, upper = np.min([part.lower for part in parts], 0), np.max([part.upper for part in parts], 0)
+        super().__init__(len(lower), 0.0, lower, upper)
+
+    def worst_case(self, direction: ArrayLike) -> Worst:
+        return max((part.worst_case(direction) for part in self.parts), key=lambda found: found.value)
+
+    @cached_property
+    def hull(self) -> Polyhedron:
+        """The convex hull (Balas). Without recourse it gives the same decisions, and can be dualised."""
+        size, count = self.size, len(self.parts)
+        rows, total, width = [], -Affine.columns(np.arange(size)), size + count
+        for index, part in enumerate(self.parts):  # each part, scaled by its share of the mixture
+            program, own = part.program, np.arange(len(part.program.lower))
+            body, ceiling = Rows.stack(
+                [program.rows, Rows(Affine.columns(own), program.lower, program.upper)]
+            ).at_most()
+            copy, share = Affine.columns(width + own), Affine.columns(np.full(len(body), size + index))
+            room = share.mapped(diags_array(ceiling - body.bias))
+            rows.append(Rows.between(-np.inf, body.of(copy).shifted(-body.bias) - room, 0))
+            total, width = total + copy[np.arange(size)], width + len(own)
+        shares = Affine.columns(size + np.arange(count)).mapped(np.ones((1, count)))
+        rows += [Rows.between(0, total, 0), Rows.between(1, shares, 1)]
+        free = np.full(width - size - count, np.inf)
+        lower = np.concatenate([self.lower, np.zeros(count), -free])
+        upper = np.concatenate([self.upper, np.ones(count), free])
+        hull = Polyhedron.__new__(Polyhedron)
+        hull._adopt(Program(Rows.stack(rows), lower, upper, np.zeros(width, bool)), size)
+        return hull
+
+    def arguments(self) -> dict[str, Any]:
+        return {"parts": self.parts}
+
+    def _distance(self, points: Array) -> Array:
+        return np.min([part.distance(points) - part.radius for part in self.parts], axis=0)
+
+    def _contains(self, points: Array, tolerance: float) -> Array:
+        return np.any([part.contains(points, tolerance) for part in self.parts], axis=0)
+
+
+class Ellipsoid(ScenarioSet):
+    """The scenarios `center + shape @ u` with `‖u‖₂ <= radius`. A zero row of `shape` is a constant entry."""
+
+    def __init__(self, center: ArrayLike, shape: ArrayLike, radius: float) -> None:
+        self.center, self.shape = finite(center, "center").ravel(), finite(shape, "shape")
+        if self.shape.ndim != 2 or len(self.shape) != len(self.center):
+            raise Error(f"shape must be a matrix with {len(self.center)} rows, one per entry of the center.")
+        lengths = np.linalg.norm(self.shape, axis=1)
+        if np.linalg.matrix_rank(self.shape / np.where(lengths, lengths, 1)[:, None]) < (lengths > 0).sum():
+            raise Error("The ellipsoid is flat: rows of shape depend on each other. Give it some thickness.")
+        if (reach := vector(radius, "radius", 1)) < 0:
+            raise Error(f"radius must not be negative, but is {radius}.")
+        super().__init__(len(lengths), radius, self.center - reach * lengths, self.center + reach * lengths)
+        scale = np.divide(1, lengths, out=np.zeros(self.size), where=lengths > 0)
+        self._inverse = np.linalg.pinv(self.shape * scale[:, None]) * scale
+
+    def worst_case(self, direction: ArrayLike) -> Worst:
+        weights = vector(direction, "direction", self.size)
+        pull = weights @ self.shape
+        point = self.center + self.shape @ pull * (self.radius / (np.linalg.norm(pull) or 1.0))
+        return Worst(float(weights @ point), point, float(weights @ point))
+
+    def arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("center", "shape", "radius")}
+
+    def _distance(self, points: Array) -> Array:
+        return np.linalg.norm((points - self.center) @ self._inverse.T, axis=1)

@@ -1,0 +1,73 @@
+"""Sets as ONNX files: all of a set's networks side by side, and the rest as JSON in the metadata."""
+
+import copy
+import json
+import os
+from typing import Any
+
+import numpy as np
+import onnx
+
+from ...errors import Error
+from ...network import Affine, Builder, Network
+from ...onnx_io import load, open_reader, to_onnx
+from .base import Saved
+from .contextual import ClusteredSets, MovingSet
+from .convex import ConvexSet, Ellipsoid, UnionSet
+from .one_class import OneClassSet
+
+KEY, VERSION = "pyomo_icnn.uncertainty", 1
+KINDS = {k.__name__: k for k in (OneClassSet, ConvexSet, UnionSet, Ellipsoid, ClusteredSets, MovingSet)}
+
+
+def to_model(saved: Saved) -> onnx.ModelProto:
+    networks: list[Network] = []
+
+    def encode(item: Any) -> Any:
+        if isinstance(item, Saved):
+            return {"kind": type(item).__name__, **item.arguments()}
+        if isinstance(item, Network):
+            start = sum(network.n_logits for network in networks)
+            networks.append(item)
+            return {"kind": "Network", "inputs": item.n_inputs, "outputs": [start, start + item.n_logits]}
+        return {"kind": "Model"} if isinstance(item, onnx.ModelProto) else item.tolist()
+
+    text = json.dumps({"version": VERSION, "set": saved}, default=encode)
+    model = copy.deepcopy(saved.model) if isinstance(saved, MovingSet) else to_onnx(_side_by_side(networks))
+    kept = {entry.key: entry.value for entry in model.metadata_props}
+    onnx.helper.set_model_props(model, kept | {KEY: text})
+    return model
+
+
+def load_uncertainty(path: str | os.PathLike[str]) -> Any:
+    """Read a set that `save` wrote. This needs no torch."""
+    model = open_reader(path).model
+    text = next((entry.value for entry in model.metadata_props if entry.key == KEY), None)
+    if text is None:
+        raise Error(f"'{path}' holds a network, but no uncertainty set. Wrap it in OneClassSet or ConvexSet.")
+
+    def decode(fields: dict[str, Any]) -> Any:
+        kind = fields.pop("kind", None)
+        if kind == "Network":
+            return _part(load(model), fields["inputs"], np.arange(*fields["outputs"]))
+        return fields if kind is None else model if kind == "Model" else KINDS[kind](**fields)
+
+    try:
+        if json.loads(text)["version"] > VERSION:
+            raise Error(f"'{path}' holds a set in a newer format. Upgrade pyomo_icnn.")
+        return json.loads(text, object_hook=decode)["set"]
+    except (ValueError, TypeError, KeyError, IndexError, AttributeError) as error:
+        raise Error(f"The set in '{path}' is damaged ({error!r}). Save it again.") from error
+
+
+def _side_by_side(networks: list[Network]) -> Network:
+    """Each network reads the first inputs. Without any, this is the identity on one input."""
+    builder = Builder(max((network.n_inputs for network in networks), default=1))
+    outputs = [builder.embed(net, builder.inputs[np.arange(net.n_inputs)]) for net in networks]
+    return builder.finish(Affine.stack(outputs or [builder.inputs]))
+
+
+def _part(network: Network, n_inputs: int, outputs: np.ndarray) -> Network:
+    builder = Builder(n_inputs)
+    inputs = Affine.stack([builder.inputs, Affine.constant(np.zeros(network.n_inputs - n_inputs))])
+    return builder.finish(builder.embed(network, inputs)[outputs])

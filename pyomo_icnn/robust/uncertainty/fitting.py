@@ -1,0 +1,74 @@
+"""Learning a set from past scenarios. The work is in `training`, which needs torch."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from ...errors import Error, needs_extra
+from .base import ScenarioSet
+from .contextual import ContextualSet
+
+
+def fit_uncertainty(
+    X: ArrayLike,
+    kind: str = "convex",
+    *,
+    coverage: float = 0.9,
+    holdout: float = 0.3,
+    outliers: float = 0.0,
+    seed: int = 0,
+    **options: Any,
+) -> ScenarioSet:
+    """Learn a set that holds the share `coverage` of scenarios like the rows of `X`.
+
+    Args:
+        kind: "convex", "union", "deep", "box", "budget" or "ellipsoid".
+        holdout: The share of rows that training does not see. They set the radius.
+        outliers: The share of rows that are known to be junk. The most isolated ones are dropped.
+        options: For "convex", `width`, `steps` and `rate`; for "union", also `parts`; for "deep",
+            `loss`, `norm`, `hidden`, `steps` and `rate`.
+    """
+    with needs_extra("train"):
+        from .training import KINDS, Past
+    return choose(KINDS, "kind", kind, options)(
+        Past.of(X, None, coverage, holdout, outliers, seed), **options
+    )
+
+
+def fit_contextual(
+    X: ArrayLike,
+    context: ArrayLike,
+    method: str = "picnn",
+    *,
+    coverage: float = 0.9,
+    holdout: float = 0.3,
+    outliers: float = 0.0,
+    seed: int = 0,
+    **options: Any,
+) -> ContextualSet:
+    """Learn a set for each context, from one row of `context` per row of `X`.
+
+    Args:
+        method: "picnn" for a convex set that moves continuously, "clusters" to cluster the contexts and
+            then fit, or "joint" to train clusters and deep sets together.
+        options: For "picnn", `width`, `steps` and `rate`; for "clusters", `clusters`, `kind` and that
+            kind's options; for "joint", `clusters`, `norm`, `hidden`, `steps` and `rate`.
+    """
+    with needs_extra("train"):
+        from .training import METHODS, Past
+    if context is None:
+        raise Error("Give one row of context per scenario. Without context, use fit_uncertainty.")
+    fit = choose(METHODS, "method", method, options)
+    return fit(Past.of(X, context, coverage, holdout, outliers, seed), **options)
+
+
+def choose(table: dict[str, Callable[..., Any]], what: str, name: str, options: dict[str, Any]) -> Any:
+    """The function of this name, once it is known to take the options."""
+    if not isinstance(name, str) or name not in table:
+        raise Error(f"{what} must be one of {list(table)}, not {name!r}.")
+    known = list(inspect.signature(table[name]).parameters)[1:]
+    if "options" not in known and (unknown := sorted(set(options) - set(known))):
+        raise Error(f"The {what} '{name}' has no option {unknown[0]}. It takes {known or 'none'}.")
+    return table[name]
