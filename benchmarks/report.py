@@ -1,6 +1,7 @@
 """Timing, and writing measured tables into docs/benchmarks.md."""
 
 import re
+import sys
 import time
 from pathlib import Path
 
@@ -31,3 +32,14 @@ def write_table(name, header, rows, page="benchmarks.md"):
     if not found:
         raise LookupError(f"{path} has no <!-- {name} --> section")
     path.write_text(text, "utf-8")
+
+
+def run_parts(*parts, before=None):
+    """Run the functions named on the command line, or all of them."""
+    named = {part.__name__: part for part in parts}
+    if unknown := set(sys.argv[1:]) - set(named):
+        sys.exit(f"There is no part {unknown.pop()!r}. Choose from: {', '.join(named)}.")
+    if before:
+        before()
+    for name in sys.argv[1:] or named:
+        named[name]()

@@ -43,3 +43,12 @@ def exports():
     for path, facts in _entries("exports"):
         lower, upper = (np.concatenate([x[end] for x in facts["inputs"]]) for end in ("lower", "upper"))
         yield Entry(path, lower, upper, facts)
+
+
+def acas_cases():
+    """Each case: the file, the property's number, `(lower, upper, A, b)` and the published verdict."""
+    facts = json.loads((DATA / "onnx" / "acasxu.json").read_text()) if DATA else {"pairs": []}
+    for pair in facts["pairs"]:
+        question = [facts["properties"][str(pair["property"])][key] for key in ("lower", "upper", "A", "b")]
+        verdict = {"SAT": "unsafe", "UNSAT": "safe"}[pair["verdict"]]
+        yield DATA / "onnx" / pair["network"], pair["property"], question, verdict

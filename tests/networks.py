@@ -1,6 +1,6 @@
 """Small ONNX graphs, and references that share no code with the package."""
 
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import onnxruntime
@@ -42,7 +42,7 @@ def chain(*layers, head=None, dtype=np.float64):
 
 def random_layers(rng, sizes, convex=False):
     layers = []
-    for i, (before, after) in enumerate(zip(sizes, sizes[1:], strict=False)):
+    for i, (before, after) in enumerate(pairwise(sizes)):
         weight = rng.normal(size=(after, before)) / np.sqrt(before)
         layers.append((abs(weight) if convex and i else weight, 0.3 * rng.normal(size=after)))
     return layers

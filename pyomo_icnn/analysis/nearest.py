@@ -21,7 +21,7 @@ FARTHEST = 1e9
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Nearest:
-    """`point` is the nearest one found, at `distance`, and is checked. It is proved that none is within `radius`.
+    """`point` is the nearest one found, at `distance`, and is checked. Provably none is within `radius`.
 
     `status` is "optimal", "found" (time ran out), "none" (proved) or "unknown".
     """
@@ -44,7 +44,8 @@ class Nearest:
                 if self.radius == np.inf
                 else (f"unknown: no point found, and none within {self.radius:.6g}")
             )
-        return f"{self.status}: {brief(self.point)} at distance {self.distance:.6g}, and none within {self.radius:.6g}"
+        found = f"{brief(self.point)} at distance {self.distance:.6g}"
+        return f"{self.status}: {found}, and none within {self.radius:.6g}"
 
 
 @dataclass

@@ -92,7 +92,7 @@ class Budget:
         limit = self._settings.timelimit
         return np.inf if limit is None else max(0.0, self._started + limit - time.monotonic())
 
-    def minimize(self, m: Any, cost: Any, *, share: int = 1, **settings: float) -> tuple[Run, Array | None]:
+    def minimize(self, m: Any, cost: Any, *, share: int = 1, **settings: Any) -> tuple[Run, Array | None]:
         """Minimise a cost, from the variables' values if they have any, in 1/`share` of the time left.
 
         Return the run, and the best `m.x` that it found.
@@ -100,7 +100,7 @@ class Budget:
         m.cost.expr = cost
         compiled = Compiler()(m)
         start = np.array([variable.value for variable in compiled.variables], dtype=float)
-        chosen = replace(self._settings, timelimit=self.seconds_left / share, **settings)  # type: ignore[arg-type]
+        chosen = replace(self._settings, timelimit=self.seconds_left / share, **settings)
         run = solve(compiled.problem, chosen, None if np.isnan(start).all() else np.nan_to_num(start))
         if run.interrupted:
             raise KeyboardInterrupt

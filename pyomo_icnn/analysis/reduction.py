@@ -69,7 +69,7 @@ def compress(
         1.25 * low - 0.25 * high, 1.25 * high - 0.25 * low, (count, len(low))
     )
     patterns = net.pattern(X.clip(low, high))
-    seen_on, seen_off = patterns.any(axis=0), ~patterns.all(axis=0)
+    seen_on, seen_off = np.array([patterns.any(axis=0), ~patterns.all(axis=0)])
     doubtful = np.flatnonzero(bounds.open & ~(seen_on & seen_off))
     gaps, plain = net.pieces[0] - net.pieces[1], bare(net)
     for done, unit in enumerate(progress(doubtful, "Compressing")):

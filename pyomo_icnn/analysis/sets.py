@@ -102,7 +102,7 @@ def _inclusion(m: Any, excesses: list[Any], budget: Budget) -> Inclusion:
     """Whether each of these expressions is at most 0 all over the set."""
     proved = True
     for done, excess in enumerate(excesses):
-        limits = {"cutoff": -TOLERANCE, "target": -10 * TOLERANCE, "rel_gap": 0.0}
+        limits: dict[str, Any] = {"cutoff": -TOLERANCE, "target": -10 * TOLERANCE, "rel_gap": 0.0}
         run, x = budget.minimize(m, -excess, share=len(excesses) - done, **limits)
         if run.unbounded:
             m.rows.add(excess <= 1)

@@ -18,6 +18,8 @@ from .inputs import linear_inputs
 class Container(Block):
     """Reads the network once, and leaves no trace on the model if building fails."""
 
+    _source: Any
+    _options: Any
     kinds: tuple[type, type]  # the scalar and the indexed subclass
 
     def __new__(cls, *index: Any, **options: Any) -> Any:
@@ -48,7 +50,7 @@ class Container(Block):
             if self.parent_block() is not None:
                 self.parent_block().del_component(self)
             raise
-        self._options = None  # rules are often lambdas, which cannot be pickled
+        self._source = self._options = None  # rules are often lambdas, which cannot be pickled
 
     def option(self, name: str, index: tuple[Any, ...]) -> Any:
         """An option's value for one index: a rule is called with the model and the index."""

@@ -42,6 +42,9 @@ class EmbeddedData(BlockData):
         embedding: The function that is modelled, with its sides, box and formulation.
     """
 
+    _point: Any  # the inputs at which the interior is to hold its true values
+    _fingerprint: list[Any]
+
     @property
     def results(self) -> list[Any]:
         """The variables that stand for the function's values."""
@@ -74,9 +77,7 @@ class EmbeddedData(BlockData):
         outside = np.maximum(lower - x, x - upper) > tolerance * (1 + abs(x))
         problem = self.outdated()
         if problem is None and outside.any():
-            problem = (
-                f"Input {self.inputs[outside.argmax()]} is outside the box that the network was trained on."
-            )
+            problem = f"Input {self.inputs[outside.argmax()]} is outside the box of the network."
         error = float(violation.max())
         ok = problem is None and bool((violation <= tolerance * (1 + abs(true))).all())
         message = problem or f"against a forward pass, the largest error is {error:.3g}."
@@ -186,8 +187,8 @@ class EmbeddedData(BlockData):
             )
         except UnboundedInput as error:
             raise Error(
-                f"Input {self.inputs[error.index]} needs a finite lower and upper bound, because this use of the "
-                f"network needs binaries: {first_offender(function, sides)}.{self._advice(function)}"
+                f"Input {self.inputs[error.index]} needs a finite lower and upper bound, because this use "
+                f"of the network needs binaries: {first_offender(function, sides)}.{self._advice(function)}"
             ) from None
 
     def _advice(self, function: Network) -> str:

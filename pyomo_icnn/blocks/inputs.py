@@ -48,9 +48,7 @@ def linear_inputs(given: Any, count: int) -> list[Any]:
         if isinstance(item, VarData | float):
             continue
         if generate_standard_repn(item, compute_values=False, quadratic=False).nonlinear_expr is not None:
-            raise Error(
-                f"Input {index}, {item}, is nonlinear. Pass a variable, and constrain it to equal that."
-            )
+            raise Error(f"Input {index}, {item}, is nonlinear. Pass a variable that is tied to it.")
     return inputs
 
 

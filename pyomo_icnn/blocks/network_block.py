@@ -43,8 +43,8 @@ class NetworkBlockData(EmbeddedData):
             self.outputs = Expression(range(network.n_outputs), initialize=dict(enumerate(expressions)))
         else:
             raise Error(
-                f"These {network.head.name} outputs sum to a constant or fall as a logit rises, so they cannot "
-                f'all be "{relation}". Use relation="==", or a FeasibleSetBlock.'
+                f"These {network.head.name} outputs sum to a constant or fall as a logit rises, so they "
+                f'cannot all be "{relation}". Use relation="==", or a FeasibleSetBlock.'
             )
         self._start(network, inputs, context, owner.option("tighten_seconds", index))
         self._build(context, sides)

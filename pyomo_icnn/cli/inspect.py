@@ -23,8 +23,16 @@ def number_list(ctx: click.Context, option: click.Parameter, text: str | None) -
         raise click.BadParameter("give numbers separated by commas") from None
 
 
+def named_numbers(ctx: click.Context, option: click.Parameter, text: str | None) -> Any:
+    name, _, values = (text or "").rpartition("=")
+    return {name: number_list(ctx, option, values)} if name else number_list(ctx, option, text)
+
+
 context_option = click.option(
-    "--context", callback=number_list, metavar="NUMBERS", help="The context of a partially convex network."
+    "--context",
+    callback=named_numbers,
+    metavar="[INPUT=]NUMBERS",
+    help="The context of a partially convex network.",
 )
 
 

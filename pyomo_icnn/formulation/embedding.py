@@ -50,9 +50,10 @@ class Summary:
         return "MIP" if self.binaries else "LP"
 
     def __str__(self) -> str:
-        sizes = f"{self.variables} variables, {self.binaries} binaries, {self.rows} rows, {self.nonzeros} nonzeros"
+        sizes = f"{self.variables} variables, {self.binaries} binaries, {self.rows} rows"
+        fixed = f"{self.fixed_units} of {self.units} units fixed by bounds"
         big_m = f"; largest big-M {self.largest_big_m:.4g}" if self.binaries else ""
-        return f"{self.kind}: {self.reason}\n{sizes}\n{self.fixed_units} of {self.units} units fixed by bounds{big_m}"
+        return f"{self.kind}: {self.reason}\n{sizes}, {self.nonzeros} nonzeros\n{fixed}{big_m}"
 
     __repr__ = __str__
 

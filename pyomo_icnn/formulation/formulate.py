@@ -8,7 +8,7 @@ from ..errors import Error
 from ..network import Affine, Array, Bounds, Network, Sides, needed_sides
 from .program import INFINITE, Program, Rows
 
-BLUR = 1e-6
+BLUR = 1e-6  # the tolerance of a MIP solver on a variable
 FAR = 1e8  # the size up to which an input without bounds is modelled faithfully
 
 
@@ -131,9 +131,10 @@ def _input_units(network: Network, bounds: Bounds | None, size: Array | None) ->
         blurred = (width < 4 * BLUR) & (weights[:n] * np.minimum(width, 1) > 1e-2)
         if blurred.any():
             raise Error(
-                f"Input {blurred.argmax()} matters, but its range of {width[blurred][0]:.3g} is lost in a solver's "
-                f"tolerance of {BLUR:g}. Use a variable in larger numbers, and pass it times a factor."
+                f"Input {blurred.argmax()} matters, but its range of {width[blurred][0]:.3g} is lost in a "
+                f"solver's tolerance of {BLUR:g}. Restate the variable and the network in a smaller unit."
             )
+    assert size is not None
     huge = (np.minimum(size, INFINITE) * weights[:n] > 1e-3) & (weights[:n] < 1e-6) & np.isfinite(size)
     return 2.0 ** np.round(-np.log2(np.where(huge, weights[:n], 1.0)))
 

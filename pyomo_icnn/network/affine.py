@@ -151,7 +151,7 @@ class BatchedAffine:
         self.parts: dict[int, Any] = {}
         data, rows, columns = affine.weight.data, affine.entry_rows, affine.weight.indices
         groups = np.searchsorted(starts, columns, side="right") - 1
-        for group in np.flatnonzero(np.bincount(groups)):
+        for group in np.flatnonzero(np.bincount(groups)).tolist():
             inside = groups == group
             where = rows[inside], columns[inside] - starts[group]
             shape = len(affine), starts[group + 1] - starts[group]

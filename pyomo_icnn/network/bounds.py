@@ -27,7 +27,7 @@ class Relaxation:
         self.centre, self.radius = (upper + lower) / 2, (upper - lower) / 2
         self.low, self.high = gaps
         self.lines: list[tuple[Array, Array, Array]] = []
-        self.blame = np.zeros((*self.low.shape, network.n_inputs)) if blame else None
+        self.blame = np.zeros((*self.low.shape, network.n_inputs * blame))
         work = 0
         for index, (layer, units) in enumerate(zip(network.layers, network.unit_spans, strict=True)):
             low, high = self.low[:, units], self.high[:, units]
@@ -74,7 +74,7 @@ class Relaxation:
         signs[np.arange(2 * count), np.tile(units, 2)] = np.repeat([1.0, -1.0], count)
         slopes, constant = self.gap_planes(index, signs, twice)
         least = self.minimum(slopes, constant, twice)
-        if self.blame is not None:
+        if self.blame.size:
             swing = (abs(slopes[:count]) + abs(slopes[count:])) * self.radius[boxes]
             units_here = self.blame[:, self.network.unit_spans[index]]
             units_here[boxes, units] = swing / (swing.sum(axis=1, keepdims=True) + 1e-300)

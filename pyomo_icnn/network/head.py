@@ -27,7 +27,8 @@ class Head:
             if kind == "Sigmoid":
                 activated[:, indices] = np.exp(-np.logaddexp(0.0, -values))
             else:
-                values = values - np.logaddexp.reduce(values, axis=2, keepdims=True)
+                values = values - values.max(axis=2, keepdims=True)
+                values -= np.logaddexp.reduce(values, axis=2, keepdims=True)
                 activated[:, indices] = np.exp(values) if kind == "Softmax" else values
         return activated[:, self.source] * self.scale + self.shift
 

@@ -120,6 +120,8 @@ class Reader:
         return given
 
     def _validate(self, network: Network) -> None:
+        if not network.n_logits:
+            raise Error("its outputs are empty.")
         for rows in (network.output, *(x for layer in network.layers for x in (layer.first, layer.second))):
             if not (np.isfinite(rows.weight.data).all() and np.isfinite(rows.bias).all()):
                 raise Error("its weights combine to NaN or infinite values. Train the network again.")

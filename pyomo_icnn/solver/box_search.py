@@ -147,11 +147,11 @@ class BoxSearch:
         input_scores = (input_scores + 1e-300) * (
             widths > 1e-9 * (self.composite.upper - self.composite.lower)[:n]
         )
-        by_integer = fraction.max(axis=1, initial=0.0) > 1e-6
-        leaves = (n_open == 0) & ~by_integer
+        by_integer = np.asarray(fraction.max(axis=1, initial=0.0) > 1e-6)
+        leaves: Array = (n_open == 0) & ~by_integer
         few = (n_open + (nodes["sign"] != 0).sum(axis=1) <= FEW_UNITS) | ~input_scores.any(axis=1)
-        by_unit = few & ~leaves & ~by_integer
-        by_box = ~by_unit & ~leaves
+        by_unit: Array = few & ~leaves & ~by_integer
+        by_box: Array = ~by_unit & ~leaves
         self.tree.close_leaves(nodes, leaves)
         boxes, each = select(nodes, by_box), np.arange(by_box.sum())
         column = np.where(by_integer, fraction.argmax(axis=1), input_scores.argmax(axis=1))[by_box]

@@ -141,8 +141,8 @@ class _Table:
             variables, coefficients, constant = linear.variables, linear.coefficients, linear.constant
             if linear.nonlinear is not None and not self.allow_nonlinear:
                 raise Error(
-                    f"'{owner.name}' is nonlinear, and the \"icnn\" solver takes only linear models. Use Ipopt, or "
-                    "SCIP if there are binaries. After a Sigmoid or Softmax head, a block's logits are linear."
+                    f"'{owner.name}' is nonlinear, and the \"icnn\" solver takes only linear models. "
+                    "Use Ipopt, or SCIP if there are binaries. After a head, a block's logits are linear."
                 )
             self.entangled += map(self.column, linear.nonlinear or ())
         data += [_number(coefficient, owner) for coefficient in coefficients]

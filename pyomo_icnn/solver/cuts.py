@@ -1,6 +1,6 @@
-"""Convex uses as gradient cuts in input space, with outer approximation for integer hosts."""
+"""Convex uses as gradient cuts in input space."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,15 @@ from scipy.sparse import csr_array
 
 from ..formulation import Program, Rows
 from ..network import Affine, Array, Network
-from .direct import STOPS, keep_duals
+from .direct import keep_duals
 from .problem import Problem
-from .run import Run, Status, solution
+from .run import Run, Status
 
 TOLERANCE = 1e-7
 BLEND = np.array([0.0, 0.5, 0.85])  # cuts are taken on the way from the LP's point to the recent average
 MEMORY = 0.7  # of that average
-IDLE_ROUNDS = 6  # a cut that has been slack for this long is dropped
+IDLE_ROUNDS = 3  # a cut that has been slack for this long is dropped
+STALL = 0.02
 MAX_ROUNDS = 2000
 
 
@@ -54,24 +55,38 @@ class Master:
                 X += [X[0] + 1e3 * step for step in np.vstack([np.eye(n), -np.eye(n)])]  # to bound the LP
             self._add(*family.cuts(np.vstack(X)), np.tile(family.columns, (len(X), 1)))
 
-    def converge(self, give_up_above: float = np.inf) -> tuple[Any, Array | None, float]:
-        """Cut until the LP's point satisfies the networks. Return the status, that point and a bound."""
+    def converge(self, enough: float = np.inf) -> tuple[Array | None, float]:
+        """Cut until the LP's point satisfies the networks. Return that point, if there is one, and a bound.
+
+        Once the bound is above `enough` and has nearly stopped rising, give up on the point.
+        """
         run, bound = self.run, -np.inf
         self.average = None
         for _ in range(MAX_ROUNDS):
             status = run.solve(self.highs)
             if status != Status.kOptimal:
-                return status, None, np.inf if status == Status.kInfeasible else bound
+                return None, np.inf if status == Status.kInfeasible else bound
             run.nodes += 1
             found = self.highs.getSolution()
             point, previous, bound = np.array(found.col_value), bound, self.highs.getObjectiveValue()
-            if bound > give_up_above:
-                return status, None, bound
             self.idle = np.where(np.array(found.row_dual)[len(self.program.rows) :] == 0, self.idle + 1, 0)
+            if bound - previous < STALL * (bound - enough):
+                break
             if not self.separate(point, drop=bound > previous + 1e-9 * (1 + abs(bound))):
-                return status, point, bound
+                return point, bound
             run.prove(-np.inf)
-        return Status.kIterationLimit, None, bound
+        return None, bound
+
+    def held_cuts(self, most_idle: float) -> Rows:
+        rows = len(self.program.rows) + np.flatnonzero(self.idle <= most_idle).astype(np.int32)
+        if not len(rows):
+            return Rows.between(0, Affine.constant([]), 0)
+        _, _, lower, upper, count = self.highs.getRows(len(rows), rows)
+        _, starts, columns, data = self.highs.getRowsEntries(len(rows), rows)
+        weight = csr_array(
+            (data, columns, np.append(starts, count)), shape=(len(rows), len(self.program.lower))
+        )
+        return Rows(Affine(weight, np.zeros(len(rows))), lower, upper)
 
     def separate(self, point: Array, drop: bool = False) -> bool:
         """Add cuts that the point violates, and return whether there are any."""
@@ -107,61 +122,19 @@ class Master:
         )
 
 
-def solve_by_cuts(run: Run, points: list[Array]) -> None:
-    """Leaves the run unsolved if the cuts cannot bound the LP, or stall."""
+def solve_by_cuts(run: Run, points: list[Array]) -> tuple[Master, Array | None]:
+    """Solve the LP, or the relaxation of a MILP. If cuts cannot bound it, the run stays unsolved."""
     run.method = "cuts"
     master = Master(run, points)
-    status, point, bound = master.converge()
-    integer = np.flatnonzero(master.program.integer)
-    if point is not None and run.offer(point) and not len(integer):
+    point, bound = master.converge()
+    if point is not None and run.offer(point) and not master.program.integer.any():
         keep_duals(run, master.highs)
     run.prove(bound)
-    if point is not None and len(integer):
-        run.method = "outer approximation"
-        _outer_approximation(run, master, integer)
-
-
-def _outer_approximation(run: Run, master: Master, integer: Array) -> None:
-    """Alternate a MILP over the cuts so far with cutting to the best point for its integers."""
-    kept = _cuts_of(master, master.idle <= 1)
-    tried: set[bytes] = set()
-    while not run.is_over:
-        program = replace(master.program, rows=Rows.stack([master.program.rows, kept]))
-        milp = run.highs(
-            program, run.problem.cost, mip_rel_gap=run.settings.rel_gap / 2, small_matrix_value=1e-12
-        )
-        if run.point is not None:
-            start = master.extend(run.point)
-            milp.setSolution(len(start), np.arange(len(start), dtype=np.int32), start)
-        status, choice = run.solve(milp), solution(milp)
-        if status == Status.kInfeasible and run.point is None:
-            run.prove(np.inf)
-        elif milp.getModelStatus() in STOPS:
-            run.prove(milp.getInfoValue("mip_dual_bound")[1])
-        if choice is None or run.is_over or (fixed := choice[integer].round() + 0.0).tobytes() in tried:
-            return
-        tried.add(fixed.tobytes())
-        master.highs.changeColsBounds(len(integer), integer, fixed, fixed)
-        status, point, _ = master.converge()
-        if point is not None:
-            run.offer(point)
-        kept = Rows.stack([kept, _cuts_of(master, master.idle <= (1 if point is not None else np.inf))])
-
-
-def _cuts_of(master: Master, chosen: Array) -> Rows:
-    rows = len(master.program.rows) + np.flatnonzero(chosen).astype(np.int32)
-    if not len(rows):
-        return Rows.between(0, Affine.constant([]), 0)
-    _, _, lower, upper, count = master.highs.getRows(len(rows), rows)
-    _, starts, columns, data = master.highs.getRowsEntries(len(rows), rows)
-    weight = csr_array(
-        (data, columns, np.append(starts, count)), shape=(len(rows), len(master.program.lower))
-    )
-    return Rows(Affine(weight, np.zeros(len(rows))), lower, upper)
+    return master, point
 
 
 def _with_input_columns(problem: Problem) -> tuple[Program, list[Family], Any]:
-    """The host with a column for each input that is not one yet, the families, and a map to the new columns."""
+    """The host with a column for every input, the families, and a map from a point to those columns."""
     members: dict[tuple[int, int, int], tuple[Network, list[Array]]] = {}
     linked, width = [Affine.constant([])], problem.width
     for use, sides in zip(problem.uses, problem.binding, strict=True):
@@ -171,7 +144,7 @@ def _with_input_columns(problem: Problem) -> tuple[Program, list[Family], Any]:
             linked.append(use.inputs)
             columns, width = width + np.arange(len(use.inputs)), width + len(use.inputs)
         for sign, needed in zip((1, -1), sides, strict=True):
-            for logit in np.flatnonzero(needed):
+            for logit in np.flatnonzero(needed).tolist():
                 family = members.setdefault((id(use.network), logit, sign), (use.network, []))
                 family[1].append(np.append(columns, use.results[logit]))
     families = [

@@ -62,8 +62,7 @@ def solve_directly(run: Run, lifted: Lifted) -> None:
             highs.setOptionValue("objective_target", run.settings.target)
             highs.setOptionValue("objective_bound", run.settings.cutoff + run.settings.abs_gap)
             if run.point is not None:
-                start = lifted.completed(run.point)
-                highs.setSolution(len(start), np.arange(len(start), dtype=np.int32), start)
+                run.set_start(highs, lifted.completed(run.point))
         else:
             highs.cbSimplexInterrupt.subscribe(run.poll)
         _conclude(run, program, highs, run.solve(highs))
@@ -77,9 +76,8 @@ def _conclude(run: Run, program: Program, highs: Any, status: Any) -> None:
         status = run.solve(run.highs(program, np.zeros(0)))
         run.unbounded = status == Status.kOptimal
     if status == Status.kInfeasible:
-        limited = is_mip and np.isfinite(run.settings.cutoff)
         if run.point is None or run.value > run.settings.cutoff:  # a checked point outranks HiGHS's verdict
-            run.prove(run.settings.cutoff + run.settings.abs_gap if limited else np.inf)
+            run.prove(np.inf)
     elif status == Status.kModelEmpty:
         run.offer(np.zeros(0))
         run.prove(run.value)

@@ -30,7 +30,7 @@ def batched_simplex(
     corner = np.where(scaled[:, 0] > 0, -1.0, 1.0)
     weights = np.zeros((boxes, planes))
     weights[:, 0] = 1.0
-    # Per constraint (planes, then near faces, then far faces): its slack's rate along each edge, then its slack.
+    # Per constraint (planes, near faces, far faces): its slack's rate along each edge, then its slack.
     table = np.zeros((boxes, rows + 2 * width, width + 1))
     table[:, :rows, :width] = scaled[:, 1:] * corner[:, None] / norms[:, 1:, None]
     table[:, :rows, width] = -(middle + np.vecdot(scaled, corner[:, None]))[:, 1:] / norms[:, 1:]

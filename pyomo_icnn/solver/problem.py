@@ -51,7 +51,8 @@ class Problem:
         feeders = {
             i: set(owner[use.inputs.weight.indices].tolist()) - {-1} for i, use in enumerate(self.uses)
         }
-        sorter, stages = TopologicalSorter(feeders), []
+        sorter = TopologicalSorter(feeders)
+        stages: list[list[int]] = []
         sorter.prepare()
         while ready := sorter.get_ready():
             groups: dict[int, list[int]] = {}

@@ -22,7 +22,7 @@ Status = highspy.HighsModelStatus
 
 @dataclass(frozen=True)
 class Settings:
-    """A solve ends once the gap is met, or a point is at `target` or below. It ignores what is above `cutoff`."""
+    """A solve ends at the gap, or with a point at `target` or below. It ignores what is above `cutoff`."""
 
     timelimit: float | None = None
     rel_gap: float = 1e-4
@@ -70,9 +70,8 @@ class Run:
 
     @property
     def is_solved(self) -> bool:
-        closed = self.bound == np.inf or self.bound > self.threshold - 1e-9 * abs(self.bound) * (
-            self.point is not None
-        )
+        rounding = 0.0 if self.point is None else 1e-9 * abs(self.value)
+        closed = self.bound > self.threshold or self.bound >= self.value - rounding
         return closed or self.unbounded or self.value <= self.settings.target
 
     @property
@@ -93,7 +92,7 @@ class Run:
 
     def prove(self, bound: float) -> None:
         """Record a lower bound, and show the progress."""
-        self.bound = max(self.bound, min(bound, self.value))
+        self.bound = max(self.bound, min(bound, self.value, np.nextafter(self.settings.cutoff, np.inf)))
         self._bar.update()
         if self.settings.tee and time.monotonic() > self._logged + 1:
             self.log()
@@ -103,7 +102,7 @@ class Run:
         state = f"best {self.value:<14.8g} bound {self.bound:<14.8g} nodes {self.nodes}"
         print(f"icnn {self._logged - self.started:8.2f}s  {self.method:<20} {state}", flush=True)
 
-    def highs(self, program: Program, cost: Array, *, relaxed: bool = False, **options: Any) -> Any:
+    def highs(self, program: Program, cost: Array, **options: Any) -> Any:
         """HiGHS, ready to minimise a cost over the first columns of a program."""
         settings = self.settings
         gaps = {
@@ -111,11 +110,14 @@ class Run:
             "mip_abs_gap": settings.abs_gap,
             "random_seed": settings.seed,
         }
-        highs = program.to_highs(relaxed=relaxed, **(gaps | options | settings.highs))
+        highs = program.to_highs(**(gaps | options | settings.highs))
         highs.changeColsCost(len(cost), np.arange(len(cost)), cost)
         highs.changeObjectiveOffset(self.problem.offset)
         highs.cbMipInterrupt.subscribe(self.poll)
         return highs
+
+    def set_start(self, highs: Any, columns: Array) -> None:
+        highs.setSolution(len(columns), np.arange(len(columns), dtype=np.int32), columns)
 
     def poll(self, event: Any) -> None:
         """A HiGHS callback. Python sees Ctrl-C only while one is running."""
@@ -126,10 +128,7 @@ class Run:
         """Run HiGHS for the time that is left, and return its status."""
         if not self.seconds_left:
             return Status.kTimeLimit
-        spent = (
-            0.0 if highs.getInfoValue("mip_node_count")[1] >= 0 else highs.getRunTime()
-        )  # LPs share a clock
-        highs.setOptionValue("time_limit", spent + self.seconds_left)
+        highs.setOptionValue("time_limit", highs.getRunTime() + self.seconds_left)  # its runs share a clock
         highs.run()
         return highs.getModelStatus()
 

@@ -9,6 +9,7 @@ from .composite import Composite
 from .cuts import solve_by_cuts
 from .direct import Lifted, solve_directly
 from .local_search import LocalSearch
+from .outer import OuterApproximation
 from .problem import Problem
 from .run import Run, Settings
 from .unit_search import UnitSearch
@@ -32,7 +33,9 @@ def solve(
                 run.offer(start)
             _search(run, box, start)
         elif _suits_cuts(problem):
-            solve_by_cuts(run, [] if start is None else [start])
+            master, relaxed = solve_by_cuts(run, [] if start is None else [start])
+            if relaxed is not None and problem.host.integer.any():
+                OuterApproximation(master).solve(relaxed)
         if not run.is_over:  # HiGHS takes whatever the other methods do not suit or cannot finish
             solve_directly(run, Lifted(run, box))
         _prefer_true_values(run)

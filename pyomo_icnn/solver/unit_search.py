@@ -88,7 +88,8 @@ class UnitSearch:
         return []
 
     def _box(self, node: Node) -> tuple[Array, Array]:
-        (lower, upper), link, newest = (end.copy() for end in self.root), node.branches, {}
+        lower, upper = (end.copy() for end in self.root)
+        link, newest = node.branches, dict[int, Any]()
         while link is not None:
             newest.setdefault(link[0], link[1:3])
             link = link[3]

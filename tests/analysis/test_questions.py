@@ -1,6 +1,5 @@
 """Verification, nearest points and regions, against enumeration of small networks."""
 
-import json
 from itertools import combinations, product
 
 import numpy as np
@@ -8,7 +7,7 @@ import pytest
 
 import pyomo_icnn as icnn
 from pyomo_icnn import analysis
-from tests.corpus import DATA
+from tests.corpus import acas_cases
 from tests.networks import ABS, PHI, chain, lp, mlp, random_graph, random_layers, regions, runtime
 
 BOX = [-1, -1], [1, 1]
@@ -92,23 +91,13 @@ def test_bad_arguments(arguments, message):
         analysis.verify(PHI, *arguments)
 
 
-def acas_cases():
-    if DATA is None:
-        return []
-    facts = json.loads((DATA / "onnx" / "acasxu.json").read_text())
-    return [
-        (pair["network"], facts["properties"][str(pair["property"])], pair["verdict"])
-        for pair in facts["pairs"]
-    ]
-
-
-@pytest.mark.parametrize(("name", "question", "published"), acas_cases())
-def test_acas_xu(name, question, published):
-    lower, upper, A, b = (question[key] for key in ("lower", "upper", "A", "b"))
-    verdict = analysis.verify(DATA / "onnx" / name, lower, upper, A, b)
-    assert verdict.status == {"SAT": "unsafe", "UNSAT": "safe"}[published]
-    if published == "SAT":
-        assert (A @ runtime(DATA / "onnx" / name, verdict.counterexample)[0] <= b).all()
+@pytest.mark.parametrize(("path", "number", "question", "published"), list(acas_cases()))
+def test_acas_xu(path, number, question, published):
+    verdict = analysis.verify(path, *question)
+    assert verdict.status == published
+    assert (
+        published == "safe" or (question[2] @ runtime(path, verdict.counterexample)[0] <= question[3]).all()
+    )
 
 
 def nearest_by_enumeration(pieces, goals, x, norm, costs=(1, 1), lower=(-1, -1), upper=(1, 1)):
@@ -188,7 +177,7 @@ def test_regions_tile_the_box(seed):
     model, X = random_graph(seed, width=3), np.random.default_rng(seed).uniform(-1, 1, (100, 2))
     hits, values = np.zeros(len(X)), np.zeros(len(X))
     for region in analysis.linear_regions(model, *BOX):
-        inside = (X @ region.A.T <= region.b + 1e-9).all(axis=1)
+        inside = (region.b + 1e-9 >= X @ region.A.T).all(axis=1)
         hits, values = hits + inside, values + inside * (X @ region.weight[0] + region.bias[0])
     assert (hits == 1).all()
     np.testing.assert_allclose(values, runtime(model, X)[:, 0], atol=1e-8)

@@ -62,7 +62,7 @@ def test_chains_against_enumeration(seed):
 
 
 def graph_regions(model):
-    """Enumerate the choices of each maximum in a `random_graph`, on affine maps of x held as (3, width) arrays."""
+    """Enumerate the choices of each maximum in a `random_graph`. An affine map of x is a (3, width) array."""
     from onnx import numpy_helper
 
     constants = {t.name: numpy_helper.to_array(t) for t in model.graph.initializer}

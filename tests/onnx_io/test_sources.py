@@ -194,5 +194,6 @@ def test_torch_module():
 
 
 def test_modelling_never_imports_torch():
-    code = "import sys, pyomo_icnn.cli, pyomo_icnn.analysis, pyomo_icnn.demo as d; d.run(); sys.exit('torch' in sys.modules)"
+    code = "import sys, pyomo_icnn.cli, pyomo_icnn.robust, pyomo_icnn.demo as demo; demo.run()"
+    code += "; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0

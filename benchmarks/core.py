@@ -1,0 +1,108 @@
+"""Blocks beside OMLT, both under the plain "highs" solver: `python -m benchmarks.core [part]`."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyomo.environ as pyo
+
+import pyomo_icnn as icnn
+from pyomo_icnn.onnx_io import save
+from tests.networks import mlp
+
+from .contenders import assert_agreement, block, in_new_process, omlt, omlt_model, race, solved, warm_up
+from .hosts import KINDS, Host, host
+from .networks import chain_layers, convex_set, name, plain, regressor
+from .report import geometric_mean, run_parts, timed, write_table
+
+LIMIT = 40
+GENERAL = [
+    (2, (25, 25)),
+    (2, (32, 32)),
+    (2, (32, 32, 32)),
+    (3, (48, 48, 48)),
+    (4, (20,) * 5),
+    (5, (24, 24, 24)),
+]
+
+
+def written_set(path, problem):
+    """A model with the block, and with its rows written out as any other solver needs them."""
+    m = problem.pyomo()
+    m.set = icnn.FeasibleSetBlock(network=path, inputs=m.x)
+    assert len(m.set.rows)
+    return m
+
+
+def solve_set(path, problem, limit):
+    return solved(problem.finish(written_set(path, problem), 0.0), "highs", limit)
+
+
+def convex():
+    rows, ratios = [], []
+    for seed in range(3):
+        path = convex_set(2, (50,) * 6, seed)
+        as_chain = path.with_suffix(".chain.onnx")
+        save(plain(chain_layers(path)), as_chain)
+        ends, cost = np.ones(2), np.random.default_rng(seed).normal(size=2)
+        problem, bounded = (
+            Host(-ends, ends, cost, 0.0, np.zeros((0, 2)), np.zeros(0), y) for y in (None, 0.0)
+        )
+        ours, theirs = race(solve_set, path, problem, limit=LIMIT), race(omlt, as_chain, bounded, limit=LIMIT)
+        assert_agreement([ours, theirs])
+        builds = [
+            min(timed(build, file, problem)[0] for _ in range(3))
+            for build, file in ((written_set, path), (omlt_model, as_chain))
+        ]
+        ratios.append((theirs.seconds / ours.seconds, builds[1] / builds[0]))
+        rows.append(
+            [
+                seed,
+                ours,
+                theirs,
+                f"{ratios[-1][0]:.0f}×",
+                *(f"{s:.3g}" for s in builds),
+                f"{ratios[-1][1]:.0f}×",
+            ]
+        )
+    solve, build = (f"**{geometric_mean(column):.0f}×**" for column in zip(*ratios, strict=True))
+    header = ["Seed", "Solve: ours", "OMLT", "Ratio", "Build: ours", "OMLT", "Ratio"]
+    write_table("core-convex", header, [*rows, ["Geometric mean", "", "", solve, "", "", build]])
+
+
+def general():
+    rows, ratios = [], []
+    for seed, (n, hidden) in enumerate(GENERAL):
+        path, kind = regressor(n, hidden, seed), KINDS[seed % 3]
+        problem = host(path, kind, seed)
+        ours, theirs = (
+            race(block("highs", start=True), path, problem, limit=LIMIT),
+            race(omlt, path, problem, limit=LIMIT),
+        )
+        assert_agreement([ours, theirs])
+        ratios.append(theirs.seconds / ours.seconds)
+        rows.append([name(n, hidden), kind, ours, theirs, f"{ratios[-1]:.1f}×"])
+    mean = ["Geometric mean", "", "", "", f"**{geometric_mean(ratios):.1f}×**"]
+    write_table("core-general", ["Network", "Host", "Ours", "OMLT", "Ratio"], [*rows, mean])
+
+
+def _build_lp(path):
+    m = pyo.ConcreteModel()
+    m.x = pyo.Var(range(20))
+    m.net = icnn.NetworkBlock(network=path, inputs=m.x, relation=">=")
+    return sum(row.body.nargs() for row in m.net.rows.values())
+
+
+def size():
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for depth in (2, 5, 17):
+            path = Path(folder) / "large.onnx"
+            save(mlp(0, 20, *[500] * depth, 1, convex=True, dtype=np.float32), path)
+            (seconds, terms), peak = in_new_process(timed, _build_lp, path)
+            rows.append([f"{terms:,}", f"{seconds:.2f}", f"{peak:.0f}"])
+    write_table("core-size", ["Weights", "Seconds to load and build", "Peak MiB of the process"], rows)
+
+
+if __name__ == "__main__":
+    run_parts(convex, general, size, before=warm_up)
