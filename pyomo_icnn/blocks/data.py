@@ -40,8 +40,10 @@ class EmbeddedData(BlockData):
         network: The `Network`, under the current context.
         inputs: The flat list of inputs.
         embedding: The function that is modelled, with its sides, box and formulation.
+        max_big_m: The largest big-M that other solvers may be given, in place of the safe default.
     """
 
+    max_big_m: float | None = None
     _point: Any  # the inputs at which the interior is to hold its true values
     _fingerprint: list[Any]
 
@@ -77,7 +79,7 @@ class EmbeddedData(BlockData):
         outside = np.maximum(lower - x, x - upper) > tolerance * (1 + abs(x))
         problem = self.outdated()
         if problem is None and outside.any():
-            problem = f"Input {self.inputs[outside.argmax()]} is outside the box of the network."
+            problem = f"Input {self.inputs[outside.argmax()]} is outside the network's box."
         error = float(violation.max())
         ok = problem is None and bool((violation <= tolerance * (1 + abs(true))).all())
         message = problem or f"against a forward pass, the largest error is {error:.3g}."
@@ -232,10 +234,17 @@ class EmbeddedData(BlockData):
         for variable, number in self.interior_values(self._point):
             variable.set_value(number, skip_validation=True)
 
-    def _require_current(self) -> None:
+    def _require_solvable(self) -> None:
         problem = self.outdated()
         if problem and not self._is_rewritten():  # as by scaling, after which bounds are in other units
             raise Error(problem)
+        big_m = self.embedding.formulation.largest_big_m
+        if big_m > (self.embedding.safe_big_m if self.max_big_m is None else self.max_big_m):
+            raise Error(
+                f"'{self.name}' needs a big-M of {big_m:.3g}, at which a MIP solver's tolerance lets wrong "
+                'outputs through. Narrow the bounds of its inputs and rebuild() it, or use the "icnn" solver. '
+                "If your solver's integrality tolerance is far below 1e-6, set the block's max_big_m."
+            )
 
 
 def _is_ours(bound: Any, ours: float | None) -> bool:

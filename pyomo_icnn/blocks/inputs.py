@@ -48,7 +48,7 @@ def linear_inputs(given: Any, count: int) -> list[Any]:
         if isinstance(item, VarData | float):
             continue
         if generate_standard_repn(item, compute_values=False, quadratic=False).nonlinear_expr is not None:
-            raise Error(f"Input {index}, {item}, is nonlinear. Pass a variable that is tied to it.")
+            raise Error(f"Input {index}, {item}, is nonlinear. Tie a new variable to it instead.")
     return inputs
 
 

@@ -38,13 +38,13 @@ class DeferredConstraint(_Deferred, IndexedConstraint):
 
 
 class Guard(ScalarParam):
-    """A Param that is 0 while its block is up to date, and raises otherwise.
+    """A Param that is 0 while its block is up to date and numerically sound, and raises otherwise.
 
-    Solvers and writers evaluate Params at each solve, so one on an outdated block fails loudly.
+    Solvers and writers evaluate Params at each solve, so a solve that could be wrong fails loudly.
     """
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        self.parent_block()._require_current()
+        self.parent_block()._require_solvable()
         return ParamData.__call__(self, *args, **kwargs)
 
 

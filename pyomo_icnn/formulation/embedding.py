@@ -18,7 +18,7 @@ from ..network import (
     needed_sides,
     without_stable_units,
 )
-from .formulate import Formulation, formulate, outward
+from .formulate import BLUR, Formulation, formulate, outward
 from .tighten import tighten
 
 TIGHTEN_SECONDS = 2.0
@@ -103,6 +103,11 @@ class Embedding:
         if self.bounds is None:
             return np.full(self.network.n_logits, -np.inf), np.full(self.network.n_logits, np.inf)
         return outward(*self.bounds.logits())
+
+    @cached_property
+    def safe_big_m(self) -> float:
+        """Past this, a binary that is off by a solver's tolerance moves a unit by more than the biases do."""
+        return 1.01 / BLUR * max(abs(piece.bias).max(initial=1.0) for piece in self.network.pieces)
 
     def summary(self, *, suggest: bool = True) -> Summary:
         """With `suggest`, name a relation that would give an LP."""

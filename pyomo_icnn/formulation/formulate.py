@@ -123,20 +123,19 @@ def formulate(
 def _input_units(network: Network, bounds: Bounds | None, size: Array | None) -> Array:
     """A unit for each input that is huge and has only tiny weights, whose duals a solver would overlook."""
     n = network.n_inputs
-    weights = np.zeros(network.n_values)
-    for rows in (*network.pieces, network.output):
-        np.maximum.at(weights, rows.weight.indices, abs(rows.weight.data))
+    weights = network.input_weights
     if bounds is not None:
         size, width = np.maximum(-bounds.lower, bounds.upper)[:n], (bounds.upper - bounds.lower)[:n]
-        blurred = (width < 4 * BLUR) & (weights[:n] * np.minimum(width, 1) > 1e-2)
+        blurred = (width < 4 * BLUR) & (weights * np.minimum(width, 1) > 1e-2)
         if blurred.any():
             raise Error(
                 f"Input {blurred.argmax()} matters, but its range of {width[blurred][0]:.3g} is lost in a "
                 f"solver's tolerance of {BLUR:g}. Restate the variable and the network in a smaller unit."
             )
     assert size is not None
-    huge = (np.minimum(size, INFINITE) * weights[:n] > 1e-3) & (weights[:n] < 1e-6) & np.isfinite(size)
-    return 2.0 ** np.round(-np.log2(np.where(huge, weights[:n], 1.0)))
+    reach = np.where(np.isinf(size), FAR, size) if bounds else np.maximum(size, FAR)
+    huge = (reach * weights > 1e-3) & (weights < BLUR)
+    return 2.0 ** np.round(-np.log2(np.where(huge, weights, 1.0)))
 
 
 def _magnitudes(network: Network, size: Array) -> Array:

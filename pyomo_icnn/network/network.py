@@ -88,6 +88,14 @@ class Network:
         return BatchedAffine(self.output, self.starts)
 
     @cached_property
+    def input_weights(self) -> Array:
+        """The size of the largest weight on each input."""
+        largest = np.zeros(self.n_values)
+        for rows in (*self.pieces, self.output):
+            np.maximum.at(largest, rows.weight.indices, abs(rows.weight.data))
+        return largest[: self.n_inputs]
+
+    @cached_property
     def domain(self) -> tuple[Array, Array]:
         """The box that the network was trained on, infinite where its file does not say."""
         if self.metadata.lower is None:

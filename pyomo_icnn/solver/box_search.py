@@ -71,7 +71,7 @@ class BoxSearch:
         unit_scores, input_scores = self._scores(relaxation, duals, alive)
         if self.host is None:
             self._shrink(nodes, slopes[alive], constants[alive], weights)
-        keep = tree.survivors(nodes["bound"])
+        keep: Array = tree.survivors(nodes["bound"])
         return self._branch(
             select(nodes, keep), U[keep], fraction[keep], unit_scores[keep], input_scores[keep]
         )
@@ -142,14 +142,14 @@ class BoxSearch:
         self, nodes: Nodes, U: Array, fraction: Array, unit_scores: Array, input_scores: Array
     ) -> Nodes:
         n, integer = self.composite.n, self.composite.integer
-        n_open = ((nodes["low"] < 0) & (nodes["high"] > 0)).sum(axis=1)
+        n_open: Array = ((nodes["low"] < 0) & (nodes["high"] > 0)).sum(axis=1)
         widths = (nodes["upper"] - nodes["lower"])[:, :n]
         input_scores = (input_scores + 1e-300) * (
             widths > 1e-9 * (self.composite.upper - self.composite.lower)[:n]
         )
         by_integer = np.asarray(fraction.max(axis=1, initial=0.0) > 1e-6)
         leaves: Array = (n_open == 0) & ~by_integer
-        few = (n_open + (nodes["sign"] != 0).sum(axis=1) <= FEW_UNITS) | ~input_scores.any(axis=1)
+        few: Array = (n_open + (nodes["sign"] != 0).sum(axis=1) <= FEW_UNITS) | ~input_scores.any(axis=1)
         by_unit: Array = few & ~leaves & ~by_integer
         by_box: Array = ~by_unit & ~leaves
         self.tree.close_leaves(nodes, leaves)

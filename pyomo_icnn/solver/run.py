@@ -110,7 +110,7 @@ class Run:
             "mip_abs_gap": settings.abs_gap,
             "random_seed": settings.seed,
         }
-        highs = program.to_highs(**(gaps | options | settings.highs))
+        highs = program.to_highs(**{**gaps, **options, **settings.highs})
         highs.changeColsCost(len(cost), np.arange(len(cost)), cost)
         highs.changeObjectiveOffset(self.problem.offset)
         highs.cbMipInterrupt.subscribe(self.poll)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..formulation.formulate import BLUR
 from ..network import Array
 from .box_search import BoxSearch
 from .boxes import tight_box
@@ -45,10 +46,12 @@ def solve(
 
 
 def _suits_cuts(problem: Problem) -> bool:
-    uses = [(use.network, np.sum(sides)) for use, sides in zip(problem.uses, problem.binding, strict=True)]
-    return bool(uses) and all(
-        network.n_inputs <= CUT_INPUTS and network.n_units >= 2 * network.n_inputs * sides
-        for network, sides in uses
+    sides = {use.network: np.sum(sides) for use, sides in zip(problem.uses, problem.binding, strict=True)}
+    return bool(sides) and all(
+        net.n_inputs <= CUT_INPUTS
+        and net.n_units >= 2 * net.n_inputs * count
+        and not ((net.input_weights > 0) & (net.input_weights < BLUR)).any()  # such inputs need rescaling
+        for net, count in sides.items()
     )
 
 
