@@ -76,11 +76,11 @@ def generate_constraints(
             proved &= found.bound <= MARGIN
         cost = problem.cost.given(decision)[0]
         known = max(cost @ np.append(scenario, 1) for scenario in scenarios)
-        found = worst(cost, known + gap / 2 * abs(known) + 1e-9)
+        enough = known + gap / 2 * abs(known) + 1e-9
+        found = worst(cost, enough)
         score = Score(problem.sign, found.value, found.bound if proved else np.inf, found.point)
         least = min(least, score.most_cost)
-        stuck = closed(known, found.value, gap / 2)
-        return Reply(found.point, stuck or closed(bound, least, gap), score)
+        return Reply(found.point, found.value <= enough or closed(bound, least, gap), score)
 
     history, bound = generate(problem, main, adversary, iterations, effort.deadline)
     return ScopedResult.best_of(problem, "constraint generation", history, bound, gap)

@@ -28,7 +28,7 @@ def fit_uncertainty(
         holdout: The share of rows that training does not see. They set the radius.
         outliers: The share of rows that are known to be junk. The most isolated ones are dropped.
         options: For "convex", `width`, `steps` and `rate`; for "union", also `parts`; for "deep",
-            `loss`, `norm`, `hidden`, `steps` and `rate`.
+            `loss`, `contrast`, `norm`, `hidden`, `steps` and `rate`.
     """
     with needs_extra("train"):
         from .training import KINDS, Past
@@ -54,7 +54,7 @@ def fit_contextual(
         method: "picnn" for a convex set that moves continuously, "clusters" to cluster the contexts and
             then fit, or "joint" to train clusters and deep sets together.
         options: For "picnn", `width`, `steps` and `rate`; for "clusters", `clusters`, `kind` and that
-            kind's options; for "joint", `clusters`, `norm`, `hidden`, `steps` and `rate`.
+            kind's options; for "joint", `clusters` and those of "deep" but `loss`.
     """
     with needs_extra("train"):
         from .training import METHODS, Past

@@ -55,7 +55,9 @@ class PatternSearch:
     def __init__(self, network: Network, norm: float, seen: Array) -> None:
         self.network, self.norm, self.lp = network, norm, Relaxation(network, norm)
         self.seen, first = np.unique(self.lp.patterns(seen), axis=0, return_index=True)
-        self.anchors = {pattern.tobytes(): point for pattern, point in zip(self.seen, seen[first], strict=True)}
+        self.anchors = {
+            pattern.tobytes(): point for pattern, point in zip(self.seen, seen[first], strict=True)
+        }
         self.recent: list[Array] = []
 
     def maximise(self, direction: Array, whole: bool, effort: Effort, enough: float) -> Best:
@@ -133,7 +135,12 @@ class PatternSearch:
         value = float(self.direction @ point)
         if value <= best.value or found.value - value > LOSS * (value - enough):
             return False
-        best.value, best.point, best.pattern, best.open = value, point, node.lower, max(best.open, found.value)
+        best.value, best.point, best.pattern, best.open = (
+            value,
+            point,
+            node.lower,
+            max(best.open, found.value),
+        )
         return True
 
 

@@ -9,7 +9,12 @@ from ...formulation import Rows, embed
 from ...network import Affine, Array, Builder, Network, Sides
 from ..milp import Status, extended, run, set_cost
 
-OPTIONS = {"presolve": "off", "primal_feasibility_tolerance": 1e-9, "simplex_dual_edge_weight_strategy": 1, "simplex_scale_strategy": 0}
+OPTIONS = {
+    "presolve": "off",
+    "primal_feasibility_tolerance": 1e-9,
+    "simplex_dual_edge_weight_strategy": 1,
+    "simplex_scale_strategy": 0,
+}
 ENDS = Status.kOptimal, Status.kInfeasible, Status.kObjectiveBound
 IDLE = 12  # a cut that has been slack in this many LPs is dropped
 

@@ -7,7 +7,6 @@ from itertools import pairwise
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softplus
 
 from ....errors import Error
 from ....learn.loop import train
@@ -19,7 +18,7 @@ from ..one_class import OneClassSet, require_norm
 from .noise import Noise, gentle_rate
 from .past import Past
 
-OFFSET = 6.0  # a network without biases sees only directions, so the whitened data are moved off the origin
+OFFSET = 6.0  # the whitened data lie this far off the origin, where all the kinks meet at first
 DECAY = 1e-6
 BATCH = 512
 STEPS = 300
@@ -28,11 +27,15 @@ PLAIN_RATE = 1e-4  # without noise, only a short way from the start keeps a set 
 
 
 class OneClass(Module):
-    """A ReLU chain without biases, which could make it constant. Its centre is its first mean output."""
+    """A ReLU chain whose centre is its first mean output.
+
+    Biases would let it turn constant, so it has none, unless noise prevents that. Then the first layer has.
+    """
 
     def __init__(self, points: Tensor, hidden: Sequence[int] | None, seed: int, noise: Noise | None) -> None:
         super().__init__()
         self.n_inputs, self.noise = points.shape[1], noise
+        self.offset = OFFSET if noise is None else min(OFFSET, 0.3 * max(self.n_inputs - 1, 1))
         usual = [24] * 3 if self.n_inputs <= 3 else [self.n_inputs + 12] * 2
         widths = usual if hidden is None else np.ravel(hidden).tolist()
         require_counts(**{"The number of layers in hidden": len(widths)})
@@ -44,14 +47,15 @@ class OneClass(Module):
             for before, after in pairwise([self.n_inputs, *widths])
         )
         with torch.no_grad():  # units start on at the data's mean, so that no direction is lost at once
-            z = torch.full((self.n_inputs,), OFFSET)
+            z = torch.full((self.n_inputs,), self.offset)
             for weight in self.weights[:-1]:
                 z = weight.mul_((weight @ z).sign()[:, None]) @ z
+            self.bias = nn.Parameter(torch.zeros(widths[0]), requires_grad=noise is not None)
             mean = self(points).mean(dim=0)
         self.center = torch.copysign(mean.abs().clamp(min=0.01), mean)
 
     def forward(self, x: Tensor) -> Tensor:
-        z = (x + OFFSET) @ self.weights[0].T
+        z = (x + self.offset) @ self.weights[0].T + self.bias
         for weight in list(self.weights)[1:]:
             z = z.relu() @ weight.T
         return z
@@ -67,7 +71,7 @@ class OneClass(Module):
         """
         if self.noise is not None:
             ratios = size.clamp(min=1e-12) / (self.squared_distances(self.noise.draw(BATCH // 2)) + 1e-12)
-            size = softplus(SHARPNESS * ratios.log()).mean()
+            size = torch.sigmoid(SHARPNESS * ratios.log()).mean()
         return size + DECAY / 2 * torch.stack([weight.square().sum() for weight in self.weights]).sum()
 
     def project(self) -> None:
@@ -75,7 +79,7 @@ class OneClass(Module):
 
     def write(self, graph: Graph, feed: Feed, context: str | None) -> str:
         first, *others = map(array, self.weights)
-        z = feed(first, OFFSET * first.sum(axis=1))
+        z = feed(first, self.offset * first.sum(axis=1) + array(self.bias))
         for weight in others:
             z = graph.linear(graph.relu(z), weight)
         return z
@@ -100,7 +104,12 @@ def quantile_loss(squares: Tensor, share: float) -> Tensor:
 
 
 def train_on_batches(
-    module: nn.Module, loss: Callable[[Tensor], Tensor], past: Past, steps: int, rate: float | None, contrast: bool
+    module: nn.Module,
+    loss: Callable[[Tensor], Tensor],
+    past: Past,
+    steps: int,
+    rate: float | None,
+    contrast: bool,
 ) -> None:
     """The shared loop, for a loss that belongs to a whole batch of rows: each batch counts as one row."""
     require_counts(steps=steps)

@@ -42,7 +42,9 @@ def joint(
     centroids = torch.as_tensor(k_means(array(code), clusters, seed), dtype=torch.float32)
     labels = torch.cdist(code, centroids).argmin(dim=1)
     noise = Noise(plain.scaling, seed) if contrast else None
-    networks = [OneClass(x[past.training][labels == k], hidden, seed + k, noise) for k in range(len(centroids))]
+    networks = [
+        OneClass(x[past.training][labels == k], hidden, seed + k, noise) for k in range(len(centroids))
+    ]
 
     def loss(rows: Tensor) -> Tensor:
         code = encoder(u[rows])
@@ -51,7 +53,9 @@ def joint(
         weights = shares / (shares.sum(dim=0) + 1e-9)
         if torch.is_grad_enabled():  # a training step, and no measurement
             centroids.copy_(weights.detach().T @ code.detach())
-        sizes = [net.objective(weights[:, k] @ net.squared_distances(x[rows])) for k, net in enumerate(networks)]
+        sizes = [
+            net.objective(weights[:, k] @ net.squared_distances(x[rows])) for k, net in enumerate(networks)
+        ]
         clustering = (decoder(code) - u[rows]).square().mean() + LAMBDA * (shares * away).sum(dim=1).mean()
         return (1 - ALPHA) * torch.stack(sizes).mean() + ALPHA * clustering
 
