@@ -56,7 +56,7 @@ def set_point(block, grid):
 class Dispatcher:
     """Builds the LP once. Each call sets a load profile and solves it."""
 
-    def __init__(self, grid, secure, solver="icnn"):
+    def __init__(self, grid, secure, solver="appsi_highs"):
         if grid.costs[:, 2].any():
             raise icnn.Error("This example needs linear generator costs. Try case14_ieee or case30_ieee.")
         self.grid, self.solver = grid, pyo.SolverFactory(solver)

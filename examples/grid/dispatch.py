@@ -22,6 +22,11 @@ def dispatch_model(grid):
     m = pyo.ConcreteModel()
     m.pg = pyo.Var(grid.dispatched.tolist(), bounds=lambda m, g: (grid.pmin[g], grid.pmax[g]))
     m.vg = pyo.Var(grid.held.tolist(), bounds=lambda m, b: (grid.vmin[b], grid.vmax[b]))
+    # A first sample: on large grids, the power flow hardly ever converges at a random point.
+    share = (grid.load.real.sum() - grid.pmin.sum()) / (grid.pmax - grid.pmin).sum()
+    powers = (grid.pmin + share * (grid.pmax - grid.pmin)).clip(grid.pmin, grid.pmax)
+    m.pg.set_values({g: powers[g] for g in m.pg})
+    m.vg.set_values({b: (grid.vmin[b] + 3 * grid.vmax[b]) / 4 for b in m.vg})
     m.cost = pyo.Objective(expr=sum(grid.costs[g, 1] * m.pg[g] for g in m.pg))
     return m
 

@@ -8,9 +8,10 @@ from ...errors import Error
 from ..sets import LearnedSet, fit_set
 from .labelling import Labeller
 from .problem import Problem
-from .sampling import explore, is_feasible, spread
+from .sampling import Box, explore, is_feasible, spread
 
 MOST_OUTPUTS = 48
+DESCENTS, ELITE = 4, 40  # how often sampling moves in on the best samples, and how many those are
 PADDING = 0.5  # around the feasible samples, as a share of their extent
 
 
@@ -35,18 +36,21 @@ def learn_set(
     padding = PADDING * np.ptp(found, axis=0) + problem.box.width / len(found) ** 2 + problem.box.integer
     box = problem.box.part(found.min(axis=0) - padding, found.max(axis=0) + padding)
     # Walkers stay close to the set, and a network says nothing about corners that it has not seen.
-    X = np.unique(np.vstack([X[box.holds(X)], box.uniform(samples // 10, random)]), axis=0)
+    X = np.vstack([X[box.holds(X)], box.uniform(samples // 10, random)])
+    for _ in range(DESCENTS):
+        X = np.vstack([X, _cheaper(problem, X, box, max(samples // 8, 100), random)])
+    X = np.unique(X, axis=0)
     V, cost = problem.measure(X)
     found = X[is_feasible(V)]
     V = _binding(V)
     lower, upper, names = box.lower, box.upper, [variable.name for variable in problem.variables]
     if problem.has_cost:
-        least, usual, most = np.quantile(cost[is_feasible(V)], [0, 0.5, 1])
-        scale = usual - least or most - least or 1.0
+        least, low, most = np.quantile(cost[is_feasible(V)], [0, 0.25, 1])
+        scale = low - least or most - least or 1.0
         lower, upper, names = np.r_[lower, least - scale], np.r_[upper, most + scale], [*names, "cost"]
         X, V, cost = X.repeat(2, axis=0), V.repeat(2, axis=0), cost.repeat(2)
-        t = np.nan_to_num(cost, nan=usual) + scale * random.normal(size=len(X)) ** 3 / 2
-        t = t.clip(lower[-1], upper[-1])
+        t = np.nan_to_num(cost, nan=low).clip(least, most)
+        t = (t + (t - least + scale) * random.normal(size=len(X)) ** 3 / 4).clip(lower[-1], upper[-1])
         X, V = np.c_[X, t], np.c_[V, np.nan_to_num(cost - t, nan=np.inf, posinf=np.inf)]
     elif is_feasible(V).all():
         raise Error(f"All {len(X)} samples meet these constraints. Deactivate them, or widen the bounds.")
@@ -54,7 +58,26 @@ def learn_set(
     if violation is not None and options.get("parts", 1) != 1:
         violation = (V / spread(V)).max(axis=1)  # a union learns a single violation
     options = {"lower": lower, "upper": upper, "names": names, "seed": seed, **options}
-    return fit_set(X, is_feasible(V), violation=violation, **options), found
+    value = X[:, : len(box.lower)] @ problem.slopes() + (X[:, -1] if problem.has_cost else 0)
+    return fit_set(X, is_feasible(V), objective=value, violation=violation, **options), found
+
+
+def _cheaper(
+    problem: Problem, X: np.ndarray, box: Box, samples: int, random: np.random.Generator
+) -> np.ndarray:
+    """New points in and around the part of the set where the best few rows of `X` lie."""
+    value, kept = problem.appeal(X)
+    good = is_feasible(np.c_[problem.measure(X)[0], kept])
+    if good.sum() < ELITE or not np.ptp(value[good]):
+        return X[:0]
+    best = np.flatnonzero(good)[np.argsort(value[good], kind="stable")[:ELITE]]
+    threshold = value[best[-1]]
+
+    def label(X: np.ndarray) -> np.ndarray:
+        value, kept = problem.appeal(X)
+        return np.c_[problem.measure(X)[0], kept, value - threshold]
+
+    return explore(label, box, samples, random, X[best])[0]
 
 
 def _binding(V: np.ndarray) -> np.ndarray:

@@ -109,6 +109,18 @@ class Problem:
         found = dict(zip(map(id, terms.linear_vars), terms.linear_coefs, strict=True))
         return np.array([found.get(id(variable), 0.0) for variable in self.variables])
 
+    def appeal(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What the sampled variables alone tell: the objective, and the kept inequalities' violations."""
+        sampled, replaced = ComponentSet(self.variables), ComponentSet(self.constraints)
+        sides = [
+            side
+            for row in self.model.component_data_objects(pyo.Constraint, active=True)
+            if not (row.equality or row in replaced) and row.body.polynomial_degree() == 1
+            if all(variable in sampled for variable in free_variables([row.body]))
+            for side in violations(row)
+        ]
+        return X @ self.slopes() + self.measure(X)[1], Expressions(sides, self.variables)(X)
+
     def check(self) -> Point:
         """Test the values that a solve has left in the model."""
         x = self.box.snap(np.array([variable.value for variable in self.variables], dtype=float))

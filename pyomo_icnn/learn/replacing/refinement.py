@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
-from pyomo.common.modeling import unique_component_name
 
 from ... import NetworkBlock, load
 from ...errors import Error
@@ -15,7 +14,7 @@ from ...progress import progress
 from .local import fit_locally
 from .problem import Point, Problem
 from .sampling import Box, excess, explore, is_feasible, spread
-from .solving import find_solver, solve
+from .solving import added, find_solver, solve
 from .surrogates import Classified, Limits
 
 TRIAL = 8  # rounds that every start gets, before only the best goes on
@@ -173,12 +172,8 @@ class Refiner:
             self.problem.variables, box.lower.tolist(), box.width.tolist(), strict=True
         ):
             block.inside.add(2 / width * (x - lower) - 1 == next(u) if width else x == lower)
-        model = self.problem.model
-        model.add_component(unique_component_name(model, "trust_region"), block)
-        try:
+        with added(self.problem.model, "trust_region", block):
             yield block
-        finally:
-            model.del_component(block)
 
 
 def _rank(point: Point, scales: np.ndarray) -> tuple[float, float]:

@@ -19,7 +19,7 @@ from .learning import learn_set
 from .problem import Point, Problem, switched
 from .refinement import Refiner
 from .results import Solution, Sweep
-from .sampling import spread
+from .sampling import is_feasible, spread
 from .solving import find_solver, solve
 from .submodel import SubModel
 from .warm_start import solve_from_here
@@ -48,7 +48,7 @@ def replace_constraints(
         variables: Vars with finite bounds. The constraints' other variables are solved for at each sample.
         oracle: A `Labeller`, or a function that one takes, to label points in place of the constraints.
         cost: The last value that the oracle returns is a cost, to be added to the objective.
-        samples: About how many points to label, not counting the search for the first feasible ones.
+        samples: How many points to spread over the set. Finding it, and its best part, costs more.
         n_jobs: joblib's number of workers. The result does not depend on it.
         training: Passed on to `fit_set`.
     """
@@ -143,14 +143,15 @@ class Replacement:
     def sweep(self, levels: ArrayLike | None = None, *, solver: Any = "highs") -> Sweep:
         """Solve at each level and check each solution. The model's level and values stay as they were.
 
-        By default the levels run from "inner" to "outer", and further down until a solution passes.
+        By default the levels run from well inside "inner" to past "outer", to hold every feasible sample.
         """
         problem, solver = self._current(), find_solver(solver)
-        outer = self.learned.levels.get("outer", 0.0)
+        inside = self._sample_levels()
+        widest = max(self.learned.levels.get("outer", 0.0), inside.max())
         if levels is None:
-            inner = self.learned.levels.get("inner", 0.0)
-            deepest = min(inner, self._depth())
-            levels = np.unique(np.r_[np.linspace(deepest, inner, 5), np.linspace(inner, outer, 7), 0.0])
+            deepest = min(self.learned.levels.get("inner", 0.0), np.quantile(inside, 0.1))
+            steps = np.linspace(0, 1, 7) ** 2
+            levels = np.unique(np.r_[deepest * steps, widest * steps, *self.learned.levels.values()]) + 0.0
         levels = table(np.ravel(levels), "levels")[:, 0]
         objectives, X = np.full(len(levels), np.nan), np.full((len(levels), len(problem.variables)), np.nan)
         true = objectives.copy()
@@ -166,7 +167,7 @@ class Replacement:
             problem.restore(before)
         feasible = np.isfinite(true)
         best = true[feasible].min(initial=np.inf)
-        hopes = [value for value in objectives[levels == outer].tolist() if problem.sign * value <= best]
+        hopes = [value for value in objectives[levels == widest].tolist() if problem.sign * value <= best]
         bound = float(problem.sign * best) if feasible.any() else None
         return Sweep(levels, objectives, X, feasible, bound, hopes[0] if hopes else None)
 
@@ -208,17 +209,16 @@ class Replacement:
         if self._problem.has_cost:
             self.block.cost.value = float(point.cost)
 
-    def _depth(self) -> float:
-        """A level well inside the set: the median over the feasible samples."""
+    def _sample_levels(self) -> np.ndarray:
+        """For each feasible sample, the least level whose set holds it."""
         X = self.feasible_samples
-        if self._problem.has_cost:
-            X = np.c_[X, np.full(len(X), self.learned.upper[-1])]
-        return float(np.median(self.learned(X)))
+        return self.learned(np.c_[X, self._problem.measure(X)[1]] if self._problem.has_cost else X)
 
     def _good_samples(self, count: int, extent: np.ndarray) -> list[np.ndarray]:
         """The cheapest feasible samples that are not close to a cheaper one."""
         X = self.feasible_samples
-        X = X[np.argsort(X @ self._problem.slopes() + self._problem.measure(X)[1], kind="stable")]
+        value, kept = self._problem.appeal(X)
+        X = X[np.lexsort((value, ~is_feasible(kept)))]
         chosen: list[np.ndarray] = []
         while len(X) and len(chosen) < count:
             chosen.append(X[0])

@@ -39,8 +39,8 @@ class Sweep:
         X: Its solutions, in the sampled variables.
         feasible: Whether each meets the true constraints.
         bound: The best true objective among those that do: the true optimum is at least this good.
-        estimate: The model's value at the outer level: an estimate, not a proof, of how good the true
-            optimum can be. None if that level was not solved, or `bound` shows it to be wrong.
+        estimate: The model's value at the widest default level: an estimate, not a proof, of how good
+            the true optimum can be. None if that level was not solved, or `bound` refutes it.
     """
 
     levels: np.ndarray

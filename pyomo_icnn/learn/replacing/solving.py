@@ -1,9 +1,12 @@
 """Solving a Pyomo model that may well be infeasible."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pyomo.environ as pyo
 from pyomo.common.log import LoggingIntercept
+from pyomo.common.modeling import unique_component_name
 from pyomo.contrib.solver.common.util import IncompatibleModelError
 
 from ...errors import Error
@@ -18,8 +21,21 @@ def find_solver(solver: Any) -> Any:
     return found
 
 
+@contextmanager
+def added(model: Any, name: str, component: Any) -> Iterator[None]:
+    """Add a component for a while."""
+    model.add_component(unique_component_name(model, name), component)
+    try:
+        yield
+    finally:
+        model.del_component(component)
+
+
 def solve(solver: Any, model: Any) -> bool:
     """Whether the solver found an optimum, which is then loaded. Otherwise the values stay."""
+    if not list(model.component_data_objects(pyo.Objective, active=True)):
+        with added(model, "anything", pyo.Objective(expr=0)):  # without one, HiGHS returns no point
+            return solve(solver, model)
     try:
         results = solver.solve(model, load_solutions=False)
     except IncompatibleModelError as error:
