@@ -106,8 +106,8 @@ class EmbeddedData(BlockData):
             return None
         i = wider.argmax()
         return (
-            f"'{self.name}' was built for {self.inputs[i]} in [{low[i]:g}, {high[i]:g}], which now ranges over "
-            f"[{lower[i]:g}, {upper[i]:g}]. Call rebuild() on it."
+            f"'{self.name}' was built for {self.inputs[i]} in [{low[i]:g}, {high[i]:g}], which now ranges "
+            f"over [{lower[i]:g}, {upper[i]:g}]. Call rebuild() on it."
         )
 
     def load_point(self, x: Array, results: Array) -> None:
@@ -242,7 +242,7 @@ class EmbeddedData(BlockData):
         if big_m > (self.embedding.safe_big_m if self.max_big_m is None else self.max_big_m):
             raise Error(
                 f"'{self.name}' needs a big-M of {big_m:.3g}, at which a MIP solver's tolerance lets wrong "
-                'outputs through. Narrow the bounds of its inputs and rebuild() it, or use the "icnn" solver. '
+                'outputs through. Narrow the bounds of its inputs and rebuild() it, or use "icnn". '
                 "If your solver's integrality tolerance is far below 1e-6, set the block's max_big_m."
             )
 

@@ -68,7 +68,7 @@ def values_of(items: list[Any]) -> Array:
 
 
 def box_of(inputs: list[Any], *, may_unfix: bool) -> tuple[Array, Array]:
-    """The range of each input. With `may_unfix`, fixed variables range over their bounds, if they have any."""
+    """The range of each input. With `may_unfix`, fixed variables range over any bounds they have."""
     lower, upper = _ranges(inputs, ignore_fixed=False)
     if may_unfix:
         low, high = _ranges(inputs, ignore_fixed=True)

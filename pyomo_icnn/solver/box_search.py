@@ -14,7 +14,7 @@ from .run import Run
 from .tree import Nodes, Tree, join, select, split_units
 
 BATCH = 256
-FEW_UNITS = 4
+FEW_UNITS = 16
 SMALL_TABLE = 4000  # entries in the simplex table of one box
 MAX_LEAVES = 2000
 
@@ -160,7 +160,7 @@ class BoxSearch:
         halves = join([boxes, boxes])
         halves["upper"][each, column] = np.where(integer[column], np.floor(at), at)
         halves["lower"][each + len(each), column] = np.where(integer[column], np.floor(at) + 1, at)
-        halves = select(halves, (halves["lower"] <= halves["upper"]).all(axis=1))
+        halves = select(halves, np.flatnonzero((halves["lower"] <= halves["upper"]).all(axis=1)))
         if not by_unit.any():
             return halves
         return join([halves, split_units(select(nodes, by_unit), unit_scores[by_unit].argmax(axis=1))])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..formulation.formulate import BLUR
-from ..network import Array
+from ..network import Array, is_linear_use
 from .box_search import BoxSearch
 from .boxes import tight_box
 from .composite import Composite
@@ -18,6 +18,7 @@ from .unit_search import UnitSearch
 CUT_INPUTS = 40  # cuts converge too slowly in more dimensions than this
 BOX_INPUTS = 7
 HOST_INTEGERS = 12  # HiGHS branches better on a host with more
+UNIT_NETWORKS = 4  # with more, the trees multiply, and HiGHS's cuts win
 DENSE_ENTRIES = 2_000_000  # in the rows of a pattern's LP
 
 
@@ -46,13 +47,16 @@ def solve(
 
 
 def _suits_cuts(problem: Problem) -> bool:
-    sides = {use.network: np.sum(sides) for use, sides in zip(problem.uses, problem.binding, strict=True)}
-    return bool(sides) and all(
-        net.n_inputs <= CUT_INPUTS
-        and net.n_units >= 2 * net.n_inputs * count
-        and not ((net.input_weights > 0) & (net.input_weights < BLUR)).any()  # such inputs need rescaling
-        for net, count in sides.items()
-    )
+    for use, sides in zip(problem.uses, problem.binding, strict=True):
+        net, n = use.network, use.network.n_inputs
+        if n > CUT_INPUTS or net.n_units < 2 * n * np.sum(sides):
+            return False
+        faint = (net.input_weights > 0) & (net.input_weights < BLUR)
+        if faint.any():  # if such an input is huge, it needs the formulation's rescaling
+            ends = np.clip(use.inputs.interval(problem.host.lower, problem.host.upper), *net.domain)
+            if abs(ends[:, faint]).max() > 1 / BLUR:
+                return False
+    return bool(problem.uses)
 
 
 def _search(run: Run, box: tuple[Array, Array], start: Array | None) -> None:
@@ -77,7 +81,8 @@ def _search(run: Run, box: tuple[Array, Array], start: Array | None) -> None:
             if n <= BOX_INPUTS:
                 BoxSearch(run, composite, local).search()
                 return
-    if few_integers and not run.is_over:
+    general = sum(not is_linear_use(u.network, s) for u, s in zip(problem.uses, problem.binding, strict=True))
+    if few_integers and general <= UNIT_NETWORKS and not run.is_over:
         UnitSearch(run, Lifted(run, box), local).search()
 
 
