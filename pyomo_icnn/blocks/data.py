@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typing import Any
 
 import numpy as np
+from pyomo.common.gc_manager import PauseGC
 from pyomo.core import Reals
 from pyomo.core.base.block import BlockData
 from pyomo.gdp.disjunct import DisjunctData
@@ -70,6 +71,9 @@ class EmbeddedData(BlockData):
 
     def check(self, tolerance: float = 1e-5) -> Check:
         """Compare the loaded solution with a forward pass, to `tolerance * (1 + |true value|)`."""
+        problem = self.outdated()
+        if problem and np.isnan(values_of([*self.inputs, *self.results])).any():  # as the solve was refused
+            return Check(False, np.nan, np.full(len(self.results), np.nan), problem)
         x = self._input_values("Solve the model first.")
         true = self.embedding.network.logits(x)[0]
         violation = self._violation(true)
@@ -77,7 +81,6 @@ class EmbeddedData(BlockData):
             raise Error(f"The outputs of '{self.name}' have no values. Solve the model first.")
         lower, upper = self.network.domain
         outside = np.maximum(lower - x, x - upper) > tolerance * (1 + abs(x))
-        problem = self.outdated()
         if problem is None and outside.any():
             problem = f"Input {self.inputs[outside.argmax()]} is outside the network's box."
         error = float(violation.max())
@@ -219,7 +222,9 @@ class EmbeddedData(BlockData):
         self._own_bounds = new
 
     def _write_interior(self) -> None:
-        interior.write(self, self.embedding.formulation, self.inputs, self.results)
+        formulation = self.embedding.formulation
+        with PauseGC():  # collections would take longer than the writing
+            interior.write(self, formulation, self.inputs, self.results)
         if self.embedding.box is not None or self._context is not None:
             interior.add_guard(self)
         self._fingerprint = interior.fingerprint(self)

@@ -85,6 +85,8 @@ class Affine:
     def __getitem__(self, rows: Array) -> "Affine":
         if rows.dtype == bool:
             rows = np.flatnonzero(rows)
+        if not len(rows):
+            return _EMPTY
         if len(rows) == len(self) and np.array_equal(rows, np.arange(len(self))):
             return self
         return Affine(self.weight[rows], self.bias[rows])
@@ -141,6 +143,9 @@ class Affine:
         low = np.bincount(self.entry_rows, np.minimum(*ends), len(self))
         high = np.bincount(self.entry_rows, np.maximum(*ends), len(self))
         return low + self.bias, high + self.bias
+
+
+_EMPTY = Affine.constant([])
 
 
 class BatchedAffine:

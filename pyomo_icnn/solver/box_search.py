@@ -14,6 +14,7 @@ from .run import Run
 from .tree import Nodes, Tree, join, select, split_units
 
 BATCH = 256
+BATCH_WORK = 2e9  # multiplications, so that a batch of a large network does not outlast a time limit
 FEW_UNITS = 16
 SMALL_TABLE = 4000  # entries in the simplex table of one box
 MAX_LEAVES = 2000
@@ -27,7 +28,8 @@ class BoxSearch:
             composite.upper - composite.lower
         ).all()
         self.host = None if small else HostLP(run, composite)
-        self.tree = Tree(run, local, BATCH)
+        work = self.network.n_units * self.network.pieces[0].weight.nnz + 1
+        self.tree = Tree(run, local, int(np.clip(BATCH_WORK / work, 4, BATCH)))
 
     def search(self) -> None:
         n = self.composite.n

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 from ..blocks import EmbeddedData
 from ..errors import Error
 from ..formulation import Program, Rows
-from ..network import Affine
+from ..network import Affine, Array
 from .problem import Problem, Use
 
 NUMBERS = (int, float)
@@ -34,7 +34,8 @@ class Linear:
 
     @property
     def is_current(self) -> bool:
-        return all(v.fixed for v in self._fixed) and all(named.expr is old for named, old in self._named)
+        is_linear = self.nonlinear is None and all(v.fixed for v in self._fixed)
+        return is_linear and all(named.expr is old for named, old in self._named)
 
 
 def _named_expressions(expression: Any) -> list[Any]:
@@ -104,17 +105,28 @@ class Compiler:
                 table.add(item if isinstance(item, VarData) else Linear(item), block)
             results = np.array([table.column(variable) for variable in block.results])
             uses.append(Use(block.embedding.network, block.embedding.sides, table.take(), results))
-            if block.network.metadata.lower is not None:
-                rows.append(Rows(uses[-1].inputs, *block.network.domain))
         rows.append(Rows.between(0, Affine.columns(table.entangled), 0))
 
         lower, upper, integer = table.box()
         for block, use in zip(blocks, uses, strict=True):  # the bounds that a block set say nothing new
             implied = block.implied_bounds()
             lower[use.results[implied[0]]], upper[use.results[implied[1]]] = -np.inf, np.inf
+        for block, use in zip(blocks, uses, strict=True):
+            if block.network.metadata.lower is not None:
+                rows.append(_restrict(block, use, lower, upper))
         host = Program(Rows.stack(rows), lower, upper, integer)
         problem = Problem(host, cost.matrix(len(lower)).toarray()[0], float(cost.bias[0]), tuple(uses))
         return Compiled(problem, table.variables, constraints, blocks, objective)
+
+
+def _restrict(block: Any, use: Use, lower: Array, upper: Array) -> Rows:
+    """Enforce a network's saved box: in the bounds of inputs that are variables, and by rows for the rest."""
+    low, high = block.network.domain
+    plain = np.array([isinstance(item, VarData) for item in block.inputs])
+    columns = use.inputs.weight.indices[use.inputs.weight.indptr[:-1][plain]]
+    np.maximum.at(lower, columns, low[plain])
+    np.minimum.at(upper, columns, high[plain])
+    return Rows(use.inputs, low, high)[~plain]
 
 
 class _Table:

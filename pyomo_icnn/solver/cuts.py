@@ -1,5 +1,6 @@
 """Convex uses as gradient cuts in input space."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,7 +39,7 @@ class Family:
 class Master:
     """The host's LP with a changing set of cuts. `points` are earlier solutions, to start from."""
 
-    def __init__(self, run: Run, points: list[Array]) -> None:
+    def __init__(self, run: Run, points: Sequence[Array]) -> None:
         self.run = run
         self.program, self.families, self.extend = _with_input_columns(run.problem)
         options = {"presolve": "off", "primal_feasibility_tolerance": 1e-8, "small_matrix_value": 1e-12}
@@ -70,6 +71,7 @@ class Master:
             found = self.highs.getSolution()
             point, previous, bound = np.array(found.col_value), bound, self.highs.getObjectiveValue()
             self.idle = np.where(np.array(found.row_dual)[len(self.program.rows) :] == 0, self.idle + 1, 0)
+            run.trail.append(point[: run.problem.width])
             if bound - previous < STALL * (bound - enough):
                 break
             if not self.separate(point, drop=bound > previous + 1e-9 * (1 + abs(bound))):
@@ -122,7 +124,7 @@ class Master:
         )
 
 
-def solve_by_cuts(run: Run, points: list[Array]) -> tuple[Master, Array | None]:
+def solve_by_cuts(run: Run, points: Sequence[Array]) -> tuple[Master, Array | None]:
     """Solve the LP, or the relaxation of a MILP. If cuts cannot bound it, the run stays unsolved."""
     run.method = "cuts"
     master = Master(run, points)

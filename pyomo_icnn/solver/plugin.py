@@ -32,7 +32,7 @@ class Solver:
     def __init__(self, options: dict[str, Any] | None = None) -> None:
         self.options = Bunch(**(options or {}))
         self._compile = Compiler()
-        self._last: dict[int, float] = {}
+        self._last: tuple[list[Any], Array] = [], np.zeros((0, 0))
 
     def available(self, exception_flag: bool = True) -> bool:
         return True
@@ -82,12 +82,13 @@ class Solver:
         chosen |= {name: setting for name, setting in given.items() if setting is not None}
         settings = Settings(tee=bool(tee), highs=highs, **chosen)
         compiled = self._compile(model)
-        start = np.array([v.value if warmstart else self._last.get(id(v)) for v in compiled.variables], float)
-        known = not np.isnan(start).all()
-        run = solve(compiled.problem, settings, np.nan_to_num(start) if known else None, started)
+        start, *trail = self._recall(compiled.variables)
+        if warmstart:
+            start = np.nan_to_num(np.array([variable.value for variable in compiled.variables], dtype=float))
+        run = solve(compiled.problem, settings, start, trail, started)
         results = _results(compiled, run)
         if run.point is not None and not run.unbounded:
-            self._last = dict(zip(map(id, compiled.variables), run.point.tolist(), strict=True))
+            self._last = compiled.variables, np.array([run.point, *(run.trail if run.nodes > 1 else trail)])
             if load_solutions:
                 load(compiled, run.point)
                 for suffix, items, values in _duals(model, compiled, run):
@@ -96,6 +97,13 @@ class Solver:
             else:
                 _attach_solution(results, model, compiled, run, run.point)
         return results
+
+    def _recall(self, variables: list[Any]) -> list[Any]:
+        """The last solution and its trail over these variables, or just None."""
+        old, points = self._last
+        place = {id(variable): column for column, variable in enumerate(old)}
+        columns = np.array([place.get(id(variable), -1) for variable in variables], dtype=int)
+        return list(points[:, columns] * (columns >= 0)) if (columns >= 0).any() else [None]
 
 
 def load(compiled: Compiled, point: Array) -> None:

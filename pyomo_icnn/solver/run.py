@@ -3,6 +3,7 @@
 import signal
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from ..progress import progress
 from .problem import Problem
 
 Status = highspy.HighsModelStatus
+TRAIL = 12
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Run:
         self.point: Array | None = None
         self.value, self.bound = np.inf, -np.inf
         self.duals: tuple[Array, Array] | None = None  # of the host's rows and columns
+        self.trail: deque[Array] = deque(maxlen=TRAIL)  # the last points at which cuts were made
         self.unbounded = self.interrupted = False
         self.method, self.nodes = "", 0
         self.rng = np.random.default_rng(settings.seed)

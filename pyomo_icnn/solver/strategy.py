@@ -1,5 +1,7 @@
 """Choosing the method that suits a problem."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..formulation.formulate import BLUR
@@ -23,9 +25,13 @@ DENSE_ENTRIES = 2_000_000  # in the rows of a pattern's LP
 
 
 def solve(
-    problem: Problem, settings: Settings, start: Array | None = None, started: float | None = None
+    problem: Problem,
+    settings: Settings,
+    start: Array | None = None,
+    trail: Sequence[Array] = (),
+    started: float | None = None,
 ) -> Run:
-    """Solve a problem. `start` is a point of a similar problem, such as the last solution."""
+    """Solve a problem. `start` and `trail` may come from the run of a similar one."""
     run = Run(problem, settings, started)
     with run.running():
         box = problem.host.lower, problem.host.upper
@@ -35,7 +41,7 @@ def solve(
                 run.offer(start)
             _search(run, box, start)
         elif _suits_cuts(problem):
-            master, relaxed = solve_by_cuts(run, [] if start is None else [start])
+            master, relaxed = solve_by_cuts(run, [*trail] if start is None else [*trail, start])
             if relaxed is not None and problem.host.integer.any():
                 OuterApproximation(master).solve(relaxed)
         if not run.is_over:  # HiGHS takes whatever the other methods do not suit or cannot finish
