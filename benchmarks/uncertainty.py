@@ -1,6 +1,7 @@
-"""Learned uncertainty sets: python -m benchmarks.uncertainty [published] [paths] [trained] [portfolio] [pictures]
+"""Learned uncertainty sets: python -m benchmarks.uncertainty [part ...]
 
-The first three need the data of Goerigk and Kurtz (2023), in the folder that PYOMO_ICNN_DATA names.
+The parts are published, paths, trained, portfolio and pictures. The first three need the data of
+Goerigk and Kurtz (2023), in the folder that PYOMO_ICNN_DATA names.
 """
 
 import json

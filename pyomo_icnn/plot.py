@@ -73,8 +73,7 @@ def region(
     if at is None:
         at = points[good].mean(axis=0) if good.any() else (low + high) / 2
     centre = _point(at, width)
-    grid = np.tile(centre, (GRID, GRID, 1))
-    grid[..., i], grid[..., j] = np.meshgrid(*np.linspace(low, high, GRID).T[[i, j]])
+    grid = _slice(centre, low, high, i, j)
     g = margin(net, feasible_class)(grid.reshape(-1, width)).reshape(GRID, GRID)
 
     ax = ax or plt.subplots(layout="constrained")[1]
@@ -141,6 +140,44 @@ def _clipped(corners: np.ndarray, room: np.ndarray) -> np.ndarray:
     return np.reshape(kept, (-1, 2))
 
 
+def uncertainty(
+    scenario_set: Any,
+    X: ArrayLike,
+    *,
+    inputs: tuple[int, int] = (0, 1),
+    at: ArrayLike | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a learned uncertainty set over the scenarios `X`, coloured by whether it holds them.
+
+    With more than two entries, this is the slice along `inputs` through `at`. By default, that is the
+    most central of the scenarios.
+    """
+    if not hasattr(scenario_set, "distance"):
+        raise Error("Give a learned uncertainty set. For a contextual one, give its at(context).")
+    width, distances = scenario_set.size, scenario_set.distance(X)
+    if len(inputs) != 2 or len(set(inputs) & set(range(width))) != 2 or not len(distances):
+        raise Error(f"Give some scenarios, and two different inputs below {width}, not {inputs!r}.")
+    points, (i, j) = np.asarray(X, dtype=float).reshape(-1, width), inputs
+    low, high = np.minimum(points.min(0), scenario_set.lower), np.maximum(points.max(0), scenario_set.upper)
+    room = 0.04 * np.where(high > low, high - low, 1.0)
+    centre = points[distances.argmin()] if at is None else _point(at, width)
+    grid = _slice(centre, low - room, high + room, i, j)
+    inside = scenario_set.contains(grid.reshape(-1, width)).reshape(GRID, GRID)
+
+    ax = ax or plt.subplots(layout="constrained")[1]
+    held = scenario_set.contains(points)
+    for rows, colour, label in ((held, BLUE, "inside"), (~held, GREY, "outside")):
+        shown = points[rows][:: 1 + len(points) // MOST_DOTS]
+        ax.plot(*shown.T[[i, j]], ".", ms=3, c=colour, label=f"{label}, {rows.mean():.0%}", zorder=1)
+    if inside.any():
+        ax.contourf(grid[..., i], grid[..., j], inside, [0.5, 1], colors=[ORANGE], alpha=0.2)
+        ax.contour(grid[..., i], grid[..., j], inside, [0.5], colors=[ORANGE])
+    ax.set(xlabel=f"ξ[{i}]", ylabel=f"ξ[{j}]", box_aspect=1)
+    ax.legend(loc="upper left", fontsize="small", markerscale=3, framealpha=0.9)
+    return ax
+
+
 def sweep(result: Any, *, ax: Axes | None = None) -> Axes:
     """Draw a sweep's optimal value against its level, marking the solutions that were checked feasible."""
     ax = ax or plt.subplots(layout="constrained")[1]
@@ -167,6 +204,12 @@ def training(result: Any, *, ax: Axes | None = None) -> Axes:
     ax.set(xlabel="step", ylabel="loss", yscale="log" if min(history.training) > 0 else "linear")
     ax.legend()
     return ax
+
+
+def _slice(centre: np.ndarray, low: np.ndarray, high: np.ndarray, i: int, j: int) -> np.ndarray:
+    grid = np.tile(centre, (GRID, GRID, 1))
+    grid[..., i], grid[..., j] = np.meshgrid(*np.linspace(low, high, GRID).T[[i, j]])
+    return grid
 
 
 def _point(values: ArrayLike, width: int) -> np.ndarray:

@@ -48,9 +48,12 @@ class OneClass(Module):
         )
         with torch.no_grad():  # units start on at the data's mean, so that no direction is lost at once
             z = torch.full((self.n_inputs,), self.offset)
-            for weight in self.weights[:-1]:
-                z = weight.mul_((weight @ z).sign()[:, None]) @ z
-            self.bias = nn.Parameter(torch.zeros(widths[0]), requires_grad=noise is not None)
+            if noise is None:
+                self.weights[0].mul_((self.weights[0] @ z).sign()[:, None])
+            z = self.weights[0] @ z
+            self.bias = nn.Parameter(z.abs() - z, requires_grad=noise is not None)
+            for weight in self.weights[1:-1]:
+                z = weight.mul_((weight @ z.abs()).sign()[:, None]) @ z.abs()
             mean = self(points).mean(dim=0)
         self.center = torch.copysign(mean.abs().clamp(min=0.01), mean)
 

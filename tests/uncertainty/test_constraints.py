@@ -1,0 +1,110 @@
+import numpy as np
+import pyomo.environ as pyo
+import pytest
+
+import pyomo_icnn as icnn
+from benchmarks.uncertainty import chain, linear_model
+from pyomo_icnn import robust
+from pyomo_icnn.network import Metadata
+from pyomo_icnn.onnx_io import Graph
+from pyomo_icnn.robust.uncertainty import ConvexSet, Ellipsoid, OneClassSet, UnionSet, generate_constraints
+
+from .test_one_class import FOLD, random_set
+
+
+def diamond(center, radius):
+    graph = Graph()
+    size = graph.node("Abs", graph.node("Sub", graph.input("x", 2), center))
+    return ConvexSet(graph.model({"g": (graph.linear(size, np.ones((1, 2))), 1)}, Metadata()), radius, -9, 9)
+
+
+def problem_of(m, region):
+    return robust.Problem(m, uncertain=m.xi, uncertainty=region, first_stage=m.x)
+
+
+def mixture(size=2):
+    m = linear_model(size, bounds=(0, 1))
+    m.total = pyo.Constraint(expr=sum(m.x.values()) == 1)
+    return m
+
+
+def packing():
+    m = linear_model(2, bounds=(0, 5))
+    m.limit = pyo.Constraint(expr=m.cost.expr <= 10)
+    m.cost.expr, m.cost.sense = m.x[0] + m.x[1], pyo.maximize
+    return m
+
+
+@pytest.mark.parametrize("method", [generate_constraints, robust.ccg])
+@pytest.mark.parametrize(
+    "region", [OneClassSet(FOLD, [2, 2], 1, -5, 5, seen=[[-2, -2], [2, 2]]), Ellipsoid([2, 2], np.eye(2), 1)]
+)
+def test_uncertain_objective_and_constraint(method, region):
+    worst = 2 + 0.5**0.5  # per unit, at x = (1/2, 1/2)
+    for m, optimum in ((mixture(), worst), (packing(), 10 / worst)):
+        result = method(problem_of(m, region))
+        assert (result.status, result.value) == ("optimal", pytest.approx(optimum, rel=2e-4))
+    assert 2 * result.decision.sum() + np.linalg.norm(result.decision) <= 10 + 1e-4
+
+
+def test_a_result_names_its_scope():
+    region = OneClassSet(FOLD, [2, 2], 1, -5, 5, seen=[[-2, -2]])
+    whole, seen = (generate_constraints(problem_of(mixture(), part)) for part in (region, region.seen_only()))
+    assert (whole.scope, seen.scope) == ("whole set", "seen patterns") and "seen patterns" in repr(seen)
+    assert whole.value - seen.value == pytest.approx(4, abs=1e-3)
+
+
+@pytest.mark.parametrize("limit", [{"nodes": 1}, {"iterations": 2}])
+def test_limits_never_overstate(limit):
+    region = random_set(3, 2, size=6)[0]
+    result = generate_constraints(problem_of(mixture(6), region), **limit)
+    low, high = result.score.bounds
+    assert (
+        result.status == "feasible" and low - 1e-5 <= region.worst_case(result.decision).value <= high + 1e-5
+    )
+
+
+def test_no_robust_decision():
+    m = mixture()
+    m.limit = pyo.Constraint(expr=m.cost.expr <= 2.5)
+    result = generate_constraints(problem_of(m, OneClassSet(FOLD, [2, 2], 1, -5, 5)))
+    assert (result.status, result.decision) == ("infeasible", None)
+
+
+def test_a_union_is_one_lp_through_its_hull():
+    union = UnionSet([diamond([4, 0], 1), diamond([0, 2], 2)])
+    assert union.contains([[4, 0.9], [2, 1]]).tolist() == [True, False] and union.hull.contains([2, 1])
+    corners = np.array([[5, 0], [4, 1], [4, -1], [3, 0], [0, 4], [2, 2], [-2, 2], [0, 0]])
+    for direction in np.random.default_rng(0).normal(size=(10, 2)):
+        for region in (union, union.hull):
+            assert region.worst_case(direction).value == pytest.approx((corners @ direction).max())
+    shares = np.linspace(0, 1, 10_001)
+    optimum = (corners @ [shares, 1 - shares]).max(axis=0).min()
+    dual, generated = (
+        robust.static(problem_of(mixture(), union.hull)),
+        generate_constraints(problem_of(mixture(), union)),
+    )
+    assert [dual.value, generated.value] == pytest.approx([optimum] * 2, rel=2e-4)
+
+
+def test_a_convex_set_serves_two_stages():
+    m = pyo.ConcreteModel()
+    m.x, m.late = pyo.Var(bounds=(0, 20)), pyo.Var(bounds=(0, 20))
+    m.xi = pyo.Param(range(2), initialize=3.0, mutable=True)
+    m.met = pyo.Constraint(expr=m.x + m.late >= m.xi[0] + 2 * m.xi[1])
+    m.cost = pyo.Objective(expr=m.x + 3 * m.late)
+    problem = robust.Problem(m, uncertain=m.xi, uncertainty=diamond([3, 3], 1.5), recourse=m.late)
+    assert robust.ccg(problem).value == pytest.approx(3 + 2 * 4.5)
+    with pytest.raises(icnn.Error, match="without recourse"):
+        generate_constraints(problem)
+
+
+def test_sets_refuse_what_they_are_not():
+    with pytest.raises(icnn.Error, match="proved convex"):
+        ConvexSet(chain([np.eye(2), np.array([[1.0, -1.0]])]), 1, -1, 1)
+    with pytest.raises(icnn.Error, match="empty"):
+        diamond([0, 0], -1)
+    with pytest.raises(icnn.Error, match="flat"):
+        Ellipsoid([0, 0], np.ones((2, 2)), 1)
+    with pytest.raises(icnn.Error, match="one or more"):
+        UnionSet([])
