@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 
 import pyomo_icnn as icnn
 from benchmarks.uncertainty import FOLDER, allocate, arrays, chain, published_set, records, route
-from pyomo_icnn.robust.uncertainty import OneClassSet, load_uncertainty
+from pyomo_icnn.robust.uncertainty import OneClassSet, load_uncertainty, patterns
 
 needs_data = pytest.mark.skipif(FOLDER is None, reason="PYOMO_ICNN_DATA is not set")
 # |x| and |y|, so the set around (2, 2) is four separate discs.
@@ -151,3 +151,13 @@ def test_published_radius_and_path():
     result = route(published_set("path", 0.95).seen_only(), record["source"], record["target"])
     assert np.flatnonzero(result.decision).tolist() == record["net"]["edges"]
     assert (arrays()["path_test"] @ result.decision).mean() == pytest.approx(record["net"]["test_mean"], 1e-4)
+
+
+@pytest.mark.parametrize("norm", [1, 2])
+def test_narrowing_keeps_the_maximum(norm, monkeypatch):
+    monkeypatch.setattr(patterns, "PATIENCE", 1)
+    narrowed = [random_set(seed, norm, size=4)[0].worst_case([1, -1, 2, 0.5]) for seed in range(8)]
+    monkeypatch.setattr(patterns, "PATIENCE", np.inf)
+    for seed, found in enumerate(narrowed):
+        plain = random_set(seed, norm, size=4)[0].worst_case([1, -1, 2, 0.5])
+        assert found.proved and found.value == pytest.approx(plain.value, abs=1e-5)

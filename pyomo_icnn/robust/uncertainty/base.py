@@ -108,4 +108,4 @@ class ScenarioSet(Saved):
 
 def in_box(points: Array, lower: Array, upper: Array, tolerance: float = TOLERANCE) -> Array:
     room = tolerance * np.where(upper > lower, upper - lower, abs(upper))
-    return ((points >= lower - room) & (points <= upper + room)).all(axis=1)
+    return np.min((points >= lower - room) & (points <= upper + room), axis=1)

@@ -11,7 +11,7 @@ from ...network import Array, Network
 from ...onnx_io import load
 from ..milp import Deadline, Effort
 from .base import SEEN, WHOLE, ScenarioSet, Worst, rows, vector
-from .patterns import GAP, PatternSearch
+from .patterns import GAP, Patterns, Search
 from .relaxation import normalised
 
 
@@ -67,7 +67,8 @@ class OneClassSet(ScenarioSet):
 
     def seen_only(self) -> "OneClassSet":
         """The part of the set that has the seen patterns. It is quick to search, but may miss scenarios."""
-        return OneClassSet(**self.arguments() | {"scope": SEEN})
+        arguments: dict[str, Any] = self.arguments() | {"scope": SEEN}
+        return OneClassSet(**arguments)
 
     @property
     def collapsed(self) -> bool:
@@ -94,9 +95,8 @@ class OneClassSet(ScenarioSet):
         weights, width = vector(direction, "direction", self.size), self.upper - self.lower
         scale, offset = abs(weights * width).max() or 1.0, weights @ self.lower
         effort = Effort(0.0, nodes, Deadline(timelimit))
-        best = self._search.maximise(
-            weights * width / scale, self.scope == WHOLE, effort, (enough - offset) / scale
-        )
+        best = Search(self._shared, weights * width / scale, effort, (enough - offset) / scale)
+        best.run(self.scope == WHOLE)
         if best.point is None:
             raise Error("The uncertainty set is empty. Check the center, or widen the radius or the box.")
         point = np.minimum(self.lower + width * best.point, self.upper)
@@ -110,13 +110,13 @@ class OneClassSet(ScenarioSet):
         return {name: getattr(self, name) for name in names} | {"norm": norm}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_search"}
+        return {name: value for name, value in vars(self).items() if name != "_shared"}
 
     @cached_property
-    def _search(self) -> PatternSearch:
+    def _shared(self) -> Patterns:
         width = np.where(self.upper > self.lower, self.upper - self.lower, 1.0)
         network = normalised(self.network, self.center, self.radius, self.norm, (self.lower, self.upper))
-        return PatternSearch(network, self.norm, (self.seen - self.lower) / width)
+        return Patterns(network, self.norm, (self.seen - self.lower) / width)
 
     def _distance(self, points: Array) -> Array:
         return np.linalg.norm(self.network(points) - self.center, self.norm, axis=1)

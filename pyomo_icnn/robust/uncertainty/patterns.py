@@ -1,7 +1,6 @@
 """Branch and bound over activation patterns: all of them, or those of a list."""
 
 import heapq
-from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
 
@@ -16,6 +15,8 @@ from .relaxation import Relaxation, Relaxed
 
 GAP = 1e-7  # of a direction whose largest entry is 1, over the unit cube
 LOSS = 0.3  # of its lead over what is enough, that a point may give up to save cuts
+PATIENCE = 300  # nodes before the first narrowing
+PROGRESS = 0.8  # narrowing goes on while a round leaves less than this share of the ranges
 RECENT = 3  # patterns that won before, and are tried first
 
 
@@ -28,7 +29,7 @@ class Node(NamedTuple):
 
     @classmethod
     def around(cls, patterns: Array) -> "Node":
-        return cls(patterns.all(axis=0), patterns.any(axis=0), patterns)
+        return cls(np.min(patterns, axis=0), np.max(patterns, axis=0), patterns)
 
     def child(self, unit: int, on: bool) -> "Node":
         if self.listed is not None:
@@ -38,109 +39,133 @@ class Node(NamedTuple):
         return Node(lower, upper, None)
 
 
-@dataclass
-class Best:
-    """The best point so far. `open` bounds the parts that were left unsearched."""
-
-    value: float = -np.inf
-    point: Array | None = None
-    pattern: Array = field(default_factory=lambda: np.zeros(0, bool))
-    open: float = -np.inf
-    nodes: int = 0
-
-
-class PatternSearch:
-    """Maximises over the points of the unit cube that a network maps into the unit ball."""
+class Patterns:
+    """What the searches of one set share: a normalised network, its LP, and the patterns worth a try."""
 
     def __init__(self, network: Network, norm: float, seen: Array) -> None:
         self.network, self.norm, self.lp = network, norm, Relaxation(network, norm)
         self.seen, first = np.unique(self.lp.patterns(seen), axis=0, return_index=True)
-        self.anchors = {
-            pattern.tobytes(): point for pattern, point in zip(self.seen, seen[first], strict=True)
-        }
+        self.anchors = dict(zip((pattern.tobytes() for pattern in self.seen), seen[first], strict=True))
         self.recent: list[Array] = []
 
-    def maximise(self, direction: Array, whole: bool, effort: Effort, enough: float) -> Best:
+
+class Search:
+    """Maximises a direction over the points of the unit cube that a network maps into the unit ball.
+
+    `value`, `point` and `pattern` are the best so far, and `open` bounds what is left unsearched.
+    """
+
+    def __init__(self, shared: Patterns, direction: Array, effort: Effort, enough: float) -> None:
+        self.shared, self.lp, self.direction = shared, shared.lp, direction
+        self.effort, self.enough, self.nodes = effort, enough, 0
+        self.value, self.open = -np.inf, direction.clip(0).sum()
+        self.point: Array | None = None
+        self.pattern = np.zeros(0, bool)
+
+    def run(self, whole: bool) -> None:
         """Search the recent winners, then the seen patterns, then, if `whole`, all the others."""
-        self.lp.aim(direction)
-        self.direction = direction
-        best, everything = Best(), direction.clip(0).sum()
-        roots = [Node.around(pattern[None]) for pattern in self.recent]
-        roots += [Node.around(self.seen)] if len(self.seen) else []
-        if whole:
-            roots.append(Node(*np.repeat([[False], [True]], len(self.lp.binaries), axis=1), None))
-        for index, root in enumerate(roots):
-            best.open = everything  # only the last root bounds the scope
-            if best.point is not None and self._is_over(best, effort, enough) and index >= len(self.recent):
+        shared = self.shared
+        with own_threads(), progress(None, "Worst case") as self._bar:
+            for pattern in shared.recent:
+                self._search(Node.around(pattern[None]))
+            if len(shared.seen) and not self._is_over:
+                left = self._search(Node.around(shared.seen))
+                self.open = self.open if whole else min(self.open, left)
+            if whole:
+                self._search_all()
+        if self.point is not None:
+            others = [pattern for pattern in shared.recent if (pattern != self.pattern).any()]
+            shared.recent = [self.pattern, *others][:RECENT]
+
+    @property
+    def _is_over(self) -> bool:
+        """Limits apply once there is a point."""
+        spent = self.nodes >= (self.effort.nodes or np.inf) or not self.effort.deadline.left
+        return self.point is not None and (spent or self.value > self.enough or self.open <= self.value + GAP)
+
+    def _search_all(self) -> None:
+        """Where branching is slow, narrow the units' ranges to what beats the best point, and start again."""
+        units = len(self.lp.binaries)
+        root, nodes = Node(np.zeros(units, bool), np.ones(units, bool), None), PATIENCE
+        while not self._is_over:
+            limit = self.nodes + nodes
+            self.open = min(self.open, self._search(root, limit))
+            if self._is_over or self.point is None or self.nodes < limit:
+                return
+            if self.lp is self.shared.lp:  # narrowing holds for this direction only
+                self.lp = Relaxation(self.shared.network, self.shared.norm)
+            self.lp.require(self.direction, self.value)
+            while self._narrow(root) < PROGRESS and not self._is_over:
+                pass
+            nodes *= 4
+
+    def _narrow(self, root: Node) -> float:
+        """Narrow each free unit once, fixing some in `root`. Return the share of their range that is left."""
+        before, after = 0.0, 0.0
+        for unit in np.flatnonzero(root.lower < root.upper):
+            if self._is_over:
                 break
-            self._search(root, best, effort, enough)
-        if best.point is not None:
-            others = [pattern for pattern in self.recent if (pattern != best.pattern).any()]
-            self.recent = [best.pattern, *others][:RECENT]
-        return best
+            self._enter(root)
+            before += self.lp.reach[unit].sum()
+            below, above = self.lp.narrow(unit)
+            root.lower[unit], root.upper[unit] = above > 0 and below <= 0, above > 0
+            after += (below + above) * (min(below, above) > 0)
+        return after / before if before else 1.0
 
-    @staticmethod
-    def _is_over(best: Best, effort: Effort, enough: float) -> bool:
-        return best.value > enough or best.nodes >= (effort.nodes or np.inf) or not effort.deadline.left
+    def _search(self, root: Node, limit: float = np.inf) -> float:
+        """Dive from the node with the best bound, again and again. Return a bound on what is left."""
+        self.lp.aim(self.direction)
+        tickets, self._unsettled = count(0, -1), -np.inf
+        heap = [(-np.inf, next(tickets), root)]
+        while heap and -heap[0][0] > self.value + GAP:
+            node = heapq.heappop(heap)[2]
+            while branched := self._expand(node):
+                bound, node, other = branched
+                heapq.heappush(heap, (-bound, next(tickets), other))
+            if self._is_over or (self.nodes >= limit and self.point is not None):
+                break
+        return max(self._unsettled, -heap[0][0] if heap else -np.inf)
 
-    def _search(self, root: Node, best: Best, effort: Effort, enough: float) -> None:
-        """Dive from the node with the best bound, again and again. Limits apply once there is a point."""
-        tickets = count(0, -1)
-        heap, best.open = [(-best.open, next(tickets), root)], -np.inf
-        with own_threads(), progress(None, "Worst case") as bar:
-            while heap and -heap[0][0] > best.value + GAP:
-                node = heapq.heappop(heap)[2]
-                while branched := self._expand(node, best, enough):
-                    bound, node, other = branched
-                    heapq.heappush(heap, (-bound, next(tickets), other))
-                    bar.update()
-                if heap and best.point is not None and self._is_over(best, effort, enough):
-                    best.open = max(best.open, -heap[0][0])
-                    break
-
-    def _expand(self, node: Node, best: Best, enough: float) -> tuple[float, Node, Node] | None:
-        """Close a node, or return its bound and its children, the likelier first."""
+    def _enter(self, node: Node) -> None:
         self.lp.restrict(node.lower, node.upper)
-        best.nodes += 1
-        free = node.lower < node.upper
-        while found := self.lp.solve(best.value + GAP):
-            true = self.network.logits(found.point)[0]
-            if np.linalg.norm(true, self.norm) <= 1 + TOLERANCE / 2 and (
-                node.listed is None or not free.any()
-            ):
-                best.value, best.point = found.value, found.point
-                best.pattern = np.where(free, self.lp.patterns(found.point[None])[0], node.lower)
+        self.nodes += 1
+        self._bar.update()
+
+    def _expand(self, node: Node) -> tuple[float, Node, Node] | None:
+        """Close a node, or return its bound and its children, the likelier first."""
+        self._enter(node)
+        free, norm = node.lower < node.upper, self.shared.norm
+        is_leaf = not free.any()
+        while found := self.lp.solve(self.value + GAP):
+            true = self.shared.network.logits(found.point)[0]
+            if np.linalg.norm(true, norm) <= 1 + TOLERANCE / 2 and (is_leaf or node.listed is None):
+                self.value, self.point = found.value, found.point
+                self.pattern = np.where(free, self.lp.patterns(found.point[None])[0], node.lower)
                 return None
-            if not free.any() and found.value > enough and self._settle(node, found, best, enough):
-                return None
+            settled = is_leaf and found.value > self.enough and self._settle(node, found)
             # Cut while the ball, and not the network, is what the LP gets most wrong.
-            wrong = max(0.1 * float(np.linalg.norm(true - found.outputs)), TOLERANCE / 4) * free.any()
-            if self.norm == 2 and np.linalg.norm(found.outputs) > 1 + wrong and self.lp.cut():
+            wrong = 0.0 if is_leaf else max(0.1 * float(np.linalg.norm(true - found.outputs)), TOLERANCE / 4)
+            if not settled and self.lp.cut(wrong):
                 continue
-            if not free.any():  # rounding keeps this pattern's point outside
-                best.open = max(best.open, found.value)
+            if is_leaf:
+                self._unsettled = max(self._unsettled, found.value)
                 return None
             unit = _branching_unit(found, free)
             on = bool(found.binaries[unit] > 0.5)
             return found.value, node.child(unit, on), node.child(unit, not on)
         return None
 
-    def _settle(self, node: Node, found: Relaxed, best: Best, enough: float) -> bool:
+    def _settle(self, node: Node, found: Relaxed) -> bool:
         """Step back into the set, towards the pattern's seen point. Keep that point if little is lost."""
-        anchor = self.anchors.get(node.lower.tobytes())
+        anchor = self.shared.anchors.get(node.lower.tobytes())
         if anchor is None:
             return False
-        near, far = np.linalg.norm(self.network(np.array([anchor, found.point])), self.norm, axis=1)
+        near, far = np.linalg.norm(self.shared.network([anchor, found.point]), self.shared.norm, axis=1)
         point = anchor + (found.point - anchor) * (1 - near) / (far - near)
         value = float(self.direction @ point)
-        if value <= best.value or found.value - value > LOSS * (value - enough):
+        if value <= self.value or found.value - value > LOSS * (value - self.enough):
             return False
-        best.value, best.point, best.pattern, best.open = (
-            value,
-            point,
-            node.lower,
-            max(best.open, found.value),
-        )
+        self.value, self.point, self.pattern = value, point, node.lower.copy()
         return True
 
 

@@ -16,6 +16,7 @@ OPTIONS = {
     "simplex_scale_strategy": 0,
 }
 ENDS = Status.kOptimal, Status.kInfeasible, Status.kObjectiveBound
+MARGIN = 1e-6  # on a narrowed range, for the tolerances of the LP
 IDLE = 12  # a cut that has been slack in this many LPs is dropped
 
 
@@ -61,20 +62,54 @@ class Relaxation:
         ball = [] if norm == np.inf else [Rows.between(-np.inf, shares.mapped(np.ones((1, m))), 1)]
         if norm == 1:
             ball.append(Rows.between(0, Affine.stack([shares - outputs, shares + outputs]), np.inf))
-        program = extended(program, ball, np.zeros(m), 1.0)
+        self.goal = len(program.rows)  # an empty row, until `require`
+        program = extended(
+            program, [Rows.between(-np.inf, Affine.constant(0), np.inf), *ball], np.zeros(m), 1.0
+        )
         program.lower[:n], program.upper[:n] = 0, 1
         program.lower[self.outputs], program.upper[self.outputs] = -1, 1
         self.binaries = np.flatnonzero(program.integer).astype(np.int32)
-        self.sizes = abs(program.rows.body.matrix(len(program.lower))[:, self.binaries].T).tocsr()
+        self.norm, self.body = (
+            norm,
+            Affine(program.rows.body.matrix(len(program.lower)), program.rows.body.bias),
+        )
+        # Each binary b is in two rows: `below <= reach[0] * (1 - b)` and `above <= reach[1] * b`.
+        entries = self.body.weight[:, self.binaries].tocsc()
+        entries.sort_indices()
+        self.big_m, self.reach = entries.indices.reshape(-1, 2), abs(entries.data).reshape(-1, 2)
         self.highs, self.fixed_rows = program.to_highs(relaxed=True, **OPTIONS), len(program.rows)
-        self.idle = np.zeros(0, int)
+        self.idle = np.zeros(0, int)  # per row after the fixed ones
 
     def patterns(self, points: Array) -> Array:
         """The binaries' true values at points of the unit cube."""
         return self.formulation.network.pattern(points)[:, self.formulation.binaries]
 
     def aim(self, direction: Array) -> None:
-        set_cost(self.highs, -direction)
+        set_cost(self.highs, -np.pad(direction, (0, self.body.width - len(direction))))
+
+    def require(self, direction: Array, least: float) -> None:
+        """From now on, admit only points that reach a value."""
+        self.highs.changeRowBounds(self.goal, least, np.inf)
+        for column, weight in enumerate(direction):
+            self.highs.changeCoeff(self.goal, column, weight)
+
+    def narrow(self, unit: int) -> tuple[float, float]:
+        """Lower a unit's two big-M values to how far its gap reaches below and above 0, and return them."""
+        rows, binary, reach = self.big_m[unit], self.binaries[unit], self.reach[unit]
+        weights, bias = self.body.weight[rows].toarray(), self.body.bias[rows]
+        bias[0] += weights[0, binary]
+        weights[:, binary] = 0
+        for side in (0, 1):
+            self.aim(weights[side] - weights[1 - side])
+            if (found := self.solve(-np.inf)) and self.cut(0.02):
+                found = self.solve(-np.inf)
+            most = found.value + bias[side] - bias[1 - side] + MARGIN * (1 + reach.sum()) if found else 0.0
+            if most <= 0:
+                return (0.0, reach[1]) if side == 0 else (reach[0], 0.0)
+            reach[side] = min(reach[side], most + MARGIN)
+            self.highs.changeCoeff(rows[side], binary, -reach[1] if side else reach[0])
+            self.highs.changeRowBounds(rows[side], -np.inf, (0 if side else reach[0]) - bias[side])
+        return reach[0], reach[1]
 
     def restrict(self, lower: Array, upper: Array) -> None:
         """Go to a node with these bounds on the binaries."""
@@ -100,12 +135,14 @@ class Relaxation:
         self.idle = np.where(duals[self.fixed_rows :] == 0, self.idle + 1, 0)
         if value <= floor:
             return None
-        point, blame = self._values[: self.size].clip(0, 1), self.sizes @ duals[: self.fixed_rows]
+        point, blame = self._values[: self.size].clip(0, 1), np.vecdot(self.reach, duals[self.big_m])
         return Relaxed(value, point, self._values[self.outputs], self._values[self.binaries], blame)
 
-    def cut(self) -> bool:
-        """Cut off the last solution, whose outputs are outside the ball. Return whether that worked."""
+    def cut(self, beyond: float) -> bool:
+        """Cut off the last solution, if it is more than `beyond` outside the ball. Return whether it was."""
         outputs = self._values[self.outputs]
+        if self.norm != 2 or np.linalg.norm(outputs) <= 1 + beyond:
+            return False
         touch = outputs / np.linalg.norm(outputs)
         excess = 2 * touch * outputs - touch**2 - self._values[self.shares]
         new = np.flatnonzero(excess > max(2e-9, 1e-2 * excess.max()))
