@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pyomo.environ as pyo
 from matplotlib.figure import Figure
+from pypower.idx_gen import VG
 
 from examples.grid import ac_model as ac
 from examples.grid.areas import TIES, area_case, trade, whole_case
@@ -43,13 +44,21 @@ def one_dispatch():
         )
         ours = [
             f"{round(cost / optimum - 1, 5) + 0:.3%}",
-            f"{violation:.0e}",
+            f"{violation:.5f}",
             f"{len(replacement.labeller):,}",
         ]
-        dc = [f"{dc_cost / optimum - 1:.1%}", f"{check(case, dc_powers, found['vg'])[1]:.3f}"]
+        dc = [
+            f"{dc_cost / optimum - 1:.1%}",
+            *(f"{check(case, dc_powers, vg)[1]:.3f}" for vg in (found["vg"], case["gen"][:, VG])),
+        ]
         rows.append([name, replacement.labeller.X.shape[1], f"{optimum:,.0f}", *ours, f"{seconds:.0f}", *dc])
     header = ["Case", "Inputs", "AC optimum, $/h", "Gap", "Violation, p.u.", "Power flows", "Seconds"]
-    write_table("dispatch", [*header, "DC-OPF's gap", "DC-OPF's violation, p.u."], rows, PAGE)
+    write_table(
+        "dispatch",
+        [*header, "DC-OPF's gap", "Its violation, our voltages", "The case's voltages"],
+        rows,
+        PAGE,
+    )
 
 
 def ipopt_seconds(grid, X, loads):
@@ -105,8 +114,8 @@ def schedule():
     grid = Grid(with_storage(read_case("case5_pjm"), 2))
     factors = daily_factors(grid, 24, np.random.default_rng(0))
     loads, rows = scaled_load(grid, factors), []
-    figure = Figure(figsize=(9, 4.6), layout="constrained")
-    columns = figure.subplots(2, 2, sharex=True, sharey="row", height_ratios=(3, 1)).T
+    figure = Figure(figsize=(11, 4.6), layout="constrained")
+    columns = figure.subplots(2, 3, sharex=True, sharey="row", height_ratios=(3, 1)).T
     found = schedules(grid, factors, learn_for_schedule(grid))
     for (name, (start_ups, X)), (top, bottom) in zip(found.items(), columns, strict=True):
         costs, violations = judge(grid, X, loads)
@@ -116,9 +125,10 @@ def schedule():
         names = [f"unit {g + 1}" for g in range(len(powers) - 1)] + ["battery"]
         for power, below, text in zip(powers, powers.cumsum(axis=0) - powers, names, strict=True):
             top.bar(range(len(X)), power, bottom=np.where(power < 0, 0, below), label=text)
-        top.set(title=f"{name}: {hours} hours AC-feasible", ylabel="MW")
+        top.set(title=f"{name}\n{hours} hours AC-feasible", ylabel="MW")
+        top.use_sticky_edges = False
         bottom.bar(range(len(X)), violations, color="black")
-        bottom.set(xlabel="hour", ylabel="violation, p.u.")
+        bottom.set(xlabel="hour", ylabel="violation, p.u.", yscale="log", ylim=(TOLERANCE, 1))
     figure.legend(*top.get_legend_handles_labels(), loc="outside right upper")
     figure.savefig(DOCS / "images" / "grid_schedule.png", dpi=100)
     write_table(
@@ -138,7 +148,7 @@ def areas():
         exports,
         *(f"{c:,.0f}" for c in (cost, optimum, alone)),
         f"{cost / optimum - 1:.2%}",
-        f"{violation:.0e}",
+        f"{violation:.5f}",
     ]
     header = [
         "Exports, MW",
@@ -152,23 +162,26 @@ def areas():
     write_table("areas", header, [[*row, f"{seconds:.0f}"]], PAGE)
 
 
+def by_pypower(grid, x):
+    return check(grid.case, **grid.table(grid.powers(x[None])[0], x[len(grid.dispatched) :]))[1]
+
+
 def cluster():
-    grid = Grid(read_case("case118_ieee"))
-    X = np.random.default_rng(0).uniform(grid.lower, grid.upper, (20_000, len(grid.lower)))
-
-    def labels(points):
-        return Labeller(partial(label, grid), batched=True)(points)
-
-    seconds, expected = timed(labels, X)
-    rows = [["no cluster", f"{seconds:.1f}", ""]]
-    for workers in 1, 2:
-        with local_cluster(workers):
-            labels(X[:1024])  # the workers import what they need
-            seconds, found = timed(labels, X)
-        rows.append(
-            [workers, f"{seconds:.1f}", "yes" if np.array_equal(found, expected, equal_nan=True) else "no"]
-        )
-    write_table("cluster", ["Dask workers", f"Seconds for {len(X):,} power flows", "Same labels"], rows, PAGE)
+    grid, rows = Grid(read_case("case118_ieee")), []
+    points = np.random.default_rng(0).uniform(grid.lower, grid.upper, (20_000, len(grid.lower)))
+    for name, oracle, batched, X in (
+        ("PYPOWER's power flow", partial(by_pypower, grid), False, points[:1000]),
+        ("The batched power flow", partial(label, grid), True, points),
+    ):
+        runs = []
+        for workers in 1, 2:
+            with local_cluster(workers) as client:
+                client.run(label, grid, X[:1])  # every worker imports what it needs
+                runs.append(timed(Labeller(oracle, batched=batched), X))
+        (one, first), (two, second) = runs
+        same = "yes" if np.array_equal(first, second, equal_nan=True) else "no"
+        rows.append([name, f"{len(X):,}", f"{one:.1f}", f"{two:.1f}", same])
+    write_table("cluster", ["Oracle", "Points", "1 worker, s", "2 workers, s", "Same labels"], rows, PAGE)
 
 
 PARTS = {

@@ -87,13 +87,15 @@ def schedule_model(grid, factors, secure=None):
 
 
 def schedules(grid, factors, secure):
-    """Start-up costs and hourly set points by the learned set, and by DC flow with the same voltages."""
+    """Start-up costs and hourly set points by the learned set, and by DC flow, which gives no voltages."""
     learned, dc = schedule_model(grid, factors, secure), schedule_model(grid, factors)
     for m in learned, dc:
         pyo.assert_optimal_termination(pyo.SolverFactory("highs").solve(m))
     X = np.array([set_point(hour, grid) for hour in learned.hour.values()])
     powers = [[hour.pg[g].value for g in grid.dispatched] for hour in dc.hour.values()]
+    given = grid.case["gen"][grid.rows[np.unique(grid.at, return_index=True)[1]], gen.VG]
     return {
         "learned": (learned.start_ups(), X),
-        "DC": (dc.start_ups(), np.c_[powers, X[:, len(grid.dispatched) :]]),
+        "DC, our voltages": (dc.start_ups(), np.c_[powers, X[:, len(grid.dispatched) :]]),
+        "DC, the case's voltages": (dc.start_ups(), np.c_[powers, np.tile(given, (len(X), 1))]),
     }
