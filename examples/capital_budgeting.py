@@ -5,7 +5,6 @@ Invest in a project now, or for a share of its revenue once four risk factors ha
     python -m examples.capital_budgeting
 """
 
-from bisect import bisect_right
 from functools import partial
 
 import numpy as np
@@ -60,30 +59,53 @@ def problem(instance):
 
 
 def best_late_projects(budget, c_bar, r_bar, phi, psi, now, risk):
-    """The best recourse: a knapsack, by depth-first search under Dantzig's bound."""
+    """The best recourse, which is a knapsack.
+
+    From the greedy choice, try all changes to the projects nearest its margin, and widen that
+    core until a change to any other project is proved not to pay.
+    """
     cost, revenue = c_bar * (1 + phi @ risk / 2), r_bar * (1 + psi @ risk / 2)
     room = budget - cost @ now + 1e-9
     if room < 0:
         return None
-    order = [i for i in np.argsort(-revenue / cost).tolist() if now[i] < 0.5]
-    costs, revenues = cost[order].tolist(), revenue[order].tolist()
-    spent, earned = (np.append(0, np.cumsum(part)).tolist() for part in (costs, revenues))
-    best, best_taken, stack = -1.0, (), [(0, room, 0.0, ())]
-    while stack:
-        start, left, total, taken = stack.pop()
-        stop = bisect_right(spent, spent[start] + left, start) - 1  # start:stop all fit
-        greedy, spare = total + earned[stop] - earned[start], left - (spent[stop] - spent[start])
-        if greedy > best:
-            best, best_taken = greedy, (*taken, *order[start:stop])
-        if stop < len(order) and greedy + spare * revenues[stop] / costs[stop] > best + 1e-12:
-            stack.append((start + 1, left, total, taken))
-            if stop > start:
-                stack.append(
-                    (start + 1, left - costs[start], total + revenues[start], (*taken, order[start]))
-                )
+    free = np.flatnonzero((now < 0.5) & (cost <= room))
+    free = free[np.argsort(-revenue[free] / cost[free])]
+    fits = np.cumsum(cost[free]) <= room
     later = np.zeros(len(now))
-    later[list(best_taken)] = 1
+    later[free[fits]] = 1
+    if fits.all():
+        return later
+    price = (revenue / cost)[free[~fits][0]]
+    spare, sign, regret = room - cost @ later, 1 - 2 * later, abs(revenue - price * cost)
+    free = free[np.argsort(regret[free], kind="stable")]
+    for size in range(12, len(free) + 16, 4):
+        core = free[:size]
+        gain, changed = _best_subset((sign * cost)[core], (sign * revenue)[core], spare)
+        shortfall = price * spare - gain  # from the LP's bound
+        if size >= len(free) or shortfall <= regret[free[size]] + 1e-7 * price * budget:
+            break
+    later[core[changed]] = 1 - later[core[changed]]
     return later
+
+
+def _best_subset(weights, values, room):
+    """The best value of a subset within `room`, and its members, by meeting in the middle."""
+    half = len(weights) // 2
+    first, second = (_subset_sums((weights + 1j * values)[part]) for part in (slice(half), slice(half, None)))
+    order = np.argsort(second.real)
+    fitting = np.searchsorted(second.real[order], room - first.real, side="right")
+    totals = first.imag + np.append(-np.inf, np.maximum.accumulate(second.imag[order]))[fitting]
+    best = totals.argmax()
+    partner = order[second.imag[order[: fitting[best]]].argmax()]
+    return totals[best], (best + (partner << half)) >> np.arange(len(weights)) & 1 == 1
+
+
+def _subset_sums(items):
+    """Entry k sums the items whose bits are set in k. A complex item holds a weight and a value."""
+    sums = np.zeros(1 << len(items), complex)
+    for index, item in enumerate(items):
+        sums[1 << index : 2 << index] = sums[: 1 << index] + item
+    return sums
 
 
 def main():

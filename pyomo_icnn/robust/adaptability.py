@@ -43,7 +43,7 @@ def k_adaptable(
     require_counts(k=k, iterations=iterations)
     effort = Effort(gap / 2, None, Deadline(timelimit))
     program, cost = counterpart(problem)
-    best = minimise(program, cost, Effort(gap, NODES, effort.deadline)).point
+    best = minimise(program, cost, Effort(gap, NODES, effort.deadline, thorough=True)).point
     best_cost = np.inf if best is None else float(cost(best)[0])
     order = itertools.count()
     nodes: list[tuple[float, int, Assignment]] = [(-np.inf, 0, ((problem.nominal,),))]

@@ -26,7 +26,7 @@ def static(
         gap, nodes: The MILP ends at this relative gap, or after so many nodes once it has a solution.
         steps: The most scenarios that scoring looks at.
     """
-    return _dualised(problem, "static", Effort(gap, nodes, Deadline(timelimit)), steps)
+    return _dualised(problem, "static", Effort(gap, nodes, Deadline(timelimit), thorough=True), steps)
 
 
 def relaxed(

@@ -40,17 +40,6 @@ class Biaffine:
         place = np.where(self.param < 0, 0, self.row * width + self.param)
         return self._summed(place, self.data * (self.param >= 0), len(self) * width)
 
-    def interval(self, variables: tuple[Array, Array], scenarios: tuple[Array, Array]) -> tuple[Array, Array]:
-        """Bounds on each row over two boxes."""
-        with np.errstate(invalid="ignore"):  # zero times infinity
-            corners = [
-                self.data * np.append(z, 1.0)[self.column] * np.append(xi, 1.0)[self.param]
-                for z in variables
-                for xi in scenarios
-            ]
-        ends = np.where(np.isnan(corners), 0.0, corners)
-        return np.bincount(self.row, ends.min(0), len(self)), np.bincount(self.row, ends.max(0), len(self))
-
     def normalised(self) -> "Biaffine":
         """Each row divided by its largest coefficient."""
         largest = np.zeros(len(self))

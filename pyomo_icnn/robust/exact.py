@@ -1,5 +1,7 @@
 """Column-and-constraint generation."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..network import Array
@@ -10,12 +12,15 @@ from .results import Result, Score, closed
 from .scoring import Scorer
 from .statement import Problem
 
+PROBE = 100  # steps of a short search
+
 
 def ccg(
     problem: Problem,
     *,
     gap: float = 1e-4,
     iterations: int | None = None,
+    nodes: int | None = None,
     steps: int | None = None,
     timelimit: float | None = None,
 ) -> Result:
@@ -24,9 +29,10 @@ def ccg(
     Args:
         gap: The relative gap at which a decision counts as optimal.
         iterations: The most scenarios to generate.
+        nodes: Each main problem ends after so many nodes, once it has a solution.
         steps: The most scenarios that one scoring looks at.
     """
-    effort = Effort(gap, None, Deadline(timelimit))
+    effort = Effort(gap, nodes, Deadline(timelimit))
     return with_copies(problem, "ccg", Scorer(problem, steps, effort.deadline), effort, iterations)
 
 
@@ -38,8 +44,19 @@ def with_copies(
     iterations: int | None,
     relaxed: bool = False,
 ) -> Result:
-    copies, inner = Copies(problem), Effort(effort.gap / 2, effort.nodes, effort.deadline)
+    """The loop with true scores. Finding a bad scenario is quick and proving the worst is not, so a
+    decision gets only a short search until it looks like the best."""
+    copies, inner = Copies(problem), replace(effort, gap=effort.gap / 2)
+    probe = Scorer(problem, min(scorer.steps or PROBE, PROBE), effort.deadline)
     scores: dict[bytes, Score] = {}
+    finished: set[bytes] = set()
+
+    def finish(decision: Array) -> Score:
+        key = decision.tobytes()
+        if key not in finished and not scores[key].exact and scorer.steps != probe.steps:
+            scores[key] = scores[key].joined(scorer(decision, [scores[key].scenario]))
+        finished.add(key)
+        return scores[key]
 
     def main(scenarios: list[Array]) -> Solved:
         copies.add(scenarios[-1:], relaxed=relaxed)
@@ -47,10 +64,18 @@ def with_copies(
 
     def adversary(decision: Array, bound: float, scenarios: list[Array]) -> Reply:
         key = decision.tobytes()
-        found = scores[key] = scores.get(key) or scorer(decision, scenarios[-3:])
+        found = scores[key] = scores.get(key) or probe(decision, scenarios[-3:])
+        if closed(bound, found.least_cost, effort.gap) or is_among(found.scenario, scenarios):
+            found = finish(decision)
         best = min(other.most_cost for other in scores.values())
         settled = best < np.inf and closed(bound, best, effort.gap)
         return Reply(found.scenario, settled or is_among(found.scenario, scenarios), found)
 
     history, bound = generate(problem, main, adversary, iterations, effort.deadline)
+    while history:
+        hope = min((step.decision for step in history), key=lambda x: scores[x.tobytes()].least_cost)
+        if hope.tobytes() in finished:
+            break
+        finish(hope)
+    history = [replace(step, score=scores[step.decision.tobytes()]) for step in history]
     return Result.best_of(problem, method, history, bound, effort.gap)

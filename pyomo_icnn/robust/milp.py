@@ -16,14 +16,12 @@ from ..solver.direct import Lifted
 
 Status = highspy.HighsModelStatus
 TOLERANCE = 1e-8  # of HiGHS; well under the violation that scoring looks for
-OPTIONS = {
+OPTIONS: dict[str, Any] = {
     "primal_feasibility_tolerance": TOLERANCE,
     "mip_feasibility_tolerance": TOLERANCE,
     "mip_abs_gap": 1e-9,
     "mip_allow_restart": False,
     "mip_heuristic_run_feasibility_jump": False,
-    "mip_heuristic_run_root_reduced_cost": False,
-    "mip_heuristic_run_rins": False,
     "mip_pscost_minreliable": 0,
     "mip_allow_cut_separation_at_nodes": False,
 }
@@ -54,6 +52,8 @@ class Effort:
     gap: float = 0.0
     nodes: int | None = None
     deadline: Deadline = Deadline()  # noqa: RUF009  (never changed)
+    insist: bool = True  # go past `nodes` until there is a point
+    thorough: bool = False  # run the dearer heuristics too
 
     def __post_init__(self) -> None:
         solver.Settings(rel_gap=self.gap)
@@ -73,12 +73,14 @@ class Solved:
 
 def minimise(program: Program, cost: Affine, effort: Effort = EXACT) -> Solved:
     highs = program.to_highs(**OPTIONS, mip_rel_gap=effort.gap, time_limit=effort.deadline.left)
+    for heuristic in ("rins", "root_reduced_cost"):
+        highs.setOptionValue(f"mip_heuristic_run_{heuristic}", effort.thorough)
     if effort.nodes is not None:
         highs.setOptionValue("mip_max_nodes", effort.nodes)
     set_cost(highs, cost.matrix(len(program.lower)).toarray()[0])
     highs.changeObjectiveOffset(cost.bias[0])
     status = run(highs)
-    if status == Status.kSolutionLimit and not highs.getSolution().value_valid:  # go on to a first point
+    if status == Status.kSolutionLimit and effort.insist and not highs.getSolution().value_valid:
         highs.setOptionValue("mip_max_nodes", highspy.kHighsIInf)
         highs.setOptionValue("mip_max_improving_sols", 1)
         status = run(highs)

@@ -12,11 +12,12 @@ from .milp import Deadline, require_counts
 from .results import GAP, Result, Score, Step
 from .scoring import STEPS, Scorer
 
+BUDGET = 400
 HINTS = 4  # scenarios that are tried on a neighbour before any search
 
 
 def polish(
-    result: Result, *, budget: int = 400, steps: int | None = STEPS, timelimit: float | None = None
+    result: Result, *, budget: int = BUDGET, steps: int | None = STEPS, timelimit: float | None = None
 ) -> Result:
     """Try the method's other iterates, then steps of one in one integer variable, then swaps.
 
@@ -44,23 +45,27 @@ class _Polisher:
 
     def candidates(self) -> Iterator[Array]:
         yield from [step.decision for step in reversed(self.best.history)]
-        problem, centre = self.best.problem, None
-        units = np.eye(problem.n_first)[problem.program.integer[: problem.n_first]]
+        centre = None
+        while self.best.decision is not None and self.best.decision is not centre:
+            centre = self.best.decision
+            yield from self._neighbours(centre)
+
+    def _neighbours(self, centre: Array) -> Iterator[Array]:
+        """Single steps, each from the best decision so far. If none helped, swaps until one does."""
+        program, first = self.best.problem.program, slice(len(centre))
+        units = np.eye(len(centre))[program.integer[first]]
         moves = np.vstack([units, -units])
-        while self.best.decision is not centre and (centre := self.best.decision) is not None:
-            whole = problem.program.lower[: len(centre)], problem.program.upper[: len(centre)]
-            inside = moves[((whole[0] <= centre + moves) & (centre + moves <= whole[1])).all(axis=1)]
-            for move in inside:
-                yield self.best.decision + move
-            if self.best.decision is not centre:
-                continue
-            # Swaps, by how well their halves did alone.
-            ranked = sorted(inside, key=lambda move: self.seen[(centre + move).tobytes()])
-            ups, downs = ([move for move in ranked if move.sum() == sign] for sign in (1, -1))
-            for up, down in sorted(np.ndindex(len(ups), len(downs)), key=sum):
+        moves = moves[
+            ((program.lower[first] <= centre + moves) & (centre + moves <= program.upper[first])).all(axis=1)
+        ]
+        yield from (self.best.decision + move for move in moves)
+        if self.best.decision is not centre:
+            return
+        ranked = sorted(moves, key=lambda move: self.seen[(centre + move).tobytes()])
+        ups, downs = ([move for move in ranked if move.sum() == sign] for sign in (1, -1))
+        for up, down in sorted(np.ndindex(len(ups), len(downs)), key=sum):
+            if self.best.decision is centre:
                 yield centre + ups[up] + downs[down]
-                if self.best.decision is not centre:
-                    break
 
     def attempt(self, decision: Array) -> int:
         """Keep the decision if it is better, and return the scenarios that this took."""
@@ -74,9 +79,7 @@ class _Polisher:
         self._remember(found)
         if found.most_cost < cutoff:
             step = Step(decision, found.scenario, best.bound, found)
-            self.best = Result.best_of(
-                best.problem, best.method, [*best.history, step], best.least_cost, best.gap
-            )
+            self.best = replace(best, decision=decision, score=found, history=[*best.history, step])
         return found.steps
 
     def _remember(self, found: Score) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from ..errors import Error
 from ..formulation import Program, Rows
 from ..network import Affine, Array
-from .milp import OPTIONS, Status, minimise, run, set_cost
+from .milp import EXACT, OPTIONS, Effort, Status, minimise, run, set_cost
 from .statement import MARGIN, Problem
 
 
@@ -30,12 +30,13 @@ def fixing(program: Program, columns: Array | slice, values: Array) -> Program:
     return Program(program.rows, lower, upper, integer)
 
 
-def best_point(problem: Problem, decision: Array, scenario: Array) -> Array | None:
-    """The decision followed by its best recourse, or None if it has none."""
+def best_point(problem: Problem, decision: Array, scenario: Array, effort: Effort = EXACT) -> Array | None:
+    """The decision followed by its best recourse, or None if it has none. Raises TimeoutError."""
     if problem.recourse_solver is None:
-        solved = minimise(
-            fixing(problem.at(scenario), slice(len(decision)), decision), problem.cost.at(scenario)
-        )
+        program = fixing(problem.at(scenario), slice(len(decision)), decision)
+        solved = minimise(program, problem.cost.at(scenario), effort)
+        if not effort.deadline.left:
+            raise TimeoutError
         if solved.point is None and solved.bound < np.inf:
             raise Error("HiGHS could not solve the recourse problem. Rescale the model's coefficients.")
         return solved.point
@@ -50,8 +51,8 @@ def best_point(problem: Problem, decision: Array, scenario: Array) -> Array | No
     return point
 
 
-def best_plan(problem: Problem, decision: Array, scenario: Array) -> Plan | None:
-    point = best_point(problem, decision, scenario)
+def best_plan(problem: Problem, decision: Array, effort: Effort, scenario: Array) -> Plan | None:
+    point = best_point(problem, decision, scenario, effort)
     if point is None:
         return None
     movable = ~problem.program.integer & (np.arange(len(point)) >= problem.n_first)

@@ -50,6 +50,12 @@ class Score:
         """Whether every scenario has a recourse; None if that is neither proved nor refuted."""
         return True if self.most_cost < np.inf else False if self.exact else None
 
+    def joined(self, other: "Score") -> "Score":
+        """What this and another search of the same decision prove together."""
+        worse = other if other.least_cost >= self.least_cost else self
+        most = max(worse.least_cost, min(self.most_cost, other.most_cost))
+        return Score(self.sign, worse.least_cost, most, worse.scenario, self.steps + other.steps)
+
     def __repr__(self) -> str:
         if self.feasible is False:
             return "Score(infeasible)"

@@ -39,7 +39,7 @@ class Scorer:
         start: Array | None = None,
         target: float = -np.inf,
     ) -> Score:
-        """Try the scenarios `hints` first, and stop once the cost is known to reach `cutoff`, or to stay under `target`.
+        """Try the scenarios `hints` first, and stop once the cost must reach `cutoff` or stay under `target`.
 
         `start` is the decision followed by a recourse that is likely to suit every scenario.
         """
@@ -48,14 +48,14 @@ class Scorer:
             return Score(problem.sign, np.inf, np.inf, problem.nominal, 1)
         if not problem.n_recourse:
             return self._without_recourse(decision)
-        search = Search(problem, partial(best_plan, problem, decision))
+        search = Search(problem, partial(best_plan, problem, decision, Effort(deadline=self.deadline)))
         for scenario in hints or [problem.nominal]:
             search.visit(scenario)
             if search.cost >= cutoff:
                 return Score(problem.sign, search.cost, np.inf, search.scenario, search.steps)
         if start is None and len(problem.rows):  # a static recourse proves feasibility at once
             program, cost = counterpart(problem)
-            effort = Effort(1e-3, 1, self.deadline)
+            effort = Effort(1e-3, 20, self.deadline, insist=False)
             start = minimise(fixing(program, slice(len(decision)), decision), cost, effort).point
         if start is not None:
             search.add(Plan.constant(problem, start[: len(problem.program.lower)]))

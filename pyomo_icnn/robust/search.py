@@ -8,6 +8,7 @@ cutting-plane method.
 
 import heapq
 import itertools
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,8 @@ from .results import GAP, Score, closed
 from .statement import MARGIN, Problem
 
 SATISFIED, VIOLATED, COSTS = range(3)
+NEAR = 1e-5  # a region with this relative gap is searched at its costliest scenario
+SHARE = 0.1  # of a wider gap, that a scenario must be able to close
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,7 @@ class Condition:
 
 
 Region = tuple[Condition, ...]
+UNKNOWN = Plan(np.zeros(0), np.zeros(0))  # time ran out; it has no rows, so its region stays whole
 
 
 class RegionLP:
@@ -46,27 +50,32 @@ class RegionLP:
         self.loaded: Region = ()
 
     def worst(self, region: Region) -> tuple[Array, float] | None:
-        """The most promising scenario of a region and a bound on its costs, or None if it is empty."""
+        """The costliest scenario of a region with a bound on its cost, or None if the region is empty."""
         self._load(region)
-        has_cost = any(condition.kind == COSTS for condition in region)
-        weights = np.array([-1.0, 0.0] if has_cost else [0.0, -1.0])
-        self.highs.changeColsCost(2, self.width + np.arange(2), weights)
+        values = self._maximise(self.width, -np.inf)
+        return None if values is None else (values[: self.size], values[self.width])
+
+    def deepest(self, region: Region, least_cost: float) -> Array | None:
+        """Of the scenarios that may cost this much, the one where the region's plans fail most."""
+        self._load(region)
+        values = self._maximise(self.width + 1, least_cost)
+        return None if values is None else values[: self.size]
+
+    def _maximise(self, column: int, least_cost: float) -> Array | None:
+        last = self.width + np.arange(2)
+        self.highs.changeColsCost(2, last, -1.0 * (last == column))
+        self.highs.changeColBounds(self.width, least_cost, np.inf)
         if (status := run(self.highs)) == Status.kInfeasible:
             return None
         if status != Status.kOptimal:
             raise Error(
                 "HiGHS could not solve an LP of the scenario search. Rescale the model's coefficients."
             )
-        values = self.highs.getSolution().col_value
-        return np.array(values[: self.size]) + 0.0, values[self.width] if has_cost else np.inf
+        return np.array(self.highs.getSolution().col_value) + 0.0
 
     def _load(self, region: Region) -> None:
-        shared = sum(
-            1
-            for _ in itertools.takewhile(
-                lambda pair: pair[0] is pair[1], zip(region, self.loaded, strict=False)
-            )
-        )
+        same = [*map(operator.is_, region, self.loaded), False]
+        shared = same.index(False)
         if stale := len(self.loaded) - shared:
             self.highs.deleteRows(stale, self.fixed_rows + shared + np.arange(stale))
         for condition in region[shared:]:
@@ -87,7 +96,8 @@ class Search:
         self.problem, self.respond = problem, respond
         self.cost, self.scenario, self.steps = -np.inf, problem.nominal, 0
         self._plans: list[Plan] = []
-        self._costs = np.zeros((0, problem.n_uncertain + 1))
+        self._costs = self._rows = np.zeros((0, problem.n_uncertain + 1))  # of those plans, stacked
+        self._starts = np.zeros(0, int)
         self._everywhere: Region = ()  # the costs of plans that are feasible in every scenario
 
     @cached_property
@@ -96,7 +106,10 @@ class Search:
 
     def visit(self, scenario: Array) -> Plan | None:
         """Find the best plan in a scenario. Its cost is a lower bound on the score."""
-        plan = self.respond(scenario)
+        try:
+            plan = self.respond(scenario)
+        except TimeoutError:
+            return UNKNOWN
         cost = np.inf if plan is None else float(plan.cost @ np.append(scenario, 1))
         self.steps += 1
         if cost > self.cost:
@@ -106,14 +119,15 @@ class Search:
     def add(self, plan: Plan) -> Plan:
         """Keep a plan, with only the rows that some scenario violates."""
         if len(plan.rows):
-            polyhedron, slopes = self.problem.polyhedron, plan.rows[:, :-1]
-            in_box = np.maximum(*(slopes * end for end in polyhedron.box)).sum(axis=1) + plan.rows[:, -1]
-            rows = plan.rows[in_box > MARGIN]
-            excess = np.array([polyhedron.worst_case(row[:-1]).value + row[-1] for row in rows])
-            plan = Plan(plan.cost, rows[np.argsort(-excess)[: (excess > MARGIN).sum()]])
+            excess = (
+                self.problem.polyhedron.largest(plan.rows[:, :-1], MARGIN - plan.rows[:, -1])
+                + plan.rows[:, -1]
+            )
+            plan = Plan(plan.cost, plan.rows[np.argsort(-excess)[: (excess > MARGIN).sum()]])
         if len(plan.rows):
             self._plans.append(plan)
-            self._costs = np.vstack([self._costs, plan.cost])
+            self._starts = np.append(self._starts, len(self._rows))
+            self._costs, self._rows = np.vstack([self._costs, plan.cost]), np.vstack([self._rows, plan.rows])
         else:
             self._everywhere += (Condition(COSTS, plan.cost),)
         return plan
@@ -145,23 +159,35 @@ class Search:
         return Score(self.problem.sign, self.cost, most, self.scenario, self.steps)
 
     def _worst(self, region: Region) -> tuple[Array, float] | None:
+        """The scenario to look at next, and a bound on the region's costs."""
         conditions = self._everywhere + region
-        costs = [condition.row for condition in conditions if condition.kind == COSTS]
-        if any(row[:-1].any() for row in costs):
-            return self._lp.worst(conditions)
-        # The bound is the same all over the region, so go where its plans fail most.
-        found = self._lp.worst(tuple(condition for condition in region if condition.kind != COSTS))
-        return found and (found[0], min((row[-1] for row in costs), default=np.inf))
+        kinds = {condition.kind for condition in conditions}
+        if COSTS not in kinds:
+            scenario = self._lp.deepest(conditions, -np.inf)
+            return None if scenario is None else (scenario, np.inf)
+        found = self._lp.worst(conditions)
+        if (
+            found is None
+            or VIOLATED not in kinds
+            or self.cost == -np.inf
+            or closed(self.cost, found[1], NEAR)
+        ):
+            return found
+        # The costliest scenario barely violates the last plan, so its own plan would cover little more.
+        scenario = self._lp.deepest(conditions, self.cost + SHARE * (found[1] - self.cost))
+        return found if scenario is None else (scenario, found[1])
 
     def _known_plan(self, scenario: Array) -> Plan | None:
         """The roomiest kept plan that shows this scenario to be no worse than the worst so far."""
+        if not self._plans:
+            return None
         point = np.append(scenario, 1)
-        cheap = [self._plans[index] for index in np.flatnonzero(self._costs @ point <= self.cost)]
-        excess = [(plan.rows @ point).max() for plan in cheap]
-        if min(excess, default=1) > 0:
+        excess = np.maximum.reduceat(self._rows @ point, self._starts)
+        excess[self._costs @ point > self.cost] = np.inf
+        if excess.min() > 0:
             return None
         self.steps += 1
-        return cheap[np.argmin(excess)]
+        return self._plans[excess.argmin()]
 
     def _split(self, region: Region, plan: Plan) -> list[Region]:
         if not len(plan.rows):

@@ -96,6 +96,14 @@ class Polyhedron:
         point = np.array(self._highs.getSolution().col_value[: self.size]) + 0.0
         return WorstCase(float(weights @ point), point)
 
+    def largest(self, directions: Array, floors: Array) -> Array:
+        """The worst case along each direction, or any bound on it that is at most its floor."""
+        values = np.maximum(*(directions * end for end in self.box)).sum(axis=1)
+        if len(self.program.rows):
+            for index in np.flatnonzero(values > floors):
+                values[index] = self.worst_case(directions[index]).value
+        return values
+
     def contains(self, scenario: ArrayLike, tolerance: float = 1e-7) -> bool:
         point = np.asarray(scenario, float)
         if point.shape != (self.size,):
@@ -112,7 +120,7 @@ class Polyhedron:
         return np.array([random.dirichlet(np.full(len(vertices), spread)) for spread in spreads]) @ vertices
 
     def project(self, points: Array) -> Array:
-        """The nearest scenario to each row: Euclidean for a box with at most one more row, else in the 1-norm."""
+        """The nearest scenario to each point: Euclidean if A has at most one row, else in the 1-norm."""
         (body, ceiling), clipped = self.program.rows.at_most(), points.clip(*self.box)
         if len(body) > 1 or len(self.program.lower) > self.size:
             return np.array([self._nearest(point) for point in points])

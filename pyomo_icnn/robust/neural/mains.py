@@ -1,9 +1,10 @@
 """The two main problems, and the way in which a network enters a program."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ... import solver
-from ...errors import Error
 from ...formulation import Program, Rows
 from ...network import Affine, Array, Network, Sides
 from ..copies import Copies
@@ -29,56 +30,75 @@ def minimise_with(
     return minimise(lifted(solver.Problem(program, prices, cost.bias[0], (use,))), cost, effort)
 
 
-def max_main(surrogate: Surrogate, copies: Copies, scenarios: Array, effort: Effort) -> Solved:
-    """Minimise the largest prediction. That proves no bound, unless there is no decision at all."""
-    copies.add([])
-    network = surrogate.of_decision(scenarios)
-    program, outputs = with_outputs(copies.program, network)
-    known = Affine.dense(surrogate.known[None, :-1], surrogate.known[-1:])
-    over = outputs.scaled(surrogate.unit) + (known - copies.cost)[np.zeros(len(outputs), int)]
-    solved = minimise_with(extended(program, [nonpositive(over)]), copies.cost, network, outputs, effort)
-    return Solved(solved.point, np.inf if solved.bound == np.inf else -np.inf)
+class MaxMain:
+    """Minimise the largest prediction. That proves no bound, unless there is no decision at all.
+
+    `fatal` is a growing list of scenarios in which every decision must have a recourse.
+    """
+
+    def __init__(self, surrogate: Surrogate, fatal: list[Array], effort: Effort) -> None:
+        self.surrogate, self.fatal, self.effort = surrogate, fatal, effort
+
+    def __call__(self, scenarios: list[Array]) -> Solved:
+        copies, surrogate = self._copies([]), self.surrogate
+        network = surrogate.of_decision(np.array(scenarios))
+        program, outputs = with_outputs(copies.program, network)
+        known = Affine.dense(surrogate.known[None, :-1], surrogate.known[-1:])
+        over = outputs.scaled(surrogate.unit) + (known - copies.cost)[np.zeros(len(outputs), int)]
+        solved = minimise_with(
+            extended(program, [nonpositive(over)]), copies.cost, network, outputs, self.effort
+        )
+        return Solved(solved.point, np.inf if solved.bound == np.inf else -np.inf)
+
+    def _copies(self, charged: list[Array]) -> Copies:
+        copies = Copies(self.surrogate.problem)
+        for scenarios in (charged, *([scenario] for scenario in self.fatal)):
+            copies.add(scenarios)
+        return copies
 
 
-def argmax_main(surrogate: Surrogate, copies: Copies, scenarios: Array, effort: Effort) -> Solved:
-    """Minimise the true cost in the scenario of the largest prediction. That bounds the optimum."""
-    problem, count = surrogate.problem, len(scenarios)
-    if count == 1:
-        copies.add(list(scenarios))
-        return minimise(copies.program, copies.cost, effort)
-    variables, network = copies.add([]), surrogate.of_decision(scenarios)
-    program, outputs = with_outputs(copies.program, network)
-    unchosen = Affine.columns(len(program.lower) + np.arange(count))
-    rows = [Rows.between(count - 1, unchosen.mapped(np.ones((1, count))), count - 1)]
-    box = problem.program.lower, problem.program.upper
-    leads = _largest_leads(network, box[0][: problem.n_first], box[1][: problem.n_first])
-    costs = [problem.cost.at(scenario) for scenario in scenarios]
-    limits = [problem.rows.at(scenario) for scenario in scenarios]
-    for k in range(count):
-        # With scenario j chosen its rows hold, so those of k fail by no more than the two differ.
-        own = Affine.stack([costs[k], limits[k]])
-        gaps = [(own - Affine.stack(other)).interval(*box)[1] for other in zip(costs, limits, strict=True)]
-        body = [
-            costs[k].of(variables) - copies.cost,
-            limits[k].of(variables),
-            outputs - outputs[np.full(count, k)],
-        ]
-        big_m = np.append(np.max(gaps, axis=0), leads[:, k])
-        if not np.isfinite(big_m).all():
-            raise Error(
-                'The argmax form needs bounds on all variables with uncertain coefficients. Give them bounds, or use main="max".'
-            )
-        rows.append(nonpositive(Affine.stack(body) - unchosen[np.full(len(big_m), k)].scaled(big_m)))
-    return minimise_with(
-        extended(program, rows, np.zeros(count), 1, True), copies.cost, network, outputs, effort
-    )
+class ArgmaxMain(MaxMain):
+    """Minimise the true cost in the scenario of the largest prediction. That bounds the optimum.
 
+    Selecting the scenario by big-M rows leaves HiGHS with poor solutions, so each gets its own MILP.
+    The network enters it only if the solution without the network would select another scenario.
+    """
 
-def _largest_leads(network: Network, lower: Array, upper: Array) -> Array:
-    """Entry (j, k) bounds output j minus output k."""
-    for layer in network.layers:
-        low, high = layer.first.interval(lower, upper)
-        lower, upper = np.append(lower, low.clip(0)), np.append(upper, high.clip(0))
-    count = network.n_outputs
-    j, k = np.divmod(np.arange(count**2), count)
-    return (network.output[j] - network.output[k]).interval(lower, upper)[1].clip(0).reshape(count, count)
+    def __init__(self, surrogate: Surrogate, fatal: list[Array], effort: Effort) -> None:
+        super().__init__(surrogate, fatal, effort)
+        self._known: dict[tuple[int, int], Solved] = {}
+
+    def __call__(self, scenarios: list[Array]) -> Solved:
+        n = self.surrogate.problem.n_first
+        free = [self._free(scenarios, index) for index in range(len(scenarios))]
+        bounds, points, doubtful = [solved.bound for solved in free], [], []
+        for index, solved in enumerate(free):
+            if solved.point is not None:
+                outputs = self.surrogate.outputs(solved.point[:n], np.array(scenarios))
+                if outputs[index] >= outputs.max():
+                    points.append(solved.point)
+                else:
+                    doubtful.append(index)
+        for index in doubtful:
+            cutoff = min((point[n] for point in points), default=np.inf)
+            if bounds[index] < cutoff:
+                solved = self._selecting(scenarios, index, cutoff)
+                bounds[index] = max(bounds[index], min(solved.bound, cutoff))
+                points += [] if solved.point is None else [solved.point]
+        return Solved(min(points, key=lambda point: point[n], default=None), min(bounds))
+
+    def _free(self, scenarios: list[Array], index: int) -> Solved:
+        if (key := (index, len(self.fatal))) not in self._known:
+            copies = self._copies([scenarios[index]])
+            self._known[key] = minimise(copies.program, copies.cost, self.effort)
+        return self._known[key]
+
+    def _selecting(self, scenarios: list[Array], index: int, cutoff: float) -> Solved:
+        copies, network = self._copies([scenarios[index]]), self.surrogate.of_decision(np.array(scenarios))
+        leads = network.output - network.output[np.full(len(scenarios), index)]
+        network = network.with_output(leads[np.arange(len(scenarios)) != index].scaled(self.surrogate.unit))
+        program, outputs = with_outputs(copies.program, network)
+        program = extended(program, [nonpositive(outputs), Rows.between(-np.inf, copies.cost, cutoff)])
+        return minimise_with(
+            program, copies.cost, network, outputs, replace(self.effort, insist=cutoff == np.inf)
+        )

@@ -8,19 +8,19 @@ import numpy as np
 from ...errors import Error
 from ...network import Array
 from ..baselines import static
-from ..copies import Copies
 from ..generation import Reply, generate, is_among
-from ..milp import Deadline, Effort, Solved
+from ..milp import Deadline, Effort
 from ..results import Result
 from ..scoring import STEPS, Scorer
 from ..statement import Problem
 from .adversaries import by_gradient, by_milp
-from .mains import argmax_main, max_main
+from .mains import ArgmaxMain, MaxMain
 from .surrogate import Surrogate
 from .value_network import ValueNetwork
 
-MAINS = {"argmax": argmax_main, "max": max_main}
+MAINS = {"argmax": ArgmaxMain, "max": MaxMain}
 ADVERSARIES = "milp", "gradient"
+MIDDLE = 200  # samples whose mean is the middle of the set
 
 
 def neur2ro(
@@ -29,6 +29,7 @@ def neur2ro(
     *,
     main: str = "argmax",
     adversary: str | None = None,
+    damping: float = 0.0,
     tolerance: float = 1e-3,
     iterations: int | None = 10,
     gap: float = 1e-3,
@@ -47,33 +48,31 @@ def neur2ro(
         main: "argmax" optimises the true objective in the scenario that the network deems worst.
             "max" optimises the worst prediction.
         adversary: "milp" or "gradient". By default "milp" for a concave network, where it is an LP.
+        damping: Move each scenario this share of the way to the middle of the set. The argmax form fits
+            its decision to one scenario, and an extreme one is easy to dodge. Above 0, the guarantee is void.
         tolerance: Stop once a new scenario worsens the prediction by less than this share of it.
         iterations: The most main problems to solve.
         gap, nodes: Each MILP ends at this relative gap, or after so many nodes once it has a solution.
         steps: The most scenarios that one scoring looks at.
     """
-    if main not in MAINS or adversary not in (None, *ADVERSARIES) or not tolerance >= 0:
-        raise Error(
-            f"main is one of {tuple(MAINS)}, adversary one of {ADVERSARIES}, and tolerance at least 0."
-        )
+    if main not in MAINS or adversary not in (None, *ADVERSARIES):
+        raise Error(f"main must be one of {tuple(MAINS)}, and adversary one of {ADVERSARIES}.")
+    if not (0 <= damping <= 1 and tolerance >= 0):
+        raise Error(f"damping must be from 0 to 1 and tolerance at least 0, not {damping} and {tolerance}.")
     surrogate = Surrogate(
         problem, network if isinstance(network, ValueNetwork) else ValueNetwork.load(network)
     )
     effort, random = Effort(gap, nodes, Deadline(timelimit)), np.random.default_rng(seed)
     scorer, polyhedron = Scorer(problem, steps, effort.deadline), problem.polyhedron
+    middle = polyhedron.sample(MIDDLE, random).mean(axis=0) if damping else problem.nominal
     fatal: list[Array] = []
-
-    def propose(scenarios: list[Array]) -> Solved:
-        copies = Copies(problem)
-        for scenario in fatal:
-            copies.add([scenario])
-        return MAINS[main](surrogate, copies, np.array(scenarios), effort)
 
     def attack(decision: Array, bound: float, scenarios: list[Array]) -> Reply:
         function = surrogate.of_scenario(decision)
         exactly = adversary == "milp" or (adversary is None and function.proved[1].all())
         found = by_milp(function, polyhedron, effort) if exactly else None
         scenario = by_gradient(function, polyhedron, random) if found is None else found
+        scenario = scenario + damping * (middle - scenario)
         *old, new = surrogate.outputs(decision, np.array([*scenarios, scenario]))
         before, after = surrogate.cost(decision, max(old)), surrogate.cost(decision, new)
         prediction = problem.sign * max(before, after)
@@ -83,7 +82,9 @@ def neur2ro(
             return Reply(check.scenario, repeated, check, prediction)
         return Reply(scenario, after <= before + tolerance * abs(before) + 1e-9, None, prediction)
 
-    history, bound = generate(problem, propose, attack, iterations, effort.deadline)
+    history, bound = generate(
+        problem, MAINS[main](surrogate, fatal, effort), attack, iterations, effort.deadline
+    )
     for index, step in reversed(list(enumerate(history))):
         found = step.score or scorer(step.decision, [step.scenario])
         history[index] = replace(step, score=found)

@@ -44,7 +44,9 @@ class Surrogate:
         pooled = Affine.dense((on - off).T, off.sum(axis=0))
         if not binary.all():
             slopes = np.eye(n)[~binary, None]
-            pooled += _pooled(builder, item, slopes, self.features.decision[~binary]).scaled(np.mean(~binary))
+            pooled += _pooled(builder, item, slopes, self.features.decision[~binary]).scaled(
+                float(np.mean(~binary))
+            )
         code = _through(builder, self.network.decision_set, pooled)
         both = [part for other in self._scenario_codes(scenarios) for part in (code, Affine.constant(other))]
         return builder.finish(_through(builder, self.network.head, Affine.stack(both)))

@@ -1,6 +1,7 @@
 """Training the set-based network."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -32,7 +33,9 @@ class SetModule(nn.Module):
         shapes = [
             shape for size in inputs for shape in ((size, item), (item, code), (code, whole), (whole, code))
         ]
-        self.layers = nn.ModuleList(nn.Linear(*shape) for shape in (*shapes, (2 * code, head), (head, 1)))
+        self.layers: Any = nn.ModuleList(
+            nn.Linear(*shape) for shape in (*shapes, (2 * code, head), (head, 1))
+        )
         weights = [layer.weight.data for layer in self.layers]
         self.positive = [*weights[5:8], weights[8][:, code:], weights[9]] if concave else []
         for weight in self.positive:
@@ -44,14 +47,16 @@ class SetModule(nn.Module):
 
     @torch.no_grad()
     def centre(self, *inputs: Tensor) -> None:
-        """Shift the biases so that the few units after the pooling start on, and do not all die early."""
+        """Give the layers after the pooling a unit spread, with most units on, so that few die early."""
 
         def shift(layer: nn.Linear, _: object, output: Tensor) -> Tensor:
-            change = wanted[layer] - output.flatten(0, -2).mean(dim=0)
-            layer.bias += change
-            return output + change
+            spread, mean = torch.std_mean(output.flatten(0, -2), dim=0, correction=0)
+            factor = torch.where(spread > 1e-4, 1 / spread, 1.0)
+            layer.weight *= factor[:, None]
+            layer.bias.copy_((layer.bias - mean) * factor + wanted[layer])
+            return (output - mean) * factor + wanted[layer]
 
-        wanted = {self.layers[index]: 0.0 if index % 2 else 0.5 for index in (1, 2, 3, 5, 6, 7, 8, 9)}
+        wanted = {self.layers[index]: 0.0 if index % 2 else 1.0 for index in (1, 2, 3, 5, 6, 7, 8)}
         hooks = [layer.register_forward_hook(shift) for layer in wanted]
         self(*inputs)
         for hook in hooks:
