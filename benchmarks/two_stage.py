@@ -112,8 +112,11 @@ def knapsack_variants(every, jobs):
 
 
 def _capital_attempt(methods, record):
-    problem = capital_budgeting.problem(record)
-    reference = robust.score(problem, record["neur2ro"]["x"]), record["neur2ro"]["time"]
+    for allowance in (0, 1e-4):  # a few published decisions exceed the budget by a solver's tolerance
+        problem = capital_budgeting.problem(record | {"budget": record["budget"] + allowance})
+        reference = robust.score(problem, record["neur2ro"]["x"]), record["neur2ro"]["time"]
+        if reference[0].feasible:
+            break
     return attempt(capital_budgeting, record, methods) | {"published Neur2RO, other hardware": reference}
 
 

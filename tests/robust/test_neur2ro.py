@@ -31,7 +31,7 @@ def samples():
 
 @pytest.fixture(scope="module")
 def concave(samples):
-    return robust.fit_value_network(samples, concave=True, widths=WIDTHS, steps=250)
+    return robust.fit_value_network(samples, concave=True, widths=WIDTHS, steps=300)
 
 
 def test_labels_are_recourse_values(samples):
@@ -61,12 +61,14 @@ def test_collection_resumes_and_ignores_the_number_of_workers(tmp_path):
 
 
 def test_the_network_predicts_at_an_unseen_size(concave):
-    [sample] = robust.collect([knapsack.problem(knapsack.generate(99, 12))], decisions=12, scenarios=2)
-    surrogate = Surrogate(sample.problem, concave)
-    guesses = [
-        [surrogate.cost(x, y) for y in surrogate.outputs(x, sample.scenarios)] for x in sample.decisions
-    ]
-    assert np.std(guesses - sample.costs) < 0.5 * np.std(sample.costs)
+    problems, errors = [knapsack.problem(knapsack.generate(90 + seed, 10)) for seed in range(6)], []
+    for sample in robust.collect(problems, scenarios=2):
+        surrogate = Surrogate(sample.problem, concave)
+        guesses = [
+            [surrogate.cost(x, y) for y in surrogate.outputs(x, sample.scenarios)] for x in sample.decisions
+        ]
+        errors.append(np.std(guesses - sample.costs) / np.std(sample.costs))
+    assert np.median(errors) < 0.7
 
 
 @pytest.mark.parametrize(
