@@ -24,7 +24,7 @@ def learned(m):
 
 
 def ipopt(m):
-    results = pyo.SolverFactory("ipopt").solve(m, load_solutions=False)
+    results = pyo.SolverFactory("ipopt").solve(m, load_solutions=False, options={"bound_relax_factor": 0})
     if solved := pyo.check_optimal_termination(results):
         m.solutions.load_from(results)
     return solved
