@@ -1,6 +1,6 @@
 """Learned uncertainty sets: python -m benchmarks.uncertainty [part ...]
 
-The parts are published, paths, trained, portfolio and pictures. The first three need the data of
+The parts are published, paths, whole, trained, portfolio and pictures. The first four need the data of
 Goerigk and Kurtz (2023), in the folder that PYOMO_ICNN_DATA names.
 """
 
@@ -147,6 +147,21 @@ def paths():
     write_table("paths", COMPARISON, rows, page=PAGE)
 
 
+def whole():
+    """What the seen patterns miss: the published 20-D decisions' worst cases over the whole set."""
+    rows = []
+    for record in progress(records("objective"), "Instances"):
+        region, x = published_set(record["key"]), record["net"]["x"]
+        if region.size > 2:
+            seen = region.seen_only().worst_case(x).value
+            seconds, found = timed(region.worst_case, x, nodes=1000)
+            bound = "proved" if found.proved else f"at most {difference(found.bound, seen)}"
+            rows.append(
+                [record["key"], f"{seen:.6g}", difference(found.value, seen), bound, f"{seconds:.1f}"]
+            )
+    write_table("whole", ["instance", "seen patterns", "whole set", "bound", "seconds"], rows, page=PAGE)
+
+
 KINDS = {
     "box": {"kind": "box"},
     "budget": {"kind": "budget"},
@@ -251,7 +266,7 @@ def pictures():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (published, paths, trained, portfolio, pictures)}
+    parts = {part.__name__: part for part in (published, paths, whole, trained, portfolio, pictures)}
     for name in sys.argv[1:] or list(parts)[:-1]:
         if name not in parts:
             sys.exit(f"There is no part '{name}'. Choose from {list(parts)}.")

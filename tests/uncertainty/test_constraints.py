@@ -108,3 +108,12 @@ def test_sets_refuse_what_they_are_not():
         Ellipsoid([0, 0], np.ones((2, 2)), 1)
     with pytest.raises(icnn.Error, match="one or more"):
         UnionSet([])
+
+
+def test_a_curved_constraint_in_many_dimensions():
+    m = linear_model(12, bounds=(0, 5))
+    m.limit = pyo.Constraint(expr=m.cost.expr <= 10)
+    m.cost.expr, m.cost.sense = sum(m.x.values()), pyo.maximize
+    result = generate_constraints(problem_of(m, Ellipsoid(np.full(12, 2), np.eye(12), 1)), gap=1e-2)
+    assert (result.status, result.value) == ("optimal", pytest.approx(10 / (2 + 12**-0.5), rel=1e-2))
+    assert 2 * result.decision.sum() + np.linalg.norm(result.decision) <= 10 + 1e-5

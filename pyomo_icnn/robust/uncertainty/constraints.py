@@ -1,18 +1,24 @@
 """Constraint generation for problems without recourse, with an adversary that stops when it has enough."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...errors import Error
-from ...network import Array
+from ...network import Affine, Array
 from ..copies import Copies
 from ..generation import Reply, generate, is_among
-from ..milp import Deadline, Effort, Solved, minimise
-from ..results import Result, Score, closed
+from ..milp import Deadline, Effort, Solved, extended, minimise, nonpositive
+from ..results import Result, Score, Step, closed
+from ..sets import Polyhedron
 from ..statement import MARGIN, Problem
 from .base import WHOLE, Worst
+from .convex import UnionSet
 from .one_class import OneClassSet
+
+METHOD = "constraint generation"
+DEEP = 0.3  # a search goes on until it finds this share of the last violation
+STEP = 0.5  # the share of the way from one decision to the next optimum
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,42 +51,86 @@ def generate_constraints(
     """
     if problem.n_recourse:
         raise Error("generate_constraints is for problems without recourse. Use ccg, with a convex set.")
-    effort, copies, region = Effort(gap, nodes, Deadline(timelimit)), Copies(problem), problem.uncertainty
-    inner, least = Effort(gap / 4, None, effort.deadline), np.inf
-    rounds_left = np.inf if iterations is None else iterations
+    turns = _Turns(problem, Effort(gap, nodes, Deadline(timelimit)))
+    history, bound = generate(problem, turns.main, turns.adversary, iterations, turns.effort.deadline)
+    result = ScopedResult.best_of(problem, METHOD, history, bound, gap)
+    # The best guarantee may come from a search that stopped early. Finish the likeliest decisions' scores.
+    for decision in (history[-1].decision, result.decision) if result.decision is not None else ():
+        if result.value is None:
+            score = turns.score(decision, np.inf)
+            history.append(Step(decision, score.scenario, problem.sign * bound, score))
+            result = ScopedResult.best_of(problem, METHOD, history, bound, gap)
+    return result
 
-    def main(scenarios: list[Array]) -> Solved:
+
+class _Turns:
+    """The main problem and the adversary."""
+
+    def __init__(self, problem: Problem, effort: Effort) -> None:
+        self.problem, self.effort, self.copies = problem, effort, Copies(problem)
+        self.is_curved = not isinstance(problem.uncertainty, Polyhedron | UnionSet)
+        self.previous: Array | None = None  # the last decision, while a scenario raises its cost
+        self.is_optimum, self.least = True, np.inf  # whether the decision is the main problem's own
+        self.rows, self.violation = Affine.constant([]), 0.0  # the scenarios' rows, and the last excess
+
+    def main(self, scenarios: list[Array]) -> Solved:
+        """On a curved set, optima jump about and are never quite feasible, so offer a point near one."""
+        problem, copies = self.problem, self.copies
         copies.add(scenarios[-1:])
-        return minimise(copies.program, copies.cost, inner)
+        self.rows = Affine.stack([self.rows, problem.rows.at(scenarios[-1])])
+        solved = minimise(
+            copies.program, copies.cost, replace(self.effort, gap=self.effort.gap / 4, nodes=None)
+        )
+        self.is_optimum = True
+        if solved.point is None or not self.is_curved or problem.program.integer.any():
+            return solved
+        if self.violation:
+            return self._roomiest(solved)
+        if self.previous is None:
+            return solved
+        self.is_optimum, step = False, solved.point[: problem.n_first] - self.previous
+        return Solved(self.previous + STEP * step, solved.bound)
 
-    def worst(row: Array, enough: float) -> Worst:
-        direction, constant = row[:-1], float(row[-1])
+    def _roomiest(self, solved: Solved) -> Solved:
+        """The nearly optimal decision with the most slack in the uncertain rows."""
+        program, level = self.copies.program, solved.bound + self.effort.gap / 3 * abs(solved.bound)
+        slack = Affine.columns([len(program.lower)])
+        rows = [self.rows + slack[np.zeros(len(self.rows), int)], self.copies.cost.shifted(-level)]
+        found = minimise(extended(program, [nonpositive(Affine.stack(rows))], [0.0], self.violation), -slack)
+        return solved if found.point is None else Solved(found.point, solved.bound)
+
+    def adversary(self, decision: Array, bound: float, scenarios: list[Array]) -> Reply:
+        cost, gap = self.problem.cost.given(decision)[0], self.effort.gap
+        known = max(cost @ np.append(scenario, 1) for scenario in scenarios)
+        enough = known + gap / 2 * abs(known) + 1e-9
+        score = self.score(decision, enough)
+        self.least = min(self.least, score.most_cost)
+        is_news = score.least_cost > enough and not is_among(score.scenario, scenarios)
+        self.previous = decision if is_news and score.least_cost < np.inf else None
+        return Reply(
+            score.scenario, closed(bound, self.least, gap) or (self.is_optimum and not is_news), score
+        )
+
+    def score(self, decision: Array, enough: float) -> Score:
+        """Bounds on a decision's worst cost, which are left open once it exceeds `enough`."""
+        problem, proved, last, self.violation = self.problem, True, self.violation, 0.0
+        for row in problem.rows.given(decision):
+            found = self._worst(row, max(MARGIN, DEEP * last))
+            if found.value > MARGIN:
+                self.violation = found.value
+                return Score(problem.sign, np.inf, np.inf, found.point)
+            proved &= found.bound <= MARGIN
+        found = self._worst(problem.cost.given(decision)[0], enough)
+        return Score(problem.sign, found.value, found.bound if proved else np.inf, found.point)
+
+    def _worst(self, row: Array, enough: float) -> Worst:
+        region, direction, constant = self.problem.uncertainty, row[:-1], float(row[-1])
         if not direction.any():
-            return Worst(constant, problem.nominal, constant)
+            return Worst(constant, self.problem.nominal, constant)
         if not isinstance(region, OneClassSet):
             exact = region.worst_case(direction)
             return Worst(exact.value + constant, exact.point, exact.value + constant)
-        enough = enough - constant if rounds_left else np.inf  # the last decision is scored in full
-        found = region.worst_case(direction, nodes=nodes, timelimit=effort.deadline.left, enough=enough)
+        found = region.worst_case(
+            direction, nodes=self.effort.nodes, timelimit=self.effort.deadline.left, enough=enough - constant
+        )
         return Worst(found.value + constant, found.point, found.bound + constant)
-
-    def adversary(decision: Array, bound: float, scenarios: list[Array]) -> Reply:
-        nonlocal least, rounds_left
-        rounds_left -= 1
-        proved = True
-        for row in problem.rows.given(decision):
-            found = worst(row, MARGIN)
-            if found.value > MARGIN:
-                infeasible = Score(problem.sign, np.inf, np.inf, found.point)
-                return Reply(found.point, is_among(found.point, scenarios), infeasible)
-            proved &= found.bound <= MARGIN
-        cost = problem.cost.given(decision)[0]
-        known = max(cost @ np.append(scenario, 1) for scenario in scenarios)
-        enough = known + gap / 2 * abs(known) + 1e-9
-        found = worst(cost, enough)
-        score = Score(problem.sign, found.value, found.bound if proved else np.inf, found.point)
-        least = min(least, score.most_cost)
-        return Reply(found.point, found.value <= enough or closed(bound, least, gap), score)
-
-    history, bound = generate(problem, main, adversary, iterations, effort.deadline)
-    return ScopedResult.best_of(problem, "constraint generation", history, bound, gap)
