@@ -102,7 +102,7 @@ class Search:
     def _narrow(self, root: Node) -> float:
         """Narrow each free unit once, fixing some in `root`. Return the share of their range that is left."""
         before, after = 0.0, 0.0
-        for unit in np.flatnonzero(root.lower < root.upper):
+        for unit in np.flatnonzero(root.lower < root.upper).tolist():
             if self._is_over:
                 break
             self._enter(root)

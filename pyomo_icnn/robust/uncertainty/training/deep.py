@@ -73,7 +73,9 @@ class OneClass(Module):
         against the noise's distances, so the objective is about the share of noise in the set.
         """
         if self.noise is not None:
-            ratios = size.clamp(min=1e-12) / (self.squared_distances(self.noise.draw(BATCH // 2)) + 1e-12)
+            ratios = size.clamp(min=1e-12) / (
+                self.squared_distances(self.noise.scattered(BATCH // 2)) + 1e-12
+            )
             size = torch.sigmoid(SHARPNESS * ratios.log()).mean()
         return size + DECAY / 2 * torch.stack([weight.square().sum() for weight in self.weights]).sum()
 

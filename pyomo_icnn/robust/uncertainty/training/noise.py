@@ -20,6 +20,11 @@ class Noise:
     def draw(self, count: int) -> Tensor:
         return self._spread * torch.randn(count, len(self._varies), generator=self._generator) * self._varies
 
+    def scattered(self, count: int) -> Tensor:
+        """Draws stretched at random, so that far corners, which decide worst cases, get their share."""
+        stretch = 2 * torch.rand(count, 1, generator=self._generator) / math.sqrt(self._dimensions)
+        return self.draw(count) * (1 + stretch)
+
     def energy(self, points: Tensor) -> Tensor:
         """Minus the log-density, less the constant of a standard Gaussian."""
         return points.square().sum(dim=1) / (2 * self._spread**2) + self._dimensions * math.log(self._spread)
