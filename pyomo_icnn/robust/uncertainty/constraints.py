@@ -9,7 +9,7 @@ from ...network import Affine, Array
 from ..copies import Copies
 from ..generation import Reply, generate, is_among
 from ..milp import Deadline, Effort, Solved, extended, minimise, nonpositive
-from ..results import Result, Score, Step, closed
+from ..results import Result, Score, closed
 from ..sets import Polyhedron
 from ..statement import MARGIN, Problem
 from .base import WHOLE, Worst
@@ -56,9 +56,12 @@ def generate_constraints(
     result = ScopedResult.best_of(problem, METHOD, history, bound, gap)
     # The best guarantee may come from a search that stopped early. Finish the likeliest decisions' scores.
     for decision in (history[-1].decision, result.decision) if result.decision is not None else ():
-        if result.value is None:
+        if result.value is None and turns.effort.deadline.left:
             score = turns.score(decision, np.inf)
-            history.append(Step(decision, score.scenario, problem.sign * bound, score))
+            history = [
+                replace(step, score=score) if np.array_equal(step.decision, decision) else step
+                for step in history
+            ]
             result = ScopedResult.best_of(problem, METHOD, history, bound, gap)
     return result
 
