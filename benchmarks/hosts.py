@@ -48,13 +48,14 @@ def dot(coefficients, variables):
 
 
 def host(path, kind, seed, lower=None, upper=None):
-    """ "box" minimises the network; "rows" adds a cost and two rows; "limit" makes it a constraint."""
+    """The kind "box" minimises the network; "rows" adds a cost and two rows; "limit" makes it a constraint."""
     net, rng = icnn.load(path), np.random.default_rng(seed)
     n = net.n_inputs
     lower, upper = (np.full(n, -1.0), np.full(n, 1.0)) if lower is None else (lower, upper)
     X = rng.uniform(lower, upper, (4000, n))
     y = net(X)[:, 0]
-    cost, A = rng.normal(size=n) / (upper - lower) / np.sqrt(n), rng.normal(size=(2, n)) / (upper - lower)
+    width = np.where(upper > lower, upper - lower, 1.0)
+    cost, A = rng.normal(size=n) / width / np.sqrt(n), rng.normal(size=(2, n)) / width
     if kind == "box":
         return Host(lower, upper, 0 * cost, 1 / y.std(), A[:0], np.zeros(0), None)
     b = np.quantile(X @ A.T, 0.5, axis=0)

@@ -74,28 +74,26 @@ class Embedding:
         if self.box is not None:
             self.bounds = Bounds(self.network, *self.box)
             self._require_bounds(self.bounds)
-        self.draft = self._formulate(self.bounds)  # raises what can be raised
+        if not self._is_tame():
+            self._formulate(self.bounds)  # to raise now, and not in the middle of a solve
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Embedding":
         return self  # never changed, so cloned models share it
 
     @cached_property
     def formulation(self) -> Formulation:
-        """The draft after LP tightening, with stable units substituted out where that makes it smaller."""
-        bounds = self._tight_bounds
-        if bounds is None:
-            return self.draft
-        n_open = int(bounds.open.sum())
-        filled_in = (n_open + self.network.n_logits) * (self.network.n_inputs + n_open / 2)
-        if not self.bounded and filled_in < self.draft.program.rows.body.weight.nnz:
-            bounds = without_stable_units(bounds)
+        """On tightened bounds, with stable units substituted out where that makes it smaller."""
+        bounds, network = self._tight_bounds, self.network
+        if bounds is not None and not self.bounded:
+            n_open = int(bounds.open.sum())
+            filled_in = (n_open + network.n_logits) * (network.n_inputs + n_open / 2)
+            if filled_in < network.pieces[0][~bounds.off].weight.nnz:
+                bounds = without_stable_units(bounds)
         return self._formulate(bounds)
 
     @cached_property
     def _tight_bounds(self) -> Bounds | None:
-        if self.bounds is None or not self.draft.binaries.any():
-            return self.bounds
-        return tighten(self.bounds, self.sides, self.tighten_seconds)
+        return self.bounds and tighten(self.bounds, self.sides, self.tighten_seconds)
 
     @cached_property
     def logit_range(self) -> tuple[Array, Array]:
@@ -132,6 +130,13 @@ class Embedding:
             0 if self._tight_bounds is None else int((~self._tight_bounds.open).sum()),
             formulation.largest_big_m,
         )
+
+    def _is_tame(self) -> bool:
+        """Whether all numbers are of a size at which formulating cannot fail."""
+        maps, bounds = (*self.network.pieces, self.network.output), self.bounds
+        ranges = [self.size] if bounds is None else [bounds.lower, bounds.upper, bounds.low, bounds.high]
+        sizes = np.concatenate([*ranges, *(rows.bias for rows in maps)])  # type: ignore[list-item]
+        return abs(sizes).max() < 1e7 and all(abs(rows.weight.data).max(initial=0) < 1e3 for rows in maps)
 
     def _formulate(self, bounds: Bounds | None) -> Formulation:
         network = self.network if bounds is None else bounds.network

@@ -40,6 +40,7 @@ class Affine:
 
     @classmethod
     def stack(cls, maps: Sequence["Affine"]) -> "Affine":
+        maps = [part for part in maps if len(part)] or maps[:1]
         if len(maps) == 1:
             return maps[0]
         bias = np.concatenate([part.bias for part in maps])
@@ -71,6 +72,13 @@ class Affine:
     def varies(self) -> Array:
         """Which rows are not constant."""
         return np.diff(self.weight.indptr) > 0
+
+    @cached_property
+    def is_identity(self) -> bool:
+        """Whether row i is just value i."""
+        weight, count = self.weight, np.arange(len(self) + 1)
+        in_place = np.array_equal(weight.indptr, count) and np.array_equal(weight.indices, count[:-1])
+        return in_place and bool((weight.data == 1).all()) and not self.bias.any()
 
     def matrix(self, width: int) -> csr_array:
         """The weight, with exactly `width` columns."""
@@ -122,6 +130,8 @@ class Affine:
 
     def of(self, values: "Affine") -> "Affine":
         """This map, applied to values that are themselves affine."""
+        if values.is_identity:
+            return self
         return values.mapped(self.matrix(len(values))).shifted(self.bias)
 
     def renumbered(self, position: Array, width: int) -> "Affine":

@@ -13,7 +13,7 @@ from .node_lps import SLACK, HostLP, batched_simplex
 from .run import Run
 from .tree import Nodes, Tree, join, select, split_units
 
-BATCH = 256
+MIN_BATCH, BATCH = 16, 256
 BATCH_WORK = 2e9  # multiplications, so that a batch of a large network does not outlast a time limit
 FEW_UNITS = 16
 SMALL_TABLE = 4000  # entries in the simplex table of one box
@@ -155,14 +155,31 @@ class BoxSearch:
         by_unit: Array = few & ~leaves & ~by_integer
         by_box: Array = ~by_unit & ~leaves
         self.tree.close_leaves(nodes, leaves)
-        boxes, each = select(nodes, by_box), np.arange(by_box.sum())
+        boxes, scores = select(nodes, by_box), input_scores[by_box]
         column = np.where(by_integer, fraction.argmax(axis=1), input_scores.argmax(axis=1))[by_box]
-        low, high = boxes["lower"][each, column], boxes["upper"][each, column]
-        at = np.where(by_integer[by_box], U[by_box][each, column].clip(low, high), low / 2 + high / 2)
-        halves = join([boxes, boxes])
-        halves["upper"][each, column] = np.where(integer[column], np.floor(at), at)
-        halves["lower"][each + len(each), column] = np.where(integer[column], np.floor(at) + 1, at)
-        halves = select(halves, np.flatnonzero((halves["lower"] <= halves["upper"]).all(axis=1)))
+        each = np.arange(len(column))
+        at = np.where(by_integer[by_box], U[by_box][each, column], np.nan)
+        halves = self._halves(boxes, column, at)
+        # A small batch costs as much as a larger one, so split further at once.
+        while 0 < len(halves["bound"]) <= MIN_BATCH // 2 and not integer.any():
+            scores[np.arange(len(column)), column] /= 2
+            scores = np.vstack([scores, scores])
+            column = scores.argmax(axis=1)
+            halves = self._halves(halves, column, np.full(len(column), np.nan))
         if not by_unit.any():
             return halves
         return join([halves, split_units(select(nodes, by_unit), unit_scores[by_unit].argmax(axis=1))])
+
+    def _halves(self, boxes: Nodes, column: Array, at: Array) -> Nodes:
+        """Split each box across a column: at a value, or in the middle where that is NaN."""
+        each, whole = np.arange(len(column)), self.composite.integer[column]
+        low, high = boxes["lower"][each, column], boxes["upper"][each, column]
+        at = np.where(np.isnan(at), low / 2 + high / 2, at.clip(low, high))
+        halves = join([boxes, boxes])
+        halves["upper"][each, column] = np.where(whole, np.floor(at), at)
+        halves["lower"][each + len(each), column] = np.where(whole, np.floor(at) + 1, at)
+        return (
+            select(halves, np.flatnonzero((halves["lower"] <= halves["upper"]).all(axis=1)))
+            if whole.any()
+            else halves
+        )

@@ -15,6 +15,9 @@ def tight_box(problem: Problem, cutoff: float = np.inf) -> tuple[Array, Array]:
     objective = Rows.between(-np.inf, Affine.dense(problem.cost[None], np.array([problem.offset])), cutoff)
     rows = Rows.stack([host.rows, objective])
     lower, upper = _propagate(rows, host.lower.copy(), host.upper.copy(), host.integer)
+    fed = np.concatenate([use.inputs.weight.indices for use in problem.uses])
+    if np.isfinite(upper - lower)[~problem.exact].all() and not problem.exact[fed].any():
+        return lower, upper  # nothing waits for the networks' ranges
     ranges: dict[tuple[int, bytes], tuple[Array, Array]] = {}
     for use in (problem.uses[index] for index in problem.in_order()):
         box = use.inputs.interval(lower, upper)

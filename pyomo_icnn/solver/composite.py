@@ -20,11 +20,11 @@ class Composite:
     def __init__(self, problem: Problem, lower: Array, upper: Array) -> None:
         host, exact = problem.host, problem.exact
         used = [i for i in problem.in_order() if np.any(problem.binding[i])]
-        feeds = np.zeros(problem.width, bool)
-        for index in used:
-            feeds[problem.uses[index].inputs.weight.indices] = True
         free = (lower < upper) & ~exact
-        self.columns = np.append(np.flatnonzero(free & feeds), np.flatnonzero(free & ~feeds))
+        fed = np.concatenate([np.zeros(0, int), *(problem.uses[i].inputs.weight.indices for i in used)])
+        feeds = np.isin(np.arange(problem.width), fed)
+        linked = np.array(list(dict.fromkeys(fed[free[fed]].tolist())), dtype=int)
+        self.columns = np.append(linked, np.flatnonzero(free & ~feeds))
         self.lower, self.upper = lower[self.columns], upper[self.columns]
         self.integer = host.integer[self.columns]
         self.base = np.where(free | exact, 0.0, lower)

@@ -16,6 +16,9 @@ class LocalSearch:
     def __init__(self, run: Run, composite: Composite) -> None:
         self.run, self.composite = run, composite
         self._solved: dict[bytes, float] = {}
+        program = Program(composite.static, composite.lower, composite.upper, composite.integer)
+        presolve = "choose" if composite.integer.any() else "off"
+        self._highs = run.highs(program, np.zeros(0), presolve=presolve, **EXACT)
         self._wait = self._patience = 1
 
     def descend(self, steps: int) -> None:
@@ -45,7 +48,9 @@ class LocalSearch:
             drift = 0.6 * drift + gradient * (upper - lower)
             scale = np.sqrt(np.mean(drift**2, axis=1, keepdims=True)) + 1e-300
             U = (U - size * (upper - lower) * (drift / scale).clip(-1.5, 1.5)).clip(lower, upper)
-        for u in U[np.argsort(merit(np.hstack([composite(U), U @ slopes.T + constants])))[:POLISHED]]:
+        for u in U[
+            np.argsort(merit(np.hstack([composite(U), U @ slopes.T + constants])))[: POLISHED if steps else 1]
+        ]:
             self.polish(u)
 
     def now_and_then(self, u: Array, max_wait: int) -> None:
@@ -70,22 +75,25 @@ class LocalSearch:
         run, composite = self.run, self.composite
         if (key := on.tobytes()) in self._solved:
             return self._solved[key], None
-        gaps, logits = (Affine.dense(m[0, :, :-1], m[0, :, -1]) for m in composite.network.regions(on[None]))
-        functions = logits + Affine.dense(composite.linear, np.zeros(len(logits)))
-        sides = Rows(gaps, np.where(on, 0, -np.inf), np.where(on, np.inf, 0))
-        rows = Rows.stack([sides, Rows.between(-np.inf, functions, 0), composite.static])
-        rows.upper[len(on)] = np.inf  # the objective
-        program = Program(rows, composite.lower, composite.upper, composite.integer)
-        cost = functions.matrix(len(composite.lower))[[0]].toarray()[0]
-        is_mip = composite.integer.any()
-        highs = run.highs(program, cost, presolve="choose" if is_mip else "off", **EXACT)
-        highs.changeObjectiveOffset(functions.bias[0])
+        gaps, logits = (maps[0] for maps in composite.network.regions(on[None]))
+        maps = np.vstack([gaps * np.where(on, -1, 1)[:, None], logits])
+        slopes, constants = np.zeros((len(maps), len(composite.lower))), maps[:, -1]
+        slopes[len(on) :] = composite.linear
+        slopes[:, : composite.n] += maps[:, :-1]
+        ceilings = np.where(np.arange(len(maps)) == len(on), np.inf, 0.0)  # the objective has none
+        highs, is_mip, static = self._highs, composite.integer.any(), len(composite.static)
+        highs.clearSolver()
+        highs.deleteRows(highs.getNumRow() - static, np.arange(static, highs.getNumRow()))
+        Rows.between(-np.inf, Affine.dense(slopes, constants), ceilings).add_to(highs)
+        highs.changeColsCost(slopes.shape[1], np.arange(slopes.shape[1]), slopes[len(on)])
+        highs.changeObjectiveOffset(constants[len(on)])
         status, value, binding = run.solve(highs), -np.inf, None
         if status == Status.kInfeasible:
             value = np.inf
         elif status == Status.kOptimal and (u := solution(highs)) is not None:
             value, found = highs.getObjectiveValue(), highs.getSolution()
-            binding = abs(gaps(u)) < 1e-9 if is_mip else np.array(found.row_dual)[: len(on)] != 0
+            binding = abs(slopes @ u + constants) < 1e-9 if is_mip else np.array(found.row_dual)[static:] != 0
+            binding = binding[: len(on)]
             if value < run.value:
                 run.offer(composite.point(u))
         self._solved[key] = value
