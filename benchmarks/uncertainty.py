@@ -159,7 +159,7 @@ def whole():
             rows.append(
                 [record["key"], f"{seen:.6g}", difference(found.value, seen), bound, f"{seconds:.1f}"]
             )
-    write_table("whole", ["instance", "seen patterns", "whole set", "bound", "seconds"], rows, page=PAGE)
+    write_table("whole", ["instance", "seen patterns", "worst found", "bound", "seconds"], rows, page=PAGE)
 
 
 KINDS = {
