@@ -36,7 +36,7 @@ class SetModule(nn.Module):
         self.layers: Any = nn.ModuleList(
             nn.Linear(*shape) for shape in (*shapes, (2 * code, head), (head, 1))
         )
-        weights: list[Tensor] = [layer.weight.data for layer in self.layers]
+        weights: list[Any] = [layer.weight.data for layer in self.layers]
         self.positive = [*weights[5:8], weights[8][:, code:], weights[9]] if concave else []
         for weight in self.positive:
             weight.uniform_(0, 2 / weight.shape[1])
