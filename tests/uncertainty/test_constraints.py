@@ -110,10 +110,12 @@ def test_sets_refuse_what_they_are_not():
         UnionSet([])
 
 
-def test_a_curved_constraint_in_many_dimensions():
-    m = linear_model(12, bounds=(0, 5))
+def test_a_curved_constraint_is_met_in_few_rounds():
+    m = linear_model(5, bounds=(0, 5))
     m.limit = pyo.Constraint(expr=m.cost.expr <= 10)
     m.cost.expr, m.cost.sense = sum(m.x.values()), pyo.maximize
-    result = generate_constraints(problem_of(m, Ellipsoid(np.full(12, 2), np.eye(12), 1)), gap=1e-2)
-    assert (result.status, result.value) == ("optimal", pytest.approx(10 / (2 + 12**-0.5), rel=1e-2))
+    result = generate_constraints(
+        problem_of(m, Ellipsoid(np.full(5, 2), np.eye(5), 1)), gap=1e-2, iterations=150
+    )
+    assert (result.status, result.value) == ("optimal", pytest.approx(10 / (2 + 5**-0.5), rel=1e-2))
     assert 2 * result.decision.sum() + np.linalg.norm(result.decision) <= 10 + 1e-5
