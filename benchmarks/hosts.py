@@ -48,7 +48,7 @@ def dot(coefficients, variables):
 
 
 def host(path, kind, seed, lower=None, upper=None):
-    """The kind "box" minimises the network; "rows" adds a cost and two rows; "limit" makes it a constraint."""
+    """Kind "box" minimises the network, "rows" adds a cost and rows, and "limit" makes it a constraint."""
     net, rng = icnn.load(path), np.random.default_rng(seed)
     n = net.n_inputs
     lower, upper = (np.full(n, -1.0), np.full(n, 1.0)) if lower is None else (lower, upper)

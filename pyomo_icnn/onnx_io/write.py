@@ -40,7 +40,7 @@ class Graph:
     def node(self, operator: str, *operands: ArrayLike, **attributes: Any) -> str:
         """Add a node. An operand is a tensor's name, or an array, which is stored as float64."""
         name = f"{operator.lower()}{len(self._nodes)}"
-        inputs = [item if isinstance(item, str) else self._constant(item) for item in operands]
+        inputs = [item if isinstance(item, str) else self.constant(item) for item in operands]
         self._nodes.append(helper.make_node(operator, inputs, [name], name=name, **attributes))
         return name
 
@@ -53,7 +53,7 @@ class Graph:
         return self.node("Max", x, self.node("Mul", x, slope)) if slope else self.node("Relu", x)
 
     def pick(self, x: str, columns: Array) -> str:
-        return self.node("Gather", x, self._constant(columns, np.int64), axis=1)
+        return self.node("Gather", x, self.constant(columns, np.int64), axis=1)
 
     def model(self, outputs: dict[str, tuple[str, int]], metadata: Metadata) -> onnx.ModelProto:
         """Finish the graph. `outputs` maps each output's name to its tensor and width."""
@@ -72,7 +72,7 @@ class Graph:
         write_metadata(model, metadata)
         return model
 
-    def _constant(self, values: ArrayLike, dtype: type = float) -> str:
+    def constant(self, values: ArrayLike, dtype: type = float) -> str:
         name = f"weight{len(self._constants)}"
         self._constants.append(numpy_helper.from_array(np.asarray(values, dtype=dtype), name))
         return name

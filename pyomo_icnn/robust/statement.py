@@ -143,4 +143,6 @@ class Problem:
                 )
             if self.polyhedron.contains(current, 0.0):
                 return current
-        return np.asarray(self.uncertainty.worst_case(np.ones(self.n_uncertain)).point, float)
+        # Any point will do, and a worst case in a true direction can be a long search on a deep set.
+        direction = np.full(self.n_uncertain, float(isinstance(self.uncertainty, Polyhedron)))
+        return np.asarray(self.uncertainty.worst_case(direction).point, float)

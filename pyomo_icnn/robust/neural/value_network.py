@@ -93,7 +93,7 @@ class ValueNetwork:
 
         def code(name: str, item: Perceptron, whole: Perceptron) -> str:
             rows = through(graph.input(name, item[0][0].shape[1]), item)
-            return through(graph.node("ReduceMean", rows, graph._constant([0], np.int64)), whole)
+            return through(graph.node("ReduceMean", rows, graph.constant([0], np.int64)), whole)
 
         codes = (
             code("decision", self.decision_item, self.decision_set),
