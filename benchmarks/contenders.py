@@ -71,22 +71,27 @@ def block(solver, start=False):
     return contender
 
 
-def omlt_model(path, host):
+def omlt_load(path, host):
     import onnx
-    from omlt import OmltBlock
     from omlt.io import load_onnx_neural_network
-    from omlt.neuralnet import FullSpaceNNFormulation
 
     bounds = dict(enumerate(zip(host.lower.tolist(), host.upper.tolist(), strict=True)))
+    return load_onnx_neural_network(onnx.load(path), None, bounds)
+
+
+def omlt_model(network, host):
+    from omlt import OmltBlock
+    from omlt.neuralnet import FullSpaceNNFormulation
+
     m = host.pyomo()
     m.net = OmltBlock()
-    m.net.build_formulation(FullSpaceNNFormulation(load_onnx_neural_network(onnx.load(path), None, bounds)))
+    m.net.build_formulation(FullSpaceNNFormulation(network))
     m.link = pyo.Constraint(m.x.index_set(), rule=lambda m, i: m.net.inputs[i] == m.x[i])
     return m
 
 
 def omlt(path, host, limit):
-    m = omlt_model(path, host)
+    m = omlt_model(omlt_load(path, host), host)
     return solved(host.finish(m, m.net.outputs[0]), "highs", limit)
 
 

@@ -10,7 +10,17 @@ import pyomo_icnn as icnn
 from pyomo_icnn.onnx_io import save
 from tests.networks import mlp
 
-from .contenders import assert_agreement, block, in_new_process, omlt, omlt_model, race, solved, warm_up
+from .contenders import (
+    assert_agreement,
+    block,
+    in_new_process,
+    omlt,
+    omlt_load,
+    omlt_model,
+    race,
+    solved,
+    warm_up,
+)
 from .hosts import KINDS, Host, host
 from .networks import chain_layers, convex_set, name, plain, regressor
 from .report import geometric_mean, run_parts, timed, write_table
@@ -51,8 +61,8 @@ def convex():
         ours, theirs = race(solve_set, path, problem, limit=LIMIT), race(omlt, as_chain, bounded, limit=LIMIT)
         assert_agreement([ours, theirs])
         builds = [
-            min(timed(build, file, problem)[0] for _ in range(3))
-            for build, file in ((written_set, path), (omlt_model, as_chain))
+            min(timed(written_set, icnn.load(path), problem)[0] for _ in range(3)),
+            min(timed(omlt_model, omlt_load(as_chain, problem), problem)[0] for _ in range(3)),
         ]
         ratios.append((theirs.seconds / ours.seconds, builds[1] / builds[0]))
         rows.append(

@@ -22,7 +22,9 @@ def entry(name, item):
 def is_result(item):
     """Whether users receive instances of this class, rather than make them."""
     made_for_them = (Exception, KeyboardInterrupt, pyomo_icnn.Network, blocks.EmbeddedData)
-    return inspect.isclass(item) and (issubclass(item, made_for_them) or hasattr(item, "__dataclass_fields__"))
+    return inspect.isclass(item) and (
+        issubclass(item, made_for_them) or hasattr(item, "__dataclass_fields__")
+    )
 
 
 def section(title, items):
@@ -43,7 +45,9 @@ INTERNAL |= {"is_intact", "implied_bounds", "write"}
 
 def page():
     top = {name: getattr(pyomo_icnn, name) for name in pyomo_icnn.__all__}
-    sections = [section("pyomo_icnn", top | {"block": blocks.EmbeddedData, "solver.solve": solver.Solver.solve})]
+    sections = [
+        section("pyomo_icnn", top | {"block": blocks.EmbeddedData, "solver.solve": solver.Solver.solve})
+    ]
     for name in ("learn", "analysis", "robust"):
         module = importlib.import_module(f"pyomo_icnn.{name}")
         sections.append(section(module.__name__, {name: getattr(module, name) for name in module.__all__}))

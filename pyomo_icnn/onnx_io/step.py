@@ -23,6 +23,8 @@ class Step:
         self.kind = node.op_type if self.domain in ("", "ai.onnx.ml") else f"{node.domain}.{node.op_type}"
         self.label = f"{self.kind} '{node.name or next(iter(node.output), '')}'"
 
+    _checked: list[Any] | None = None
+
     @property
     def opset(self) -> int:
         return self.opsets[self.domain]
@@ -39,7 +41,12 @@ class Step:
         if any(item.type == onnx.AttributeProto.GRAPH for item in self.node.attribute):
             raise Error("loops are not supported. Export the network with the loop unrolled")
         feeds = {f"in{i}": value for i, value in enumerate(operands) if value is not None}
-        self._check_result_size(feeds)
+        layout = [
+            (v.shape, v.tobytes() if v.dtype.kind == "i" and v.size <= 32 else None) for v in feeds.values()
+        ]
+        if layout != self._checked:  # a new context seldom changes a size
+            self._check_result_size(feeds)
+            self._checked = layout
         return [np.asarray(value) for value in self._evaluator.run(None, feeds)]
 
     @cached_property

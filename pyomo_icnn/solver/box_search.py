@@ -13,9 +13,9 @@ from .node_lps import SLACK, HostLP, batched_simplex
 from .run import Run
 from .tree import Nodes, Tree, join, select, split_units
 
-MIN_BATCH, BATCH = 16, 256
+MIN_BATCH, BATCH = 32, 256
 BATCH_WORK = 2e9  # multiplications, so that a batch of a large network does not outlast a time limit
-FEW_UNITS = 16
+FEW_UNITS = 12
 SMALL_TABLE = 4000  # entries in the simplex table of one box
 MAX_LEAVES = 2000
 
@@ -44,6 +44,8 @@ class BoxSearch:
         node = box | {"sign": np.zeros(len(root.low), np.int8), "bound": np.array(-np.inf)}
         nodes = {name: array[None].copy() for name, array in node.items()}
         self.tree.search(nodes, self._expand, lambda: self.tree.leaves > MAX_LEAVES or self._is_unbounded)
+        if self.run.point is not None:  # from within the gap to a vertex
+            self.tree.local.polish(self.run.point[self.composite.columns])
 
     @property
     def _is_unbounded(self) -> bool:

@@ -7,7 +7,7 @@ from ..network import Affine, Array
 from .composite import Composite
 from .run import Run, Status, solution
 
-SAMPLES, STARTS, POLISHED = 256, 48, 3
+SAMPLES, STARTS, STEPS, POLISHED = 256, 48, 40, 3
 MAX_FLIPS = 20
 EXACT = {"primal_feasibility_tolerance": 1e-9, "small_matrix_value": 1e-12, "mip_rel_gap": 0.0}
 
@@ -21,7 +21,7 @@ class LocalSearch:
         self._highs = run.highs(program, np.zeros(0), presolve=presolve, **EXACT)
         self._wait = self._patience = 1
 
-    def descend(self, steps: int) -> None:
+    def descend(self) -> None:
         """Take signed gradient steps on a penalty from many samples, and polish the best ends."""
         composite, network, n = self.composite, self.composite.network, self.composite.n
         lower = np.where(np.isfinite(composite.lower), composite.lower, np.minimum(composite.upper, 1) - 2)
@@ -37,7 +37,7 @@ class LocalSearch:
             return values[:, 0] * penalty[0] + values[:, 1:].clip(0) @ penalty[1:]
 
         U, drift = U[np.argsort(merit(values))[:STARTS]], 0.0
-        for size in np.geomspace(0.2, 0.005, steps):
+        for size in np.geomspace(0.2, 0.005, STEPS):
             groups, on = network.forward(U[:, :n])
             values = np.hstack(
                 [network.batched_output(groups) + U @ composite.linear.T, U @ slopes.T + constants]
@@ -48,23 +48,21 @@ class LocalSearch:
             drift = 0.6 * drift + gradient * (upper - lower)
             scale = np.sqrt(np.mean(drift**2, axis=1, keepdims=True)) + 1e-300
             U = (U - size * (upper - lower) * (drift / scale).clip(-1.5, 1.5)).clip(lower, upper)
-        for u in U[
-            np.argsort(merit(np.hstack([composite(U), U @ slopes.T + constants])))[: POLISHED if steps else 1]
-        ]:
+        for u in U[np.argsort(merit(np.hstack([composite(U), U @ slopes.T + constants])))[:POLISHED]]:
             self.polish(u)
 
-    def now_and_then(self, u: Array, max_wait: int) -> None:
+    def now_and_then(self, u: Array, max_wait: int, regions: int = MAX_FLIPS) -> None:
         """Polish the point, but skip ever more calls while that finds nothing better."""
         self._wait -= 1
         if self._wait <= 0:
             before = self.run.value
-            self.polish(u)
+            self.polish(u, regions)
             self._wait = self._patience = 1 if self.run.value < before else min(2 * self._patience, max_wait)
 
-    def polish(self, u: Array) -> None:
+    def polish(self, u: Array, regions: int = MAX_FLIPS) -> None:
         """From the pattern at `u`, cross into neighbouring regions while that helps."""
         on, best = self.composite.network.pattern(u[None, : self.composite.n])[0], np.inf
-        for _ in range(MAX_FLIPS):
+        for _ in range(regions):
             value, binding = self.solve_pattern(on)
             if value >= best - 1e-9 * (1 + abs(value)) or binding is None or not binding.any():
                 return

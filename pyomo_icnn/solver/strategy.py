@@ -18,7 +18,8 @@ from .run import Run, Settings
 from .unit_search import UnitSearch
 
 CUT_INPUTS = 40  # cuts converge too slowly in more dimensions than this
-BOX_INPUTS = 7
+BOX_INPUTS, DEEP_BOX_INPUTS = 5, 9  # the second, if there are many units for each
+UNITS_PER_INPUT = 8
 HOST_INTEGERS = 12  # HiGHS branches better on a host with more
 UNIT_NETWORKS = 4  # with more, the trees multiply, and HiGHS's cuts win
 DENSE_ENTRIES = 2_000_000  # in the rows of a pattern's LP
@@ -55,7 +56,7 @@ def solve(
 def _suits_cuts(problem: Problem) -> bool:
     for use, sides in zip(problem.uses, problem.binding, strict=True):
         net, n = use.network, use.network.n_inputs
-        if n > CUT_INPUTS or net.n_units < 2 * n * np.sum(sides):
+        if n > CUT_INPUTS or net.n_units < 4 * n * np.sum(sides):
             return False
         faint = (net.input_weights > 0) & (net.input_weights < BLUR)
         if faint.any():  # if such an input is huge, it needs the formulation's rescaling
@@ -78,13 +79,16 @@ def _search(run: Run, box: tuple[Array, Array], start: Array | None) -> None:
         n = composite.n
         if n and np.isfinite(composite.upper - composite.lower)[:n].all():
             local = LocalSearch(run, composite)
+            by_box = n <= BOX_INPUTS or n <= min(DEEP_BOX_INPUTS, composite.network.n_units / UNITS_PER_INPUT)
+            unbounded = np.isinf(composite.upper - composite.lower).any()
             if start is not None:
                 local.polish(start[composite.columns])
-            local.descend(steps=0 if n <= BOX_INPUTS else 40)
-            if run.point is not None and np.isinf(composite.upper - composite.lower).any():
+            if unbounded or not by_box:
+                local.descend()
+            if unbounded and run.point is not None:  # its value may bound the other columns
                 box = tight_box(problem, min(run.settings.cutoff, run.value + 1e-6 * (1 + abs(run.value))))
                 composite.lower, composite.upper = box[0][composite.columns], box[1][composite.columns]
-            if n <= BOX_INPUTS:
+            if by_box:
                 BoxSearch(run, composite, local).search()
                 return
     general = sum(not is_linear_use(u.network, s) for u, s in zip(problem.uses, problem.binding, strict=True))

@@ -64,11 +64,9 @@ class Tree:
         """Look for a better point among these, or near the best of them."""
         better = feasible & (merit < self.run.threshold)
         if better.any():
-            best = U[np.argmin(np.where(better, merit, np.inf))]
-            self.run.offer(self.local.composite.point(best))
-            self.local.polish(best)
-        else:
-            self.local.now_and_then(U[np.argmin(merit)], MAX_WAIT)
+            self.run.offer(self.local.composite.point(U[np.argmin(np.where(better, merit, np.inf))]))
+        if not feasible[np.argmin(merit)]:
+            self.local.now_and_then(U[np.argmin(merit)], MAX_WAIT, regions=2)
 
     def _push(self, nodes: Nodes) -> None:
         order = np.argsort(nodes["bound"], kind="stable")
