@@ -10,6 +10,7 @@ from .affine import Array
 from .network import BATCH_ENTRIES, Network
 
 TIE = 1e-11  # a gap that crosses zero by less than this is rounding
+STEEP = 4.0  # the line under an open unit turns from flat to steep this much faster than its chord
 MAX_WORK = 3e9  # multiplications for one layer's backward bounds; past this, it keeps its intervals
 
 
@@ -37,15 +38,18 @@ class Relaxation:
                 step = max(1, min(512, BATCH_ENTRIES // network.n_values))
                 for start in range(0, len(boxes), step):
                     self._tighten(index, low, high, boxes[start : start + step], opened[start : start + step])
-            below = (high > -low).astype(float)
             chord, shift = upper_line(low, high)
+            below = (0.5 + STEEP * (chord - 0.5)).clip(0, 1)
             self.lines.append((below, chord - below, shift))
 
-    def planes(self, weights: Array, boxes: Array) -> tuple[Array, Array]:
-        """Slopes and constants of planes that lie under `weights[r] @ logits` on box `boxes[r]`."""
+    def planes(self, weights: Array, boxes: Array, at: Array | None = None) -> tuple[Array, Array]:
+        """Slopes and constants of planes that lie under `weights[r] @ logits` on box `boxes[r]`.
+
+        With points `at`, the lines under the units of plane r touch them at `at[r]`.
+        """
         terms: dict[int, Array] = {}
         constant = self.network.batched_output.pull_back(weights, terms)
-        return self._planes(terms, constant, boxes)
+        return self._planes(terms, constant, boxes, None if at is None else self.network.forward(at)[1])
 
     def gap_planes(self, index: int, weights: Array, boxes: Array) -> tuple[Array, Array]:
         """The same, for `weights[r] @ gaps` of one layer."""
@@ -57,13 +61,18 @@ class Relaxation:
         """The least value of each plane on its box."""
         return constant + np.vecdot(slopes, self.centre[boxes]) - np.vecdot(abs(slopes), self.radius[boxes])
 
-    def _planes(self, terms: dict[int, Array], constant: Array, boxes: Array) -> tuple[Array, Array]:
+    def _planes(
+        self, terms: dict[int, Array], constant: Array, boxes: Array, on: list[Array] | None = None
+    ) -> tuple[Array, Array]:
         def share(index: int, total: Array) -> Array:
-            below, extra, shift = self.lines[index]
+            below, extra, shift = (line.take(boxes, axis=0) for line in self.lines[index])
+            if on is not None:
+                turn = (on[index] - below) * (shift > 0)
+                below, extra = below + turn, extra - turn
             negative = np.minimum(total, 0.0)
-            constant[:] += np.vecdot(negative, shift.take(boxes, axis=0))
-            negative *= extra.take(boxes, axis=0)
-            negative += total * below.take(boxes, axis=0)
+            constant[:] += np.vecdot(negative, shift)
+            negative *= extra
+            negative += total * below
             return negative
 
         return self.network.pull_back(terms, constant, share)

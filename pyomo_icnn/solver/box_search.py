@@ -15,6 +15,9 @@ from .tree import Nodes, Tree, join, select, split_units
 
 MIN_BATCH, BATCH = 32, 256
 BATCH_WORK = 2e9  # multiplications, so that a batch of a large network does not outlast a time limit
+CONVEX_SHARE = 0.3  # the tangents already follow the kinks of convex units, so those count less
+PAIRS, MAX_TANGENTS = 2, 16  # of opposite points per function, and of planes in all
+SPREAD = 0.7  # how far out in the box those points are
 FEW_UNITS = 12
 SMALL_TABLE = 4000  # entries in the simplex table of one box
 MAX_LEAVES = 2000
@@ -28,6 +31,7 @@ class BoxSearch:
             composite.upper - composite.lower
         ).all()
         self.host = None if small else HostLP(run, composite)
+        self._objective_varies = bool(self.network.output.varies[0])
         work = self.network.n_units * self.network.pieces[0].weight.nnz + 1
         self.tree = Tree(run, local, int(np.clip(BATCH_WORK / work, 4, BATCH)))
 
@@ -51,15 +55,22 @@ class BoxSearch:
     def _is_unbounded(self) -> bool:
         return self.run.nodes > 0 and self.run.bound == -np.inf
 
+    @property
+    def _limit(self) -> float:
+        """What lies above this value may be cut away."""
+        return self.run.threshold + 1e-9 * (1 + abs(self.run.threshold))
+
     def _expand(self, nodes: Nodes) -> Nodes:
         composite, tree, n = self.composite, self.tree, self.composite.n
         lower, upper = nodes["lower"], nodes["upper"]
         relaxation = Relaxation(
             self.network, lower[:, :n], upper[:, :n], (nodes["low"], nodes["high"]), blame=True
         )
-        slopes, constants = self._planes(relaxation, nodes["sign"])
+        parts = self._planes(relaxation, nodes["sign"]), self._tangents(relaxation)
+        slopes, constants = (np.concatenate(pair, axis=1) for pair in zip(*parts, strict=True))
         bounds, U, weights = (self.host or batched_simplex)(slopes, constants, lower, upper)
         nodes["bound"] = np.maximum(nodes["bound"], bounds)
+        tree.floor = min(tree.floor, self._limit)
         alive = np.flatnonzero(tree.survivors(nodes["bound"]))
         if not len(alive):
             return select(nodes, alive)
@@ -106,6 +117,23 @@ class BoxSearch:
                 )
         return slopes, constants
 
+    def _tangents(self, relaxation: Relaxation) -> tuple[Array, Array]:
+        """More planes under F, from points around each box: no one plane follows a valley's two sides."""
+        n, linear, (boxes, count) = (
+            self.composite.n,
+            self.composite.linear,
+            (len(relaxation.centre), self.network.n_logits),
+        )
+        first = 0 if self._limit < np.inf and self._objective_varies else 1
+        rows = np.tile(np.arange(first, count), 2 * min(PAIRS, MAX_TANGENTS // (2 * count)))
+        steps = self.run.rng.choice([-SPREAD, SPREAD], (len(rows) // 2, n))
+        at = relaxation.centre[:, None] + np.vstack([steps, -steps]) * relaxation.radius[:, None]
+        weights = np.tile(np.eye(count)[rows], (boxes, 1))
+        under, constants = relaxation.planes(weights, np.arange(boxes).repeat(len(rows)), at.reshape(-1, n))
+        slopes = np.tile(linear[rows], (boxes, 1, 1))
+        slopes[:, :, :n] += under.reshape(boxes, len(rows), n)
+        return slopes, constants.reshape(boxes, len(rows)) - np.where(rows == 0, self._limit, 0.0)
+
     def _scores(self, relaxation: Relaxation, weights: Array, boxes: Array) -> tuple[Array, Array]:
         """How much of the looseness of `weights @ F` is due to each unit, and to each input's width."""
         network = self.network
@@ -114,7 +142,7 @@ class BoxSearch:
 
         def share(index: int, total: Array) -> Array:
             below, extra, shift = (line[boxes] for line in relaxation.lines[index])
-            looseness[:, network.unit_spans[index]] = abs(total) * shift
+            looseness[:, network.unit_spans[index]] = np.maximum(-total, CONVEX_SHARE * total) * shift
             return total * (below + extra)
 
         terms: dict[int, Array] = {}
@@ -124,8 +152,7 @@ class BoxSearch:
 
     def _shrink(self, nodes: Nodes, slopes: Array, constants: Array, weights: Array) -> None:
         """Cut from each box the slabs that break one plane, or on which the bound passes the threshold."""
-        lower, upper, threshold = nodes["lower"], nodes["upper"], self.run.threshold
-        limit = threshold + 1e-9 * (1 + abs(threshold))
+        lower, upper, limit = nodes["lower"], nodes["upper"], self._limit
         slopes[:, 0], constants[:, 0] = (
             np.einsum("bp,bpc->bc", weights, slopes),
             np.vecdot(weights, constants),
