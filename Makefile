@@ -1,6 +1,6 @@
 # Each target makes its own virtual environment, from the tested versions in constraints.txt.
 PYTHON ?= python3
-BENCHMARKS ?= core solver verification training problems grid two_stage uncertainty
+BENCHMARKS ?= solver core verification
 
 .PHONY: demo test lint bench
 

@@ -12,7 +12,7 @@ from .. import solver
 from ..errors import Error
 from ..formulation import Program, Rows, own_threads
 from ..network import Affine, Array
-from ..solver.direct import Lifted
+from ..solver import Lifted
 
 Status = highspy.HighsModelStatus
 TOLERANCE = 1e-8  # of HiGHS; well under the violation that scoring looks for

@@ -12,7 +12,7 @@ from ..blocks.inputs import flatten
 from ..errors import Error
 from ..formulation import Program
 from ..network import Array
-from ..solver.compile import Compiled
+from ..solver import Compiled
 from .biaffine import Biaffine
 
 

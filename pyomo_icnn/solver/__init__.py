@@ -1,6 +1,7 @@
 """The "icnn" solver. Importing this registers it, and its transformation, with Pyomo."""
 
-from .compile import Compiler
+from .compile import Compiled, Compiler
+from .direct import Lifted
 from .node_lps import batched_simplex
 from .plugin import Solver, load
 from .problem import Problem, Use
@@ -9,8 +10,10 @@ from .strategy import solve
 from .transformation import DropSides
 
 __all__ = [
+    "Compiled",
     "Compiler",
     "DropSides",
+    "Lifted",
     "Problem",
     "Run",
     "Settings",

@@ -7,7 +7,7 @@ from ..network import Affine, Array
 from .composite import Composite
 from .run import Run, Status, solution
 
-SAMPLES, STARTS, STEPS, POLISHED = 256, 48, 40, 3
+SAMPLES, STARTS, STEPS = 256, 48, 20
 MAX_FLIPS = 20
 EXACT = {"primal_feasibility_tolerance": 1e-9, "small_matrix_value": 1e-12, "mip_rel_gap": 0.0}
 
@@ -22,7 +22,7 @@ class LocalSearch:
         self._wait = self._patience = 1
 
     def descend(self) -> None:
-        """Take signed gradient steps on a penalty from many samples, and polish the best ends."""
+        """Take signed gradient steps on a penalty from many samples, and polish the best end."""
         composite, network, n = self.composite, self.composite.network, self.composite.n
         lower = np.where(np.isfinite(composite.lower), composite.lower, np.minimum(composite.upper, 1) - 2)
         upper = np.where(np.isfinite(composite.upper), composite.upper, lower + 2)
@@ -48,16 +48,15 @@ class LocalSearch:
             drift = 0.6 * drift + gradient * (upper - lower)
             scale = np.sqrt(np.mean(drift**2, axis=1, keepdims=True)) + 1e-300
             U = (U - size * (upper - lower) * (drift / scale).clip(-1.5, 1.5)).clip(lower, upper)
-        for u in U[np.argsort(merit(np.hstack([composite(U), U @ slopes.T + constants])))[:POLISHED]]:
-            self.polish(u)
+        self.polish(U[np.argmin(merit(np.hstack([composite(U), U @ slopes.T + constants])))])
 
-    def now_and_then(self, u: Array, max_wait: int, regions: int = MAX_FLIPS) -> None:
+    def now_and_then(self, u: Array, max_wait: int) -> None:
         """Polish the point, but skip ever more calls while that finds nothing better."""
         self._wait -= 1
         if self._wait <= 0:
             before = self.run.value
-            self.polish(u, regions)
-            self._wait = self._patience = 1 if self.run.value < before else min(2 * self._patience, max_wait)
+            self.polish(u, regions=2)
+            self._wait = self._patience = 1 if self.run.value < before else min(3 * self._patience, max_wait)
 
     def polish(self, u: Array, regions: int = MAX_FLIPS) -> None:
         """From the pattern at `u`, cross into neighbouring regions while that helps."""

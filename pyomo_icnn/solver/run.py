@@ -129,9 +129,10 @@ class Run:
 
     def solve(self, highs: Any) -> Any:
         """Run HiGHS for the time that is left, and return its status."""
-        if not self.seconds_left:
+        if not (left := self.seconds_left):
             return Status.kTimeLimit
-        highs.setOptionValue("time_limit", highs.getRunTime() + self.seconds_left)  # its runs share a clock
+        if left < np.inf:
+            highs.setOptionValue("time_limit", highs.getRunTime() + left)  # its runs share a clock
         highs.run()
         return highs.getModelStatus()
 

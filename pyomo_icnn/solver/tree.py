@@ -66,7 +66,7 @@ class Tree:
         if better.any():
             self.run.offer(self.local.composite.point(U[np.argmin(np.where(better, merit, np.inf))]))
         if not feasible[np.argmin(merit)]:
-            self.local.now_and_then(U[np.argmin(merit)], MAX_WAIT, regions=2)
+            self.local.now_and_then(U[np.argmin(merit)], MAX_WAIT)
 
     def _push(self, nodes: Nodes) -> None:
         order = np.argsort(nodes["bound"], kind="stable")

@@ -5,6 +5,7 @@ do, and branching on those keeps the tree small without cuts or strong branching
 """
 
 import heapq
+from functools import cached_property
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -14,8 +15,11 @@ from ..network import Array
 from .direct import Lifted
 from .local_search import LocalSearch
 from .run import Run, Status
+from .shrink import BigMShrinker
 
 MAX_WAIT = 256  # nodes between two local searches
+FIRST, GROWTH = 20, 5  # big-M values shrink after this many nodes per binary, and as the tree grows so much
+MAX_PASSES, WORTHWHILE = 6, 0.1
 OPTIONS = {"presolve": "off", "simplex_dual_edge_weight_strategy": 1}
 
 
@@ -31,7 +35,7 @@ class UnitSearch:
 
     def __init__(self, run: Run, lifted: Lifted, local: LocalSearch | None) -> None:
         self.run, self.local = run, local
-        program = lifted.program
+        program = self.program = lifted.program
         self.columns = np.flatnonzero(program.integer).astype(np.int32)
         self.root = program.lower[self.columns], program.upper[self.columns]
         self.highs = run.highs(program, run.problem.cost, relaxed=True, **OPTIONS)
@@ -43,11 +47,15 @@ class UnitSearch:
         run = self.run
         run.method = "unit search"
         heap: list[Node] = []
+        due = run.nodes + FIRST * len(self.columns)
         diving = [Node(-np.inf, 0, None, None)]
         while (diving or heap) and self.floor > -np.inf and not run.is_over:
             if not diving:
                 diving.append(heapq.heappop(heap))
                 self.highs.setBasis(diving[0].basis)
+            if run.nodes >= due:
+                self._shrink()
+                due = GROWTH * run.nodes
             children = self._expand(diving.pop())
             if children:
                 diving.append(children[0])
@@ -81,18 +89,32 @@ class UnitSearch:
             return self._close(bound)
         j, basis = int(scores.argmax()), highs.getBasis()
         halves = [(lower[j], np.floor(at[j])), (np.ceil(at[j]), upper[j])][:: 1 if part[j] < 0.5 else -1]
-        return [Node(bound, next(self.tickets), (j, *half, node.branches), basis) for half in halves]
+        return [
+            Node(bound, next(self.tickets), (j, *map(float, half), node.branches), basis) for half in halves
+        ]
+
+    def _shrink(self) -> None:
+        """Shrink the big-M values for as long as that pays. It cuts away only what is above the threshold."""
+        limit = self.run.threshold + 1e-9 * (1 + abs(self.run.threshold))
+        self.floor = min(self.floor, limit)
+        for _ in range(MAX_PASSES):
+            if self._shrinker.shrink(self.highs, limit) < WORTHWHILE:
+                break
+        self.sizes[np.searchsorted(self.columns, self._shrinker.binaries), self._shrinker.rows] = abs(
+            self._shrinker.factors
+        )
+
+    @cached_property
+    def _shrinker(self) -> BigMShrinker:
+        return BigMShrinker(self.run, self.program)
 
     def _close(self, bound: float) -> list[Node]:
         self.floor = min(self.floor, bound)
         return []
 
     def _box(self, node: Node) -> tuple[Array, Array]:
-        lower, upper = (end.copy() for end in self.root)
-        link, newest = node.branches, dict[int, Any]()
+        lower, upper, link = self.root[0].tolist(), self.root[1].tolist(), node.branches
         while link is not None:
-            newest.setdefault(link[0], link[1:3])
-            link = link[3]
-        if newest:
-            lower[list(newest)], upper[list(newest)] = np.array(list(newest.values())).T
-        return lower, upper
+            j, low, high, link = link
+            lower[j], upper[j] = max(lower[j], low), min(upper[j], high)
+        return np.array(lower), np.array(upper)

@@ -5,6 +5,7 @@ import pyomo.environ as pyo
 import pytest
 
 import pyomo_icnn as icnn
+from pyomo_icnn.solver import strategy, unit_search
 from tests.networks import mlp
 
 Condition = pyo.TerminationCondition
@@ -69,7 +70,11 @@ def reference(m):
 
 
 @pytest.mark.parametrize("seed", range(300))
-def test_agrees_with_highs(seed):
+def test_agrees_with_highs(seed, monkeypatch):
+    if seed % 2:  # bring in the methods that these small networks would not get
+        monkeypatch.setattr(unit_search, "FIRST", 0)
+        monkeypatch.setattr(strategy, "BOX_INPUTS", 2)
+        monkeypatch.setattr(strategy, "DEEP_BOX_INPUTS", 2)
     m = random_host(seed)
     results = pyo.SolverFactory("icnn").solve(m, rel_gap=1e-6)
     condition, expected = reference(random_host(seed))
