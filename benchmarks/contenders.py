@@ -59,14 +59,17 @@ def solved(m, solver, limit, start=False):
     return finished, np.inf if value is None else value, -np.inf if bound is None else bound
 
 
-def block(solver, start=False):
+def block(solver, start=False, drop_sides=False):
     def contender(path, host, limit):
         m = host.pyomo()
         m.net = icnn.NetworkBlock(network=path, inputs=m.x)
+        host.finish(m, m.net.outputs[0])
+        if drop_sides:
+            pyo.TransformationFactory("icnn.drop_sides").apply_to(m)
         if start:
             m.x.set_values(dict(enumerate(host.best_sample(m.net.network).tolist())))
             m.net.initialize()
-        return solved(host.finish(m, m.net.outputs[0]), solver, limit, start)
+        return solved(m, solver, limit, start)
 
     return contender
 

@@ -82,18 +82,18 @@ def convex():
 
 def general():
     rows, ratios = [], []
+    contenders = omlt, block("highs", start=True), block("highs", start=True, drop_sides=True)
     for seed, (n, hidden) in enumerate(GENERAL):
         path, kind = regressor(n, hidden, seed), KINDS[seed % 3]
         problem = host(path, kind, seed)
-        ours, theirs = (
-            race(block("highs", start=True), path, problem, limit=LIMIT),
-            race(omlt, path, problem, limit=LIMIT),
-        )
-        assert_agreement([ours, theirs])
-        ratios.append(theirs.seconds / ours.seconds)
-        rows.append([name(n, hidden), kind, ours, theirs, f"{ratios[-1]:.1f}×"])
-    mean = ["Geometric mean", "", "", "", f"**{geometric_mean(ratios):.1f}×**"]
-    write_table("core-general", ["Network", "Host", "Ours", "OMLT", "Ratio"], [*rows, mean])
+        theirs, *ours = (race(contender, path, problem, limit=LIMIT) for contender in contenders)
+        assert_agreement([theirs, *ours])
+        ratios.append([theirs.seconds / outcome.seconds for outcome in ours])
+        cells = (f"{outcome} ({ratio:.1f}×)" for outcome, ratio in zip(ours, ratios[-1], strict=True))
+        rows.append([name(n, hidden), kind, theirs, *cells])
+    means = [f"**{geometric_mean(column):.1f}×**" for column in zip(*ratios, strict=True)]
+    header = ["Network", "Host", "OMLT", "Ours", "Ours, after `icnn.drop_sides`"]
+    write_table("core-general", header, [*rows, ["Geometric mean", "", "", *means]])
 
 
 def _build_lp(path):

@@ -9,7 +9,7 @@ from ..network import Affine, Array, Bounds, Network, Sides, needed_sides
 from .program import INFINITE, Program, Rows
 
 BLUR = 1e-6  # the tolerance of a MIP solver on a variable
-FAR = 1e8  # the size up to which an input without bounds is modelled faithfully
+FAR = 1e8  # the most that a column without bounds is taken to reach
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +110,7 @@ def formulate(
     if np.isinf(reach[at_units]).any():
         typical = _magnitudes(network, np.nan_to_num(reach[:n] if size is None else size, posinf=1.0))
         reach[at_units] = np.where(np.isinf(reach[at_units]), typical[units], reach[at_units])
-    reach[:n] = np.where(np.isinf(reach[:n]), FAR if size is None else np.maximum(size, FAR), reach[:n])
+    reach[:n] = np.where(np.isinf(reach[:n]), _input_reach(network, size), reach[:n])
     integer = np.arange(starts[-1]) >= at_binaries.start
     if not bounded:  # a stable unit is defined by an equation, and simplex is far faster if it is free
         defined = at_units.start + np.flatnonzero((on | off)[units])
@@ -118,6 +118,14 @@ def formulate(
     program = Program(Rows.stack(rows).representable(np.nan_to_num(reach, posinf=FAR)), lower, upper, integer)
     big_m = float(np.maximum(-low, high).max(initial=0.0))
     return Formulation(network, program, unit_size, units, slacks, at_most, big_m)
+
+
+def _input_reach(network: Network, size: Array | None) -> Array:
+    """How large inputs without bounds are taken to be: enough for their largest weights to swamp all else."""
+    natural = np.minimum(100 / np.maximum(network.input_weights, 1e-300), FAR)
+    return np.minimum(
+        natural if size is None else np.maximum(natural, size), np.abs(network.domain).max(axis=0)
+    )
 
 
 def _input_units(network: Network, bounds: Bounds | None, size: Array | None) -> Array:
@@ -132,8 +140,11 @@ def _input_units(network: Network, bounds: Bounds | None, size: Array | None) ->
                 f"Input {blurred.argmax()} matters, but its range of {width[blurred][0]:.3g} is lost in a "
                 f"solver's tolerance of {BLUR:g}. Restate the variable and the network in a smaller unit."
             )
-    assert size is not None
-    reach = np.where(np.isinf(size), FAR, size) if bounds else np.maximum(size, FAR)
+    reach = (
+        _input_reach(network, size)
+        if bounds is None
+        else np.where(np.isinf(size), _input_reach(network, None), size)
+    )
     huge = (reach * weights > 1e-3) & (weights < BLUR)
     return 2.0 ** np.round(-np.log2(np.where(huge, weights, 1.0)))
 

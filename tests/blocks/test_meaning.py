@@ -262,3 +262,9 @@ def test_a_very_wide_box_is_solved_or_refused(width):
     assert optimum(m, "icnn") == pytest.approx(optimum(block_model(model, *BOX)), abs=1e-4)
     with pytest.raises(icnn.Error, match=r"big-M.*Narrow"):
         optimum(m)
+
+
+def test_leftover_weights_do_not_spoil_the_scaling():
+    """Weight decay leaves such weights. Rows scaled up to keep them made HiGHS call bounded LPs unbounded."""
+    m = block_model(chain(([[1e-13, 1], [1, 1]], [0, 0]), ([[1, 1]], [0])), *BOX, relation=">=")
+    assert set(abs(m.net.embedding.formulation.program.rows.body.weight.data)) == {1}
