@@ -140,11 +140,8 @@ def _input_units(network: Network, bounds: Bounds | None, size: Array | None) ->
                 f"Input {blurred.argmax()} matters, but its range of {width[blurred][0]:.3g} is lost in a "
                 f"solver's tolerance of {BLUR:g}. Restate the variable and the network in a smaller unit."
             )
-    reach = (
-        _input_reach(network, size)
-        if bounds is None
-        else np.where(np.isinf(size), _input_reach(network, None), size)
-    )
+        size = np.where(np.isinf(size), 0.0, size)
+    reach = _input_reach(network, size)
     huge = (reach * weights > 1e-3) & (weights < BLUR)
     return 2.0 ** np.round(-np.log2(np.where(huge, weights, 1.0)))
 
