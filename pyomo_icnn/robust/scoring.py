@@ -71,8 +71,8 @@ class Scorer:
         def worst(row: Array) -> tuple[float, Array]:
             if not row[:-1].any():
                 return float(row[-1]), problem.nominal
-            found = problem.uncertainty.worst_case(row[:-1])
-            return float(found.value + row[-1]), np.asarray(found.point, float)
+            value, point = problem.worst_case(row[:-1])
+            return value + float(row[-1]), point
 
         rows = map(worst, problem.rows.given(decision))
         excess, scenario = max(rows, key=lambda pair: pair[0], default=(0.0, problem.nominal))

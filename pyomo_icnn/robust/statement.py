@@ -131,6 +131,16 @@ class Problem:
         """A copy for a worker process holds the arrays, but not the model."""
         return vars(self) | {"first_stage": [], "recourse": [], "uncertain": []}
 
+    def worst_case(self, direction: Array) -> tuple[float, Array]:
+        """The value and point of the set's worst case, checked, as a set may be the user's own."""
+        found = self.uncertainty.worst_case(direction)
+        value, point = float(found.value), np.asarray(found.point, float)
+        if point.shape != direction.shape or not np.isfinite([value, *point]).all():
+            raise Error(
+                f"worst_case must give a finite value and {len(direction)} finite entries, not {found}."
+            )
+        return value, point
+
     def _nominal(self, current: Array) -> Array:
         """The Params' current values if they are known to be in the set, or else another of its points."""
         if not callable(getattr(self.uncertainty, "worst_case", None)):
@@ -143,6 +153,6 @@ class Problem:
                 )
             if self.polyhedron.contains(current, 0.0):
                 return current
-        # Any point will do, and a worst case in a true direction can be a long search on a deep set.
-        direction = np.full(self.n_uncertain, float(isinstance(self.uncertainty, Polyhedron)))
-        return np.asarray(self.uncertainty.worst_case(direction).point, float)
+        if hasattr(self.uncertainty, "some_point"):
+            return self.uncertainty.some_point()
+        return self.worst_case(np.ones(self.n_uncertain))[1]

@@ -180,3 +180,15 @@ def test_one_stage_needs_only_worst_cases():
 def test_importing_needs_no_torch():
     code = "import sys, pyomo_icnn.robust; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2]).returncode == 0
+
+
+def test_a_set_that_answers_nan_is_refused():
+    class Broken:
+        def worst_case(self, direction):
+            return robust.WorstCase(1.0, direction * np.nan)
+
+    m = pyo.ConcreteModel()
+    m.x, m.price = pyo.Var(bounds=(0, 1)), pyo.Param(mutable=True, initialize=1)
+    m.cost = pyo.Objective(expr=m.price * m.x)
+    with pytest.raises(icnn.Error, match="finite"):
+        robust.Problem(m, uncertain=m.price, uncertainty=Broken())

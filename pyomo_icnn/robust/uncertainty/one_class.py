@@ -65,6 +65,10 @@ class OneClassSet(ScenarioSet):
         if scope == SEEN and not len(points):
             raise Error("No seen scenario is in the set, so it has no seen patterns. Give some as seen=.")
 
+    def some_point(self) -> Array:
+        """Any scenario of the set, without the long search that a worst case can take."""
+        return self.worst_case(np.zeros(self.size)).point
+
     def seen_only(self) -> "OneClassSet":
         """The part of the set that has the seen patterns. It is quick to search, but may miss scenarios."""
         arguments: dict[str, Any] = self.arguments() | {"scope": SEEN}
