@@ -21,17 +21,20 @@ def geometric_mean(values):
     return float(np.exp(np.mean(np.log(values))))
 
 
-def write_table(name, header, rows, page="benchmarks.md"):
-    """Print a table and put it between the page's `<!-- name -->` and `<!-- /name -->` lines."""
-    lines = [header, ["---"] * len(header), *rows]
-    table = "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
-    print(table, flush=True)
+def write_table(name, header, rows, page="benchmarks.md", keep_others=False):
+    """Print a table and put it between the page's `<!-- name -->` and `<!-- /name -->` lines.
+
+    With `keep_others`, the rows that are there stay unless a new row starts with the same cell.
+    """
+    lines = ["| " + " | ".join(map(str, line)) + " |" for line in (header, ["---"] * len(header), *rows)]
+    print("\n".join(lines), flush=True)
     path = DOCS / page
-    section = re.compile(f"(<!-- {name} -->\n).*?(<!-- /{name} -->)", re.DOTALL)
-    text, found = section.subn(lambda match: f"{match[1]}{table}\n{match[2]}", path.read_text("utf-8"))
-    if not found:
+    text = path.read_text("utf-8")
+    if not (section := re.search(f"<!-- {name} -->\n(.*?)<!-- /{name} -->", text, re.DOTALL)):
         raise LookupError(f"{path} has no <!-- {name} --> section")
-    path.write_text(text, "utf-8")
+    if keep_others:
+        lines = list({line.split("|")[1]: line for line in (*section[1].splitlines(), *lines)}.values())
+    path.write_text(text[: section.start(1)] + "\n".join(lines) + "\n" + text[section.end(1) :], "utf-8")
 
 
 def run_parts(*parts, before=None):

@@ -1,9 +1,10 @@
-"""The tables of docs/two-stage.md: `python -m benchmarks.two_stage [PART]...`.
+"""The tables of docs/two-stage.md: `python -m benchmarks.two_stage PROBLEM [METHOD]...`.
 
-The knapsack and capital budgeting parts read published instances from PYOMO_ICNN_DATA.
+The knapsack and capital budgeting read published instances from PYOMO_ICNN_DATA.
 """
 
 import json
+from dataclasses import replace
 from functools import partial
 
 import click
@@ -17,8 +18,19 @@ from pyomo_icnn.progress import progress
 from tests.corpus import DATA
 
 FACILITY_SIZES = (5, 10), (5, 20), (5, 50), (10, 10), (10, 20), (10, 50), (20, 20), (20, 50)
-FACILITY_LIMITS = {"steps": 30, "timelimit": 8}
+FACILITY_SECONDS = 20
 TRAINING_SEED = 1000  # generated test instances have lower seeds
+PUBLISHED = "Neur2RO as published, other hardware"
+TIE = 2e-6  # two exact scores, each to a relative 1e-6
+METHODS = {
+    "default": robust.solve,
+    "static": robust.static,
+    "relaxed": robust.relaxed,
+    "2-adaptable": partial(robust.k_adaptable, gap=1e-3, iterations=20),
+    "neur2ro": partial(robust.neur2ro, nodes=20),
+    "neur2ro-plain": partial(robust.neur2ro, nodes=20),
+    "neur2ro-max": partial(robust.neur2ro, nodes=20, main="max"),
+}
 
 
 def published(name):
@@ -28,200 +40,144 @@ def published(name):
 
 
 def trained(example, count, concave=False, sizes=((),), **grid):
-    """A network for generated instances, and a note of its offline cost."""
-
-    def train():
-        instances = [example.generate(TRAINING_SEED + i, *sizes[i % len(sizes)]) for i in range(count)]
-        return robust.fit_value_network(
-            robust.collect(list(map(example.problem, instances)), **grid), concave=concave
-        )
-
-    seconds, network = timed(train)
-    return network, f"trained in {seconds:.0f} s"
+    """A network for generated instances."""
+    instances = [example.generate(TRAINING_SEED + i, *sizes[i % len(sizes)]) for i in range(count)]
+    samples = robust.collect(list(map(example.problem, instances)), **grid)
+    return robust.fit_value_network(samples, concave=concave)
 
 
-def attempt(example, instance, methods, **limits):
-    """Each method's score and seconds, without and with polish. The seconds include stating the problem."""
-    stating, problem = timed(example.problem, instance)
+def prepared(names, train):
+    """The named methods, each with its network if it needs one, and the seconds that training took."""
+    methods, offline = {name: METHODS[name] for name in names}, {}
+    for name in names:
+        if name.startswith("neur2ro"):
+            offline[name], network = timed(train, name)
+            methods[name] = partial(methods[name], network=network)
+    return methods, offline
+
+
+def attempt(state, methods, limits, instance):
+    """Each method's result and seconds, without and with polish. The seconds include stating the problem."""
+    stating, problem = timed(state, instance)
     found = {}
     for name, method in methods.items():
-        seconds, result = timed(method, problem)
-        found[name] = result.score, stating + seconds
+        seconds, result = timed(method, problem, **limits)
+        found[name] = result, stating + seconds
         if name != "default":
             more, result = timed(robust.polish, result, **limits)
-            found[f"{name} + polish"] = result.score, stating + seconds + more
+            found[f"{name} + polish"] = result, stating + seconds + more
     return found
 
 
-def attempts(function, instances, jobs):
-    runs = Parallel(jobs, return_as="generator")(map(delayed(function), instances))
-    return list(progress(runs, "Instances", len(instances)))
+def attempts(example, methods, instances, jobs, **limits):
+    """For each method, its result and seconds on each instance."""
+    task = delayed(partial(attempt, example.problem, methods, limits))
+    runs = Parallel(jobs, return_as="generator")(map(task, instances))
+    runs = list(progress(runs, "Instances", len(instances)))
+    return {name: [run[name] for run in runs] for name in runs[0]}
 
 
-def _knapsack_attempt(methods, record):
-    return attempt(knapsack, record, methods)
+def profits(column):
+    """The guaranteed profits, and the seconds."""
+    return np.transpose([(r.score.guaranteed if r.score else -np.inf, seconds) for r, seconds in column])
 
 
-def knapsack_table(name, methods, every, jobs, with_published=False):
+def write(name, header, cells, counts, offline):
+    rows = [
+        [method, counts, f"{offline[method]:.0f}" if method in offline else "", *row]
+        for method, row in cells.items()
+    ]
+    write_table(name, ["method", "instances", "training s", *header], rows, "two-stage.md", keep_others=True)
+
+
+def measure_knapsack(names, every, jobs):
     records = published("knapsack")
     records = [records[i] for i in np.random.default_rng(0).permutation(len(records))[::every]]
-    runs = attempts(partial(_knapsack_attempt, methods), records, jobs)
-    columns = {method: [(run[method][0].guaranteed, run[method][1]) for run in runs] for method in runs[0]}
-    if with_published:
-        columns["Neur2RO as published, other hardware"] = [
-            (r["neur2ro"]["value"], r["neur2ro"]["time"]) for r in records
-        ]
+    methods, offline = prepared(names, lambda name: trained(knapsack, 320, concave=name != "neur2ro-plain"))
+    columns = {name: profits(column) for name, column in attempts(knapsack, methods, records, jobs).items()}
+    if every == 1:
+        columns[PUBLISHED] = np.transpose([(r["neur2ro"]["value"], r["neur2ro"]["time"]) for r in records])
     best, proven = (np.array([record[key] for record in records]) for key in ("best_known", "proven_optimal"))
-    rows = []
-    for method, column in columns.items():
-        values, seconds = np.transpose(column)
+    cells = {}
+    for method, (values, seconds) in columns.items():
         errors = 100 * (1 - values / best)
-        cells = [
+        cells[method] = [
             f"{np.median(errors[at]):z.3f} / {errors[at].mean():z.3f} / {seconds[at].mean():.2f}"
             for at in (best > 0, proven)
         ]
-        rows.append([method, *cells])
-    write_table(
-        name, ["method", f"all {len(records)}", f"{proven.sum()} proven optima"], rows, page="two-stage.md"
-    )
+    write("knapsack", ["all", "proven optima"], cells, len(records), offline)
 
 
-def knapsack_default(every, jobs):
-    knapsack_table("knapsack", {"relaxed recourse": robust.relaxed}, every, jobs, with_published=True)
-
-
-def knapsack_neural(every, jobs):
-    network, note = trained(knapsack, 320, concave=True)
-    method = partial(robust.neur2ro, network=network, damping=0.5, nodes=20)
-    knapsack_table("knapsack-neural", {f"Neur2RO, concave, damping 0.5 ({note})": method}, every, jobs)
-
-
-def knapsack_static(every, jobs):
-    knapsack_table("knapsack-static", {"static": robust.static}, every, jobs)
-
-
-def knapsack_variants(every, jobs):
-    (concave, _), (plain, note) = trained(knapsack, 320, concave=True), trained(knapsack, 320)
-    neural = partial(robust.neur2ro, nodes=20)
-    methods = {
-        "Neur2RO, concave, undamped": partial(neural, network=concave),
-        "Neur2RO, concave, max form": partial(neural, network=concave, main="max"),
-        f"Neur2RO, plain network ({note}), gradient, undamped": partial(neural, network=plain),
-    }
-    knapsack_table("knapsack-variants", methods, every, jobs, with_published=True)
-
-
-def _capital_attempt(methods, record):
-    for allowance in (0, 1e-4):  # a few published decisions exceed the budget by a solver's tolerance
-        problem = capital_budgeting.problem(record | {"budget": record["budget"] + allowance})
-        reference = robust.score(problem, record["neur2ro"]["x"]), record["neur2ro"]["time"]
-        if reference[0].feasible:
+def _rescored(record):
+    """The published decision's exact score, and the instance in which it is feasible."""
+    for allowance in (0, 1e-4):  # a few exceed the budget by a solver's tolerance
+        instance = record | {"budget": record["budget"] + allowance}
+        score = robust.score(capital_budgeting.problem(instance), record["neur2ro"]["x"])
+        if score.feasible:
             break
-    return attempt(capital_budgeting, record, methods) | {"published Neur2RO, other hardware": reference}
+    return score.value, instance
 
 
-def capital_table(name, methods, every, jobs):
-    records, table = published("capital_budgeting"), {}
-    header = ["method"]
-    for n in range(10, 51, 10):
+def measure_capital(names, every, jobs):
+    records, sizes, cells, count = published("capital_budgeting"), range(10, 51, 10), {}, 0
+    methods, offline = prepared(names, lambda _: trained(capital_budgeting, 200))
+    for n in sizes:
         chosen = [record for record in records if record["n"] == n][: 50 if n == 10 else 10 : every]
-        runs = attempts(partial(_capital_attempt, methods), chosen, jobs)
-        theirs = np.array([run["published Neur2RO, other hardware"][0].value for run in runs])
+        theirs, chosen = zip(*map(_rescored, chosen), strict=True)
+        theirs, count = np.array(theirs), count + len(chosen)
+        runs = attempts(capital_budgeting, methods, chosen, jobs)
+        columns = {name: profits(column) for name, column in runs.items()}
+        if every == 1:
+            columns[PUBLISHED] = theirs, np.array([record["neur2ro"]["time"] for record in chosen])
         best = np.array([record["exact_optimum"]["value"] for record in chosen]) if n == 10 else theirs
-        header.append(f"n = {n} ({len(chosen)})")
-        for method in runs[0]:
-            values, seconds = np.transpose([(run[method][0].guaranteed, run[method][1]) for run in runs])
-            wins = (values >= theirs * (1 - 2e-6)).sum()
-            table.setdefault(method, []).append(
-                f"{np.median(100 * (1 - values / best)):z.2f} / {wins} / {seconds.mean():.1f}"
-            )
-    write_table(name, header, [[method, *cells] for method, cells in table.items()], page="two-stage.md")
+        for method, (values, seconds) in columns.items():
+            wins = f"{(values >= theirs * (1 - TIE)).sum()} of {len(chosen)}"
+            cell = f"{np.median(100 * (1 - values / best)):z.2f} / {wins} / {seconds.mean():.1f}"
+            cells.setdefault(method, []).append(cell)
+    write("capital", [f"n = {n}" for n in sizes], cells, count, offline)
 
 
-def capital_default(every, jobs):
-    capital_table("capital", {"default": robust.solve}, every, jobs)
-
-
-def capital_others(every, jobs):
-    network, note = trained(capital_budgeting, 200)
-    methods = {
-        "static": robust.static,
-        "relaxed recourse": robust.relaxed,
-        "2-adaptable, 20 nodes": partial(robust.k_adaptable, gap=1e-3, iterations=20, timelimit=20),
-        f"Neur2RO ({note})": partial(robust.neur2ro, network=network, nodes=20, iterations=6),
-    }
-    capital_table("capital-others", methods, every, jobs)
-
-
-def _facility_attempt(methods, instance):
-    return attempt(facility_location, instance, methods, budget=20, **FACILITY_LIMITS)
-
-
-def facility_table(name, methods, every, jobs):
-    rows = []
+def measure_facility(names, every, jobs):
+    train = partial(trained, facility_location, 40, sizes=FACILITY_SIZES[:5], decisions=4, scenarios=4)
+    (methods, offline), cells = prepared(names, lambda _: train()), {}
     for size in FACILITY_SIZES:
         instances = [facility_location.generate(seed, *size) for seed in range(0, 25, every)]
-        limited = {name: partial(method, **FACILITY_LIMITS) for name, method in methods.items()}
-        runs = attempts(partial(_facility_attempt, limited), instances, jobs)
-        for method in runs[0]:
-            pairs = [
-                (run[method][0], run["static"][0]) for run in runs if run[method][0] and run["static"][0]
-            ]
-            feasible = sum(run[method][0] is not None for run in runs)
-            worse = sum(ours.guaranteed > theirs.guaranteed * (1 + 2e-6) for ours, theirs in pairs)
-            gain = np.mean(
-                [100 * (1 - ours.guaranteed / theirs.guaranteed) for ours, theirs in pairs] or np.nan
-            )
-            exact, seconds = sum(ours.exact for ours, _ in pairs), np.mean([run[method][1] for run in runs])
-            rows.append(
-                [size, method, f"{feasible} of {len(runs)}", exact, worse, f"{gain:z.2f}", f"{seconds:.1f}"]
-            )
-    header = [
-        "size",
-        "method",
-        "proved feasible",
-        "scored exactly",
-        "worse than static",
-        "mean gain %",
-        "seconds",
-    ]
-    write_table(name, header, rows, page="two-stage.md")
+        runs = attempts(facility_location, methods, instances, jobs, timelimit=FACILITY_SECONDS)
+        static = [result for result, _ in runs.get("static", ())]
+        static = static or Parallel(jobs)(map(delayed(_static), instances))
+        for method, column in runs.items():
+            pairs = [(ours, theirs) for (ours, _), theirs in zip(column, static, strict=True) if ours.score]
+            gains = np.array([_proved_gain(*pair) for pair in pairs])
+            exact, seconds = sum(ours.score.exact for ours, _ in pairs), np.mean([s for _, s in column])
+            counts = f"{len(pairs)} / {exact} / {(gains >= -TIE).sum()}"
+            cells.setdefault(method, []).append(f"{counts} / {100 * gains.mean():z.1f} / {seconds:.1f}")
+    write("facility", FACILITY_SIZES, cells, f"{len(instances)} each", offline)
 
 
-def facility_default(every, jobs):
-    facility_table(
-        "facility", {"static": robust.static, "default": partial(robust.solve, budget=20)}, every, jobs
-    )
+def _static(instance):
+    """The static decision, scored at least as far as the default method scores it."""
+    problem = facility_location.problem(instance)
+    result = robust.static(problem, steps=1, timelimit=FACILITY_SECONDS)
+    return replace(result, score=robust.score(problem, result.decision, timelimit=FACILITY_SECONDS / 4))
 
 
-def facility_neural(every, jobs):
-    network, note = trained(
-        facility_location, 40, sizes=[(5, 10), (5, 20), (10, 10)], decisions=4, scenarios=4
-    )
-    method = partial(robust.neur2ro, network=network, nodes=20, iterations=6)
-    facility_table("facility-neural", {"static": robust.static, f"Neur2RO ({note})": method}, every, jobs)
+def _proved_gain(ours, theirs):
+    """The share of the cost that our decision is sure to save."""
+    same = np.array_equal(ours.decision, theirs.decision)
+    return 0.0 if same else 1 - ours.score.guaranteed / theirs.score.bounds[0]
 
 
-PARTS = {
-    "knapsack": knapsack_default,
-    "knapsack-neural": knapsack_neural,
-    "knapsack-static": knapsack_static,
-    "knapsack-variants": knapsack_variants,
-    "capital": capital_default,
-    "capital-others": capital_others,
-    "facility": facility_default,
-    "facility-neural": facility_neural,
-}
+PROBLEMS = {"knapsack": measure_knapsack, "capital": measure_capital, "facility": measure_facility}
 
 
 @click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+@click.argument("problem", type=click.Choice(list(PROBLEMS)))
+@click.argument("methods", nargs=-1, type=click.Choice(list(METHODS)))
 @click.option("--every", default=1, type=click.IntRange(1), help="Take only every n-th instance.")
 @click.option("--jobs", default=1, type=click.IntRange(1), help="Instances to solve at once.")
-def main(parts, every, jobs):
-    """Measure the named parts, or all. Each table says how many instances it covers."""
-    for part in parts or PARTS:
-        PARTS[part](every, jobs)
+def main(problem, methods, every, jobs):
+    """Measure the named methods, or the default one, and update their rows of the problem's table."""
+    PROBLEMS[problem](methods or ["default"], every, jobs)
 
 
 if __name__ == "__main__":

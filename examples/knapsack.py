@@ -156,7 +156,7 @@ def main(instances, out):
     answers, bar = [], progress(records, "Instances")
     for record in bar:
         started = time.perf_counter()
-        result = robust.solve(problem(record), steps=None)
+        result = robust.solve(problem(record), timelimit=None)
         seconds = time.perf_counter() - started
         x = result.decision.astype(int).tolist()
         answers.append({"name": record["name"], "x": x, "value": result.value, "seconds": seconds})

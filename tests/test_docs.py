@@ -17,6 +17,8 @@ DIAMOND = chain(([[1, 0], [-1, 0], [0, 1], [0, -1]], [0] * 4), ([[1, 1, 1, 1]], 
 FILES = {"safe.onnx": DIAMOND, "loss.onnx": mlp(0, 2, 8, 1, convex=True), "heat.onnx": mlp(1, 2, 8, 8, 1)}
 LAYERS = [
     {"errors", "progress"},
+    {"arguments"},
+    {"deadline"},
     {"network"},
     {"onnx_io"},
     {"formulation"},

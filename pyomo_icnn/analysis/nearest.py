@@ -181,7 +181,7 @@ def adversarial_example(
         distance = search.distance(point)
         m = search.model(goal, -LEAD, 1.1 * distance + 1e-3)
         m.x.set_values(dict(enumerate(point.tolist())))
-        extra = Budget(max(budget.seconds_left, 1.0), seed)
+        extra = Budget(max(budget.left, 1.0), seed)
         point = extra.minimize(m, m.distance, target=distance * (1 + 5e-4) + 5 * LEAD)[1]
         if point is None:  # a flat tie, with the real change farther off
             point, _, goal = search.nearest(goals, -LEAD)

@@ -1,6 +1,5 @@
 """What every question shares: checked arguments, one deadline, and a small Pyomo model to solve."""
 
-import time
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +8,7 @@ import pyomo.environ as pyo
 from numpy.typing import ArrayLike
 
 from ..blocks.interior import nones
+from ..deadline import Deadline
 from ..errors import Error
 from ..network import Array, Network
 from ..solver import Compiler, Run, Settings, load, solve
@@ -80,17 +80,12 @@ def dot(coefficients: Array, variables: Any) -> Any:
     return sum(terms) if terms else 0.0 * variables[0]
 
 
-class Budget:
+class Budget(Deadline):
     """One time limit and seed for all the solves of a question."""
 
     def __init__(self, timelimit: float | None, seed: int = 0) -> None:
-        self._settings = Settings(timelimit=timelimit, rel_gap=TOLERANCE, abs_gap=TOLERANCE / 10, seed=seed)
-        self._started = time.monotonic()
-
-    @property
-    def seconds_left(self) -> float:
-        limit = self._settings.timelimit
-        return np.inf if limit is None else max(0.0, self._started + limit - time.monotonic())
+        super().__init__(timelimit)
+        self._settings = Settings(rel_gap=TOLERANCE, abs_gap=TOLERANCE / 10, seed=seed)
 
     def minimize(self, m: Any, cost: Any, *, share: int = 1, **settings: Any) -> tuple[Run, Array | None]:
         """Minimise a cost, from the variables' values if they have any, in 1/`share` of the time left.
@@ -100,7 +95,7 @@ class Budget:
         m.cost.expr = cost
         compiled = Compiler()(m)
         start = np.array([variable.value for variable in compiled.variables], dtype=float)
-        chosen = replace(self._settings, timelimit=self.seconds_left / share, **settings)
+        chosen = replace(self._settings, deadline=self.share(1 / share), **settings)
         run = solve(compiled.problem, chosen, None if np.isnan(start).all() else np.nan_to_num(start))
         if run.interrupted:
             raise KeyboardInterrupt

@@ -63,7 +63,7 @@ def compress(
     """
     budget, net = Budget(timelimit, seed), load(network)
     low, high = np.clip(box(net, lower, upper), *net.domain)
-    bounds = tighten(Bounds(net, low, high), Sides.of("==", net.n_logits), budget.seconds_left / 2)
+    bounds = tighten(Bounds(net, low, high), Sides.of("==", net.n_logits), budget.left / 2)
     count = min(SAMPLES, 1 + 10**7 // net.n_values)
     X = np.random.default_rng(seed).uniform(
         1.25 * low - 0.25 * high, 1.25 * high - 0.25 * low, (count, len(low))
@@ -73,7 +73,7 @@ def compress(
     doubtful = np.flatnonzero(bounds.open & ~(seen_on & seen_off))
     gaps, plain = net.pieces[0] - net.pieces[1], bare(net)
     for done, unit in enumerate(progress(doubtful, "Compressing")):
-        if (seen_on[unit] and seen_off[unit]) or not budget.seconds_left:
+        if (seen_on[unit] and seen_off[unit]) or not budget.left:
             continue
         builder, m = Builder(net.n_inputs), model_on(low, high)
         gap = builder.embed(plain.with_output(gaps[np.array([unit])]), builder.inputs)
@@ -122,16 +122,16 @@ def prune(
 
     def greedy(kept: Array) -> Array:
         without = (kept & (np.arange(len(kept)) != unit) for unit in range(len(kept)))
-        for unit in np.argsort([errors(trial).max() if budget.seconds_left else np.inf for trial in without]):
+        for unit in np.argsort([errors(trial).max() if budget.left else np.inf for trial in without]):
             trial = kept & (np.arange(len(kept)) != unit)
-            kept = trial if budget.seconds_left and errors(trial).max() <= tolerance else kept
+            kept = trial if budget.left and errors(trial).max() <= tolerance else kept
         return kept
 
     best, fewest = greedy(np.ones(net.n_units, bool)), 0
     m = model_on(np.zeros(max(net.n_units, 1)), np.ones(max(net.n_units, 1)))
     m.x.domain = pyo.Binary
     choice, used = np.zeros(net.n_units, bool), np.zeros(len(rows), bool)
-    while fewest < best.sum() and budget.seconds_left:
+    while fewest < best.sum() and budget.left:
         misses = errors(choice)
         if misses.max() <= tolerance:
             best = min(best, choice, key=np.sum)

@@ -91,7 +91,7 @@ def linear_regions(
     done = [np.zeros((0, net.n_units), bool)]
     units = np.flatnonzero(bounds.open)
     with progress(None, "Regions") as bar:
-        while stack and budget.seconds_left:
+        while stack and budget.left:
             step, cells = stack.pop()
             if step == len(units):
                 done.append(cells.patterns)

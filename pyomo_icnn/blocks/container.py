@@ -8,6 +8,7 @@ from pyomo.core.base.global_set import UnindexedComponent_index
 from pyomo.core.base.indexed_component_slice import IndexedComponent_slice
 from pyomo.core.expr.numvalue import NumericValue
 
+from ..arguments import require_sizes
 from ..errors import Error
 from ..network import Network
 from ..onnx_io import load, open_reader
@@ -26,9 +27,7 @@ class Container(Block):
         return object.__new__(cls.kinds[bool(index)] if "kinds" in vars(cls) else cls)
 
     def __init__(self, *index: Any, network: Any, doc: str | None = None, **options: Any) -> None:
-        seconds = options["tighten_seconds"]
-        if not isinstance(seconds, int | float) or not seconds >= 0:
-            raise Error(f"tighten_seconds must be a number that is not negative, not {seconds!r}.")
+        require_sizes(tighten_seconds=options["tighten_seconds"])
         if options["context"] is None or isinstance(network, Network):
             self._source = load(network)
         else:

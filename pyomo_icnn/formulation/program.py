@@ -93,6 +93,11 @@ class Program:
     upper: Array
     integer: Array
 
+    def inequalities(self) -> tuple[Affine, Array]:
+        """The rows and the bounds, as `body <= ceiling`."""
+        bounds = Rows(Affine.columns(np.arange(len(self.lower))), self.lower, self.upper)
+        return Rows.stack([self.rows, bounds]).at_most()
+
     def to_highs(self, *, relaxed: bool = False, **options: Any) -> Any:
         """A silent HiGHS instance that holds this program. Run it inside `own_threads`."""
         highs = highspy.Highs()

@@ -1,11 +1,11 @@
 """Tightening the bounds of units by LP, one layer after another."""
 
-import time
 from dataclasses import replace
 
 import highspy
 import numpy as np
 
+from ..deadline import Deadline
 from ..network import Array, Bounds, Sides, needed_sides
 from ..progress import progress
 from .formulate import formulate
@@ -18,14 +18,14 @@ MARGIN = 1e-6  # for the LP's tolerances
 def tighten(bounds: Bounds, sides: Sides, seconds: float) -> Bounds:
     """Bounds at least as tight, found within about `seconds`. Only units that get a binary are tried."""
     network, n = bounds.network, bounds.network.n_inputs
-    deadline = time.monotonic() + seconds
+    deadline = Deadline(seconds)
     wanted = needed_sides(network, sides).upper[n:]
     with own_threads():
         for index in progress(range(1, len(network.layers)), "Tightening bounds"):  # the first is exact
             span = network.unit_spans[index]
             chosen = (bounds.open & wanted)[span]
             chosen &= np.isfinite(bounds.high - bounds.low)[span]
-            if time.monotonic() >= deadline:
+            if not deadline.left:
                 break
             if chosen.any() and np.isfinite(bounds.high - bounds.low)[: span.start].all():
                 low, high = bounds.low.copy(), bounds.high.copy()
@@ -34,7 +34,9 @@ def tighten(bounds: Bounds, sides: Sides, seconds: float) -> Bounds:
     return bounds
 
 
-def _solve_layer(bounds: Bounds, index: int, chosen: Array, low: Array, high: Array, deadline: float) -> None:
+def _solve_layer(
+    bounds: Bounds, index: int, chosen: Array, low: Array, high: Array, deadline: Deadline
+) -> None:
     network = bounds.network
     gaps = network.layers[index].gap[chosen]
     program = formulate(network.with_output(gaps), Sides.of("==", len(gaps)), bounds).program
@@ -44,7 +46,7 @@ def _solve_layer(bounds: Bounds, index: int, chosen: Array, low: Array, high: Ar
     highs = replace(program, rows=rows).to_highs(
         relaxed=True, presolve="off", simplex_strategy=PRIMAL_SIMPLEX
     )
-    highs.setOptionValue("time_limit", max(deadline - time.monotonic(), 0.0))
+    highs.setOptionValue("time_limit", deadline.left)
     columns = np.arange(len(program.lower), dtype=np.int32)
     matrix = targets.matrix(len(columns))
     for row, unit in enumerate(network.unit_spans[index].start + np.flatnonzero(chosen)):
@@ -53,7 +55,7 @@ def _solve_layer(bounds: Bounds, index: int, chosen: Array, low: Array, high: Ar
         scale = -cost[network.n_inputs + row]
         cost[network.n_inputs + row] = 0.0
         for sign in (1, -1) if high[unit] > -low[unit] else (-1, 1):  # first the end nearer to zero
-            if time.monotonic() >= deadline:
+            if not deadline.left:
                 return
             highs.changeColsCost(len(columns), columns, cost * (sign / scale))
             highs.run()

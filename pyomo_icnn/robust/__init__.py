@@ -12,20 +12,17 @@ from .features import Features
 from .neural.method import neur2ro
 from .neural.value_network import ValueNetwork
 from .polishing import polish
-from .results import Result, Score, Step
+from .results import Result, Score
 from .scoring import score
-from .sets import Polyhedron, UncertaintySet, WorstCase
+from .sets import Polyhedron, WorstCase
 from .statement import Problem
 from .uncertainty import (
-    ClusteredSets,
     ContextualSet,
     ConvexSet,
     Ellipsoid,
-    MovingSet,
     OneClassSet,
     ScenarioSet,
     UnionSet,
-    Worst,
     fit_contextual,
     fit_uncertainty,
     generate_constraints,
@@ -33,23 +30,18 @@ from .uncertainty import (
 )
 
 __all__ = [
-    "ClusteredSets",
     "ContextualSet",
     "ConvexSet",
     "Ellipsoid",
     "Features",
-    "MovingSet",
     "OneClassSet",
     "Polyhedron",
     "Problem",
     "Result",
     "ScenarioSet",
     "Score",
-    "Step",
-    "UncertaintySet",
     "UnionSet",
     "ValueNetwork",
-    "Worst",
     "WorstCase",
     "ccg",
     "fit_contextual",

@@ -7,11 +7,13 @@ from functools import partial
 
 import numpy as np
 
+from ..arguments import require_counts
+from ..deadline import Deadline
 from ..network import Array
 from ..progress import progress
 from .copies import Copies
 from .counterpart import counterpart
-from .milp import Deadline, Effort, minimise, require_counts
+from .milp import Effort, minimise
 from .recourse import Plan
 from .results import Result, Step, closed
 from .scoring import STEPS, Scorer

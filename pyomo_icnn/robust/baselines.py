@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..deadline import Deadline
 from .counterpart import counterpart
 from .exact import with_copies
-from .milp import Deadline, Effort, minimise
+from .milp import Effort, minimise
 from .results import Result, Step
 from .scoring import STEPS, Scorer
 from .statement import Problem

@@ -11,10 +11,11 @@ from .sets import Polyhedron
 from .statement import Problem
 
 
-def counterpart(problem: Problem) -> tuple[Program, Affine]:
-    """A program whose first columns are the problem's, and its worst-case cost."""
-    program, rows = _worst(problem.program, problem.rows, problem.polyhedron)
-    return _worst(extended(program, [nonpositive(rows)]), problem.cost, problem.polyhedron)
+def counterpart(problem: Problem, polyhedron: Polyhedron | None = None) -> tuple[Program, Affine]:
+    """A program whose first columns are the problem's, and its worst cost over a set, by default its own."""
+    polyhedron = polyhedron or problem.polyhedron
+    program, rows = _worst(problem.program, problem.rows, polyhedron)
+    return _worst(extended(program, [nonpositive(rows)]), problem.cost, polyhedron)
 
 
 def _worst(program: Program, rows: Biaffine, polyhedron: Polyhedron) -> tuple[Program, Affine]:
@@ -22,10 +23,7 @@ def _worst(program: Program, rows: Biaffine, polyhedron: Polyhedron) -> tuple[Pr
     base = rows.at(np.zeros(polyhedron.size))
     if rows.is_certain:
         return program, base
-    inner, width = polyhedron.program, len(polyhedron.program.lower)
-    body, ceiling = Rows.stack(
-        [inner.rows, Rows(Affine.columns(np.arange(width)), inner.lower, inner.upper)]
-    ).at_most()
+    width, (body, ceiling) = len(polyhedron.program.lower), polyhedron.program.inequalities()
     duals, each = Affine.columns(len(program.lower) + np.arange(len(rows) * len(body))), eye_array(len(rows))
     balance = duals.mapped(kron(each, body.matrix(width).T, "csr")) - rows.slopes(width)
     worst = base + duals.mapped(kron(each, (ceiling - body.bias)[None], "csr"))

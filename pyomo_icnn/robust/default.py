@@ -2,48 +2,48 @@
 
 from dataclasses import replace
 
-import numpy as np
-
+from ..deadline import Deadline
 from .baselines import relaxed, static
 from .exact import ccg
-from .milp import Deadline
-from .polishing import BUDGET, polish
-from .results import Result, closed
-from .scoring import STEPS
+from .polishing import polish
+from .results import Result
+from .scoring import STEPS, Scorer
+from .screening import screen
+from .single_stage import solve_single_stage
 from .statement import Problem
 
-LOOSE = 0.015  # a relaxation that leaves a wider gap is worth some rounds with the true recourse
 
-
-def solve(
-    problem: Problem, *, budget: int = BUDGET, steps: int | None = STEPS, timelimit: float | None = None
-) -> Result:
+def solve(problem: Problem, *, timelimit: float | None = 120) -> Result:
     """A good decision soon, by the methods that measured best on each kind of problem.
 
-    With only the objective uncertain, that is relaxed recourse. With uncertain constraints, the static
-    decision stands unless relaxed recourse or a few rounds of `ccg` find one that is proved better.
-    Then `polish` runs. Continuous recourse under uncertain constraints, and no recourse at all, go
-    to `ccg` in full.
+    - No recourse: duality, or `generate_constraints` for a set that has no LP.
+    - Only the objective uncertain: `relaxed`, then `polish`.
+    - Uncertain constraints and continuous recourse: `ccg`.
+    - Uncertain constraints and integer recourse: the `static` decision stands, unless screening (a
+      lighter form of `ccg`) or `polish` finds one that is proved better.
+
+    Args:
+        timelimit: Seconds, shared among these stages. If they run out, the score may be only bounded.
     """
     deadline = Deadline(timelimit)
-    if not problem.n_recourse or (len(problem.rows) and not problem.program.integer[problem.n_first :].any()):
+    if not problem.n_recourse:
+        return solve_single_stage(problem, deadline)
+    if len(problem.rows) and not problem.program.integer[problem.n_first :].any():
         return ccg(problem, timelimit=timelimit)
-    if not len(problem.rows):
-        result = relaxed(problem, steps=steps, timelimit=timelimit)
+    if len(problem.rows):
+        result = static(problem, steps=1, timelimit=timelimit)
+        result = _rescored(result, Scorer(problem, STEPS, deadline.share(1 / 5)))
+        result = screen(result, Scorer(problem, STEPS, deadline.share(3 / 4)))
     else:
-        result = static(problem, steps=steps, timelimit=timelimit)
-        result = _better(result, relaxed(problem, steps=steps, timelimit=deadline.left / 3))
-        if result.score is None or not closed(result.least_cost, result.score.most_cost, LOOSE):
-            rounds = ccg(problem, gap=1e-3, iterations=12, nodes=500, steps=steps, timelimit=deadline.left)
-            result = _better(result, rounds)
+        result = relaxed(problem, timelimit=timelimit)
     if result.status == "unknown":
-        result = _better(result, ccg(problem, timelimit=deadline.left))
-    return polish(result, budget=budget, steps=steps, timelimit=deadline.left)
+        result = ccg(problem, timelimit=deadline.left)
+    result = polish(result, timelimit=deadline.left / 2)
+    return _rescored(result, Scorer(problem, None, deadline))
 
 
-def _better(old: Result, new: Result) -> Result:
-    """The old decision unless the new one is proved better, with what both runs have shown."""
-    wins = old.score is None or (new.score is not None and new.score.most_cost < old.score.least_cost)
-    best = new if wins else old
-    least_cost = min(max(old.least_cost, new.least_cost), best.score.most_cost if best.score else np.inf)
-    return replace(best, least_cost=least_cost, history=old.history + new.history, gap=old.gap)
+def _rescored(result: Result, scorer: Scorer) -> Result:
+    if result.decision is None or result.score is None or result.score.exact:
+        return result
+    score = result.score.joined(scorer(result.decision, [result.score.scenario]))
+    return replace(result, score=score)

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..deadline import Deadline
 from ..network import Array
 from .copies import Copies
 from .generation import Reply, generate, is_among
-from .milp import Deadline, Effort, Solved, minimise
+from .milp import Effort, Solved, minimise
 from .results import Result, Score, closed
 from .scoring import Scorer
 from .statement import Problem

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..arguments import require_counts
+from ..deadline import Deadline
 from ..network import Array
 from ..progress import progress
-from .milp import Deadline, Solved, require_counts
+from .milp import Solved
 from .results import Score, Step
 from .statement import Problem
 

@@ -1,6 +1,5 @@
 """Building and solving the LPs and MILPs of this package."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,8 @@ import highspy
 import numpy as np
 
 from .. import solver
+from ..arguments import require_counts, require_sizes
+from ..deadline import Deadline
 from ..errors import Error
 from ..formulation import Program, Rows, own_threads
 from ..network import Affine, Array
@@ -27,24 +28,6 @@ OPTIONS: dict[str, Any] = {
 }
 
 
-def require_counts(**counts: int | None) -> None:
-    for name, count in counts.items():
-        if count is not None and not (isinstance(count, int | np.integer) and count > 0):
-            raise Error(f"{name} must be a positive whole number, not {count!r}.")
-
-
-class Deadline:
-    """The end of a time limit in seconds. None never ends."""
-
-    def __init__(self, timelimit: float | None = None) -> None:
-        solver.Settings(timelimit=timelimit)
-        self._end = np.inf if timelimit is None else time.monotonic() + timelimit
-
-    @property
-    def left(self) -> float:
-        return max(0.0, self._end - time.monotonic())
-
-
 @dataclass(frozen=True)
 class Effort:
     """When a MILP solve ends: at a relative gap, after a number of nodes, or at a deadline."""
@@ -56,7 +39,7 @@ class Effort:
     thorough: bool = False  # run the dearer heuristics too
 
     def __post_init__(self) -> None:
-        solver.Settings(rel_gap=self.gap)
+        require_sizes(gap=self.gap)
         require_counts(nodes=self.nodes)
 
 
@@ -121,6 +104,12 @@ def extended(
     new = np.broadcast_arrays(np.asarray(lower, float), upper, integer)
     old = program.lower, program.upper, program.integer
     return Program(Rows.stack([program.rows, *rows]), *map(np.append, old, new))
+
+
+def fixing(program: Program, columns: Array | slice, values: Array) -> Program:
+    lower, upper, integer = program.lower.copy(), program.upper.copy(), program.integer.copy()
+    lower[columns], upper[columns], integer[columns] = values, values, False
+    return Program(program.rows, lower, upper, integer)
 
 
 def lifted(problem: solver.Problem) -> Program:

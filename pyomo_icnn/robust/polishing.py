@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..arguments import require_counts
+from ..deadline import Deadline
 from ..network import Array
 from ..progress import progress
-from .generation import is_among
-from .milp import Deadline, require_counts
-from .results import GAP, Result, Score, Step
+from .incumbent import Incumbent
+from .results import Result
 from .scoring import STEPS, Scorer
 
 BUDGET = 400
-HINTS = 4  # scenarios that are tried on a neighbour before any search
 
 
 def polish(
@@ -28,60 +28,44 @@ def polish(
         steps: The most scenarios that one scoring looks at.
     """
     require_counts(budget=budget)
-    state = _Polisher(result, Scorer(result.problem, steps, Deadline(timelimit)))
+    best, spent = Incumbent(result, Scorer(result.problem, steps, Deadline(timelimit))), 0
     with progress(None, "Polishing", budget) as bar:
-        for decision in state.candidates():
-            if state.spent >= budget or not state.scorer.deadline.left or state.best.status == "optimal":
+        for decision in _candidates(best):
+            if spent >= budget or best.is_final:
                 break
-            bar.update(state.attempt(decision))
-    return replace(state.best, method=f"{result.method} + polish")
+            if decision.tobytes() not in best.seen:
+                spent += (taken := best.attempt(decision).steps)
+                bar.update(taken)
+    return replace(best.result, method=f"{result.method} + polish")
 
 
-class _Polisher:
-    def __init__(self, result: Result, scorer: Scorer) -> None:
-        self.best, self.scorer, self.spent = result, scorer, 0
-        self.hints = [] if result.scenario is None else [result.scenario]
-        self.seen = {step.decision.tobytes(): step.score.least_cost for step in result.history if step.score}
+def _candidates(best: Incumbent) -> Iterator[Array]:
+    yield from [step.decision for step in reversed(best.result.history)]
+    centre = None
+    while best.result.decision is not None and best.result.decision is not centre:
+        centre = best.result.decision
+        yield from _neighbours(best, centre)
 
-    def candidates(self) -> Iterator[Array]:
-        yield from [step.decision for step in reversed(self.best.history)]
-        centre = None
-        while self.best.decision is not None and self.best.decision is not centre:
-            centre = self.best.decision
-            yield from self._neighbours(centre)
 
-    def _neighbours(self, centre: Array) -> Iterator[Array]:
-        """Single steps, each from the best decision so far. If none helped, swaps until one does."""
-        program, first = self.best.problem.program, slice(len(centre))
-        units = np.eye(len(centre))[program.integer[first]]
-        moves = np.vstack([units, -units])
-        moves = moves[
-            ((program.lower[first] <= centre + moves) & (centre + moves <= program.upper[first])).all(axis=1)
-        ]
-        yield from (self.best.decision + move for move in moves)
-        if self.best.decision is not centre:
-            return
-        ranked = sorted(moves, key=lambda move: self.seen[(centre + move).tobytes()])
-        ups, downs = ([move for move in ranked if move.sum() == sign] for sign in (1, -1))
-        for up, down in sorted(np.ndindex(len(ups), len(downs)), key=sum):
-            if self.best.decision is centre:
-                yield centre + ups[up] + downs[down]
+def _neighbours(best: Incumbent, centre: Array) -> Iterator[Array]:
+    """Single steps, each from the best decision so far. If none helped, swaps until one does."""
+    program, n = best.result.problem.program, len(centre)
 
-    def attempt(self, decision: Array) -> int:
-        """Keep the decision if it is better, and return the scenarios that this took."""
-        if decision.tobytes() in self.seen:
-            return 0
-        best = self.best
-        cutoff = np.inf if best.score is None else best.score.least_cost - GAP * abs(best.score.least_cost)
-        found = self.scorer(decision, self.hints, cutoff)
-        self.seen[decision.tobytes()] = found.least_cost
-        self.spent += found.steps
-        self._remember(found)
-        if found.most_cost < cutoff:
-            step = Step(decision, found.scenario, best.bound, found)
-            self.best = replace(best, decision=decision, score=found, history=[*best.history, step])
-        return found.steps
+    def step(column: int, sign: int) -> Array:
+        return sign * (np.arange(n) == column)
 
-    def _remember(self, found: Score) -> None:
-        others = [hint for hint in self.hints if not is_among(hint, [found.scenario])]
-        self.hints = [found.scenario, *others[: HINTS - 1]]
+    ups, downs = (
+        np.flatnonzero(program.integer[:n] & (room >= 1)).tolist()
+        for room in (program.upper[:n] - centre, centre - program.lower[:n])
+    )
+    for sign, columns in ((1, ups), (-1, downs)):
+        yield from (best.result.decision + step(column, sign) for column in columns)
+    if best.result.decision is not centre:
+        return
+    for sign, columns in ((1, ups), (-1, downs)):
+        columns.sort(key=lambda column: best.seen[(centre + step(column, sign)).tobytes()].least_cost)
+    for rank in range(len(ups) + len(downs) - 1):  # pairs of the least harmful steps first
+        for up in range(max(0, rank - len(downs) + 1), min(rank + 1, len(ups))):
+            if best.result.decision is not centre:
+                return
+            yield centre + step(ups[up], 1) + step(downs[rank - up], -1)

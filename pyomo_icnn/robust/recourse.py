@@ -1,14 +1,13 @@
 """The best recourse in one scenario, and how it fares in the others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import highspy
 import numpy as np
 
 from ..errors import Error
-from ..formulation import Program, Rows
-from ..network import Affine, Array
-from .milp import EXACT, OPTIONS, Effort, Status, minimise, run, set_cost
+from ..network import Array
+from .milp import EXACT, OPTIONS, Effort, Status, fixing, minimise, run, set_cost
 from .statement import MARGIN, Problem
 
 
@@ -22,12 +21,6 @@ class Plan:
     @classmethod
     def constant(cls, problem: Problem, point: Array) -> "Plan":
         return cls(problem.cost.given(point)[0], problem.rows.given(point))
-
-
-def fixing(program: Program, columns: Array | slice, values: Array) -> Program:
-    lower, upper, integer = program.lower.copy(), program.upper.copy(), program.integer.copy()
-    lower[columns], upper[columns], integer[columns] = values, values, False
-    return Program(program.rows, lower, upper, integer)
 
 
 def best_point(problem: Problem, decision: Array, scenario: Array, effort: Effort = EXACT) -> Array | None:
@@ -85,8 +78,7 @@ def _following(problem: Problem, point: Array, scenario: Array, movable: Array) 
     slopes[~movable] = 0
     move = np.column_stack([slopes, -slopes @ scenario])
 
-    bounds = Rows(Affine.columns(np.arange(width)), program.lower, program.upper)
-    body, ceiling = Rows.stack([problem.program.rows, bounds]).at_most()
+    body, ceiling = replace(program, rows=problem.program.rows).inequalities()
     certain = body.matrix(width) @ move
     certain[:, -1] += np.minimum(body(point) - ceiling, 0)
     certain /= np.maximum(abs(certain).max(axis=1, keepdims=True), 1)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..errors import Error
 from ..network import Array
+from .sets import WHOLE
 from .statement import Problem
 
 GAP = 1e-6  # relative; bounds this close count as equal
@@ -129,6 +130,11 @@ class Result:
         """No decision scores better than this."""
         return self.problem.sign * self.least_cost
 
+    @property
+    def scope(self) -> str:
+        """What the status and score hold for: the "whole set", or only its "seen patterns"."""
+        return getattr(self.problem.uncertainty, "scope", WHOLE)
+
     def load(self) -> None:
         """Write the decision into the model's first-stage variables."""
         if self.decision is None:
@@ -137,4 +143,5 @@ class Result:
             variable.set_value(number, skip_validation=True)
 
     def __repr__(self) -> str:
-        return f"Result({self.method}: {self.status}, {self.score}, bound {self.bound:.7g})"
+        where = "" if self.scope == WHOLE else f" on the {self.scope}"
+        return f"Result({self.method}: {self.status}{where}, {self.score}, bound {self.bound:.7g})"

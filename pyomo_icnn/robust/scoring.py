@@ -6,10 +6,12 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..arguments import require_counts
+from ..deadline import Deadline
 from ..network import Array
 from .counterpart import counterpart
-from .milp import Deadline, Effort, minimise, require_counts
-from .recourse import Plan, best_plan, fixing
+from .milp import Effort, fixing, minimise
+from .recourse import Plan, best_plan
 from .results import Score
 from .search import Search
 from .statement import MARGIN, Problem
@@ -67,14 +69,8 @@ class Scorer:
 
     def _without_recourse(self, decision: Array) -> Score:
         problem = self.problem
-
-        def worst(row: Array) -> tuple[float, Array]:
-            if not row[:-1].any():
-                return float(row[-1]), problem.nominal
-            value, point = problem.worst_case(row[:-1])
-            return value + float(row[-1]), point
-
-        rows = map(worst, problem.rows.given(decision))
-        excess, scenario = max(rows, key=lambda pair: pair[0], default=(0.0, problem.nominal))
-        cost, scenario = (np.inf, scenario) if excess > MARGIN else worst(problem.cost.given(decision)[0])
-        return Score(problem.sign, cost, cost, scenario, 1)
+        rows = map(problem.worst_case, problem.rows.given(decision))
+        if (broken := max(rows, key=lambda found: found.value, default=None)) and broken.value > MARGIN:
+            return Score(problem.sign, np.inf, np.inf, broken.point, 1)
+        worst = problem.worst_case(problem.cost.given(decision)[0])
+        return Score(problem.sign, worst.value, worst.value, worst.point, 1)

@@ -15,10 +15,11 @@ from functools import cached_property
 
 import numpy as np
 
+from ..deadline import Deadline
 from ..errors import Error
 from ..network import Array
 from ..progress import progress
-from .milp import OPTIONS, Deadline, Status, extended, run
+from .milp import OPTIONS, Status, extended, run
 from .recourse import Plan
 from .results import GAP, Score, closed
 from .statement import MARGIN, Problem

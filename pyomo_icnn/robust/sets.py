@@ -14,13 +14,29 @@ from ..solver import Compiler
 from .milp import OPTIONS, Status, extended, lifted, minimise, run, set_cost
 from .reading import components, positions
 
+WHOLE = "whole set"
+
 
 @dataclass(frozen=True, eq=False)
 class WorstCase:
-    """The largest `direction @ ξ` over a set, and a point that attains it."""
+    """The largest `direction @ ξ` that was found in a set, and a point that attains it.
+
+    No scenario within `scope` is more than `gap` above `value`.
+    """
 
     value: float
     point: Array
+    gap: float = 0.0
+    scope: str = WHOLE
+
+    @property
+    def bound(self) -> float:
+        return self.value + self.gap
+
+    @property
+    def proved(self) -> bool:
+        """Whether `value` is the maximum within `scope`."""
+        return self.gap <= 0
 
 
 class UncertaintySet(Protocol):
@@ -73,14 +89,10 @@ class Polyhedron:
             raise Error("The set's model needs integer variables, so it is no polyhedron. Make it an LP.")
         found = positions(chosen, compiled.variables)
         lower, upper = np.array([(v.value,) * 2 if v.fixed else v.bounds for v in chosen], float).T
-        size, old = len(chosen), len(chosen) + np.arange(len(program.lower))
-        copies = (Affine.columns(np.arange(size)) - Affine.columns(size + found))[found >= 0]
         box = np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)
-        own = Program(Rows.between(0, copies, 0), *box, np.zeros(size, bool))
-        rows = replace(program.rows, body=program.rows.body.of(Affine.columns(old)))
-        polyhedron = cls.__new__(cls)
-        polyhedron._adopt(extended(own, [rows], program.lower, program.upper), size)
-        return polyhedron
+        program = extended(program, [], box[0][found < 0], box[1][found < 0])  # for those in no constraint
+        found[found < 0] = np.arange(len(program.lower) - (found < 0).sum(), len(program.lower))
+        return image(program, Affine.columns(found), *box)
 
     def worst_case(self, direction: ArrayLike) -> WorstCase:
         """Maximise `direction @ ξ` over the set."""
@@ -163,3 +175,14 @@ class Polyhedron:
         for sign, end in zip((-1, 1), self.box, strict=True):
             for index in np.flatnonzero(np.isinf(end)):
                 end[index] = self.worst_case(sign * (np.arange(size) == index)).point[index]
+
+
+def image(program: Program, scenario: Affine, lower: Array, upper: Array) -> Polyhedron:
+    """The values within a box that `scenario` takes over an LP."""
+    size = len(scenario)
+    old = Affine.columns(size + np.arange(len(program.lower)))
+    link = Rows.between(0, Affine.columns(np.arange(size)) - scenario.of(old), 0)
+    rows = replace(program.rows, body=program.rows.body.of(old))
+    polyhedron, own = Polyhedron.__new__(Polyhedron), Program(link, lower, upper, np.zeros(size, bool))
+    polyhedron._adopt(extended(own, [rows], program.lower, program.upper), size)
+    return polyhedron

@@ -14,7 +14,7 @@ from ..solver import Compiler
 from .features import Features
 from .milp import extended, nonpositive
 from .reading import components, positions, read
-from .sets import Polyhedron, UncertaintySet
+from .sets import Polyhedron, UncertaintySet, WorstCase
 
 RecourseSolver = Callable[[Array, Array], ArrayLike | None]
 MARGIN = 1e-6  # an uncertain row is violated from here on, in units of its largest coefficient
@@ -89,9 +89,14 @@ class Problem:
         if not isinstance(self.uncertainty, Polyhedron):
             raise Error(
                 f"This needs a Polyhedron as the uncertainty set, not a {type(self.uncertainty).__name__}. "
-                "Other sets work with ccg and score, on problems without recourse."
+                "Other sets work with solve and score, on problems without recourse. An Ellipsoid has "
+                "polyhedra, and a UnionSet a hull."
             )
         return self.uncertainty
+
+    @property
+    def binary(self) -> Array:
+        return self.program.integer & (self.program.lower >= 0) & (self.program.upper <= 1)
 
     @cached_property
     def stage_rows(self) -> tuple[Rows, Rows]:
@@ -131,15 +136,17 @@ class Problem:
         """A copy for a worker process holds the arrays, but not the model."""
         return vars(self) | {"first_stage": [], "recourse": [], "uncertain": []}
 
-    def worst_case(self, direction: Array) -> tuple[float, Array]:
-        """The value and point of the set's worst case, checked, as a set may be the user's own."""
+    def worst_case(self, row: Array) -> WorstCase:
+        """The set's largest `row @ (ξ, 1)`, checked, as a set may be the user's own."""
+        if not (direction := row[:-1]).any():
+            return WorstCase(float(row[-1]), self.nominal)
         found = self.uncertainty.worst_case(direction)
         value, point = float(found.value), np.asarray(found.point, float)
         if point.shape != direction.shape or not np.isfinite([value, *point]).all():
             raise Error(
                 f"worst_case must give a finite value and {len(direction)} finite entries, not {found}."
             )
-        return value, point
+        return WorstCase(value + float(row[-1]), point)
 
     def _nominal(self, current: Array) -> Array:
         """The Params' current values if they are known to be in the set, or else another of its points."""
@@ -155,4 +162,4 @@ class Problem:
                 return current
         if hasattr(self.uncertainty, "some_point"):
             return self.uncertainty.some_point()
-        return self.worst_case(np.ones(self.n_uncertain))[1]
+        return self.worst_case(np.ones(self.n_uncertain + 1)).point

@@ -1,6 +1,5 @@
 """`SolverFactory("icnn")`."""
 
-import time
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from pyomo.core import Suffix, SymbolMap
 from pyomo.opt import SolverFactory, SolverResults, SolverStatus, TerminationCondition
 from pyomo.opt.results.solution import Solution, SolutionStatus
 
+from ..deadline import Deadline
 from ..errors import Error
 from ..network import Array
 from .compile import Compiled, Compiler
@@ -73,19 +73,18 @@ class Solver:
             options: HiGHS options. Its names for the time limit, gaps and seed work too.
             symbolic_solver_labels, keepfiles: Without effect, as no files are written.
         """
-        started = time.monotonic()
         if not model.is_constructed():
             raise Error("The model is abstract. Solve model.create_instance(data) instead.")
         highs = {**self.options, **(options or {})}
         chosen = {ours: highs.pop(theirs) for theirs, ours in OPTION_NAMES.items() if theirs in highs}
         given = {"timelimit": timelimit, "rel_gap": rel_gap, "abs_gap": abs_gap, "seed": seed}
         chosen |= {name: setting for name, setting in given.items() if setting is not None}
-        settings = Settings(tee=bool(tee), highs=highs, **chosen)
+        settings = Settings(Deadline(chosen.pop("timelimit", None)), tee=bool(tee), highs=highs, **chosen)
         compiled = self._compile(model)
         start, *trail = self._recall(compiled.variables)
         if warmstart:
             start = np.nan_to_num(np.array([variable.value for variable in compiled.variables], dtype=float))
-        run = solve(compiled.problem, settings, start, trail, started)
+        run = solve(compiled.problem, settings, start, trail)
         results = _results(compiled, run)
         if run.point is not None and not run.unbounded:
             self._last = compiled.variables, np.array([run.point, *(run.trail if run.nodes > 1 else trail)])
@@ -145,7 +144,7 @@ def _results(compiled: Compiled, run: Run) -> SolverResults:
     solver, problem = results.solver, results.problem
     solver.name, solver.status, solver.termination_condition = "icnn", status, condition
     solver.message = f"{run.method}, {run.nodes} nodes" if run.nodes else run.method
-    solver.wallclock_time = time.monotonic() - run.started
+    solver.wallclock_time = run.settings.deadline.elapsed
     problem.sense = "minimize" if compiled.sign > 0 else "maximize"
     ends = (-np.inf, -np.inf) if run.unbounded else (min(run.bound, run.value), run.value)
     problem.lower_bound, problem.upper_bound = sorted(float(compiled.sign * end) for end in ends)

@@ -2,7 +2,6 @@
 
 import signal
 import threading
-import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +11,8 @@ from typing import Any
 import highspy
 import numpy as np
 
-from ..errors import Error
+from ..arguments import require_sizes
+from ..deadline import Deadline
 from ..formulation import Program, own_threads
 from ..network import Array
 from ..progress import progress
@@ -26,7 +26,7 @@ TRAIL = 12
 class Settings:
     """A solve ends at the gap, or with a point at `target` or below. It ignores what is above `cutoff`."""
 
-    timelimit: float | None = None
+    deadline: Deadline = field(default_factory=Deadline)
     rel_gap: float = 1e-4
     abs_gap: float = 1e-6
     cutoff: float = np.inf
@@ -36,18 +36,14 @@ class Settings:
     highs: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for name in ("timelimit", "rel_gap", "abs_gap"):
-            number = getattr(self, name)
-            if number is not None and not (isinstance(number, int | float | np.number) and number >= 0):
-                raise Error(f"{name} must be a number that is not negative, not {number!r}.")
+        require_sizes(rel_gap=self.rel_gap, abs_gap=self.abs_gap)
 
 
 class Run:
     """`point` is always checked against the true networks, and `bound` is always proved."""
 
-    def __init__(self, problem: Problem, settings: Settings, started: float | None = None) -> None:
+    def __init__(self, problem: Problem, settings: Settings) -> None:
         self.problem, self.settings = problem, settings
-        self.started = time.monotonic() if started is None else started
         self.point: Array | None = None
         self.value, self.bound = np.inf, -np.inf
         self.duals: tuple[Array, Array] | None = None  # of the host's rows and columns
@@ -60,8 +56,7 @@ class Run:
 
     @property
     def seconds_left(self) -> float:
-        limit = np.inf if self.settings.timelimit is None else self.settings.timelimit
-        return 0.0 if self.interrupted else max(0.0, self.started + limit - time.monotonic())
+        return 0.0 if self.interrupted else self.settings.deadline.left
 
     @property
     def threshold(self) -> float:
@@ -97,13 +92,13 @@ class Run:
         """Record a lower bound, and show the progress."""
         self.bound = max(self.bound, min(bound, self.value, np.nextafter(self.settings.cutoff, np.inf)))
         self._bar.update()
-        if self.settings.tee and time.monotonic() > self._logged + 1:
+        if self.settings.tee and self.settings.deadline.elapsed > self._logged + 1:
             self.log()
 
     def log(self) -> None:
-        self._logged = time.monotonic()
+        self._logged = self.settings.deadline.elapsed
         state = f"best {self.value:<14.8g} bound {self.bound:<14.8g} nodes {self.nodes}"
-        print(f"icnn {self._logged - self.started:8.2f}s  {self.method:<20} {state}", flush=True)
+        print(f"icnn {self._logged:8.2f}s  {self.method:<20} {state}", flush=True)
 
     def highs(self, program: Program, cost: Array, **options: Any) -> Any:
         """HiGHS, ready to minimise a cost over the first columns of a program."""

@@ -30,10 +30,9 @@ def solve(
     settings: Settings,
     start: Array | None = None,
     trail: Sequence[Array] = (),
-    started: float | None = None,
 ) -> Run:
     """Solve a problem. `start` and `trail` may come from the run of a similar one."""
-    run = Run(problem, settings, started)
+    run = Run(problem, settings)
     with run.running():
         box = problem.host.lower, problem.host.upper
         if not problem.is_convex:

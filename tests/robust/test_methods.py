@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
-from examples import knapsack
+from examples import capital_budgeting, knapsack
 from pyomo_icnn import robust
 from tests.robust.brute import Line, binaries, knapsack_plans, knapsack_score, transport, worst_of_best
 
@@ -113,3 +113,12 @@ def test_limits_give_bounds_and_no_value():
 def test_a_decision_outside_the_first_stage_is_infeasible():
     assert robust.score(transport(), [0, 0, 0, 800, 800, 800]).feasible is False
     assert robust.score(transport(), [0.5, 1, 1, 100, 800, 800]).value == np.inf
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_default_finds_the_optimum_under_uncertain_constraints(seed):
+    problem = capital_budgeting.problem(capital_budgeting.generate(seed, 6))
+    best = max(robust.score(problem, x).value for x in binaries(6))
+    result = robust.solve(problem)
+    assert (result.status, result.value) == ("optimal", pytest.approx(best, rel=1e-4))
+    assert result.bound >= best * (1 - 1e-6)

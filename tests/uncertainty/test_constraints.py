@@ -35,7 +35,7 @@ def packing():
     return m
 
 
-@pytest.mark.parametrize("method", [generate_constraints, robust.ccg])
+@pytest.mark.parametrize("method", [generate_constraints, robust.ccg, robust.solve])
 @pytest.mark.parametrize(
     "region", [OneClassSet(FOLD, [2, 2], 1, -5, 5, seen=[[-2, -2], [2, 2]]), Ellipsoid([2, 2], np.eye(2), 1)]
 )
@@ -119,3 +119,27 @@ def test_a_curved_constraint_is_met_in_few_rounds():
     )
     assert (result.status, result.value) == ("optimal", pytest.approx(10 / (2 + 5**-0.5), rel=1e-2))
     assert 2 * result.decision.sum() + np.linalg.norm(result.decision) <= 10 + 1e-5
+
+
+@pytest.mark.parametrize("size", [1, 3, 12, 50])
+def test_the_default_meets_a_ball_in_many_dimensions(size):
+    m = linear_model(size, bounds=(0, 5))
+    m.limit = pyo.Constraint(expr=m.cost.expr <= 10)
+    m.cost.expr, m.cost.sense = sum(m.x.values()), pyo.maximize
+    result = robust.solve(problem_of(m, Ellipsoid(np.full(size, 2), np.eye(size), 1)))
+    assert (result.status, result.value) == ("optimal", pytest.approx(10 / (2 + size**-0.5), rel=1e-5))
+    assert 2 * result.decision.sum() + np.linalg.norm(result.decision) <= 10 + 1e-7
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_ellipsoid_lies_between_its_polyhedra(seed):
+    random, size = np.random.default_rng(seed), 2 + 3 * seed
+    shape = random.normal(size=(size, size)) * 10.0 ** random.integers(-3, 4, (size, 1))
+    region = Ellipsoid(shape @ random.normal(size=size), shape, 2.5)
+    for direction in random.normal(size=(5, size)):
+        inner, true, outer = (
+            part.worst_case(direction).value - direction @ region.center
+            for part in (region.polyhedra[0], region, region.polyhedra[1])
+        )
+        assert true * (1 - 3e-6) <= inner <= true * (1 + 1e-8)
+        assert true * (1 - 1e-8) <= outer <= true * (1 + 3e-6)

@@ -10,12 +10,13 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from ...arguments import require_counts
 from ...errors import Error
 from ...learn import Labeller
 from ...network import Affine, Array
 from ...progress import progress
 from ..copies import Copies
-from ..milp import Effort, minimise, require_counts
+from ..milp import Effort, minimise
 from ..recourse import best_point
 from ..statement import Problem
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...deadline import Deadline
 from ...errors import Error
 from ...network import Array
 from ..baselines import static
 from ..generation import Reply, generate, is_among
-from ..milp import Deadline, Effort
+from ..milp import Effort
 from ..results import Result
 from ..scoring import STEPS, Scorer
 from ..statement import Problem
@@ -20,7 +21,6 @@ from .value_network import ValueNetwork
 
 MAINS = {"argmax": ArgmaxMain, "max": MaxMain}
 ADVERSARIES = "milp", "gradient"
-MIDDLE = 200  # samples whose mean is the middle of the set
 
 
 def neur2ro(
@@ -29,7 +29,6 @@ def neur2ro(
     *,
     main: str = "argmax",
     adversary: str | None = None,
-    damping: float = 0.0,
     tolerance: float = 1e-3,
     iterations: int | None = 10,
     gap: float = 1e-3,
@@ -48,8 +47,6 @@ def neur2ro(
         main: "argmax" optimises the true objective in the scenario that the network deems worst.
             "max" optimises the worst prediction.
         adversary: "milp" or "gradient". By default "milp" for a concave network, where it is an LP.
-        damping: Move each scenario this share of the way to the middle of the set. The argmax form fits
-            its decision to one scenario, and an extreme one is easy to dodge. Above 0, the guarantee is void.
         tolerance: Stop once a new scenario worsens the prediction by less than this share of it.
         iterations: The most main problems to solve.
         gap, nodes: Each MILP ends at this relative gap, or after so many nodes once it has a solution.
@@ -57,14 +54,13 @@ def neur2ro(
     """
     if main not in MAINS or adversary not in (None, *ADVERSARIES):
         raise Error(f"main must be one of {tuple(MAINS)}, and adversary one of {ADVERSARIES}.")
-    if not (0 <= damping <= 1 and tolerance >= 0):
-        raise Error(f"damping must be from 0 to 1 and tolerance at least 0, not {damping} and {tolerance}.")
+    if not tolerance >= 0:
+        raise Error(f"tolerance must be at least 0, not {tolerance}.")
     surrogate = Surrogate(
         problem, network if isinstance(network, ValueNetwork) else ValueNetwork.load(network)
     )
     effort, random = Effort(gap, nodes, Deadline(timelimit)), np.random.default_rng(seed)
     scorer, polyhedron = Scorer(problem, steps, effort.deadline), problem.polyhedron
-    middle = polyhedron.sample(MIDDLE, random).mean(axis=0) if damping else problem.nominal
     fatal: list[Array] = []
 
     def attack(decision: Array, bound: float, scenarios: list[Array]) -> Reply:
@@ -72,7 +68,6 @@ def neur2ro(
         exactly = adversary == "milp" or (adversary is None and function.proved[1].all())
         found = by_milp(function, polyhedron, effort) if exactly else None
         scenario = by_gradient(function, polyhedron, random) if found is None else found
-        scenario = scenario + damping * (middle - scenario)
         *old, new = surrogate.outputs(decision, np.array([*scenarios, scenario]))
         before, after = surrogate.cost(decision, max(old)), surrogate.cost(decision, new)
         prediction = problem.sign * max(before, after)

@@ -37,8 +37,8 @@ class Surrogate:
 
     def of_decision(self, scenarios: Array) -> Network:
         """One output per scenario. A binary variable's item is affine in it, and so needs no units."""
-        n, program, item = self.problem.n_first, self.problem.program, self.network.decision_item
-        builder, binary = Builder(n), (program.integer & (program.lower >= 0) & (program.upper <= 1))[:n]
+        n, item = self.problem.n_first, self.network.decision_item
+        builder, binary = Builder(n), self.problem.binary[:n]
         ends = decision_items(self.features, np.outer([0, 1], np.ones(n)))
         off, on = _forward(item, ends) * binary[:, None] / n
         pooled = Affine.dense((on - off).T, off.sum(axis=0))

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ...arguments import require_counts
 from ...errors import Error
 from ...learn import train
 from ...network import Array
-from ..milp import require_counts
 from .data import Samples
 from .value_network import (
     ValueNetwork,

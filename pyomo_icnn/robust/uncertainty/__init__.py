@@ -1,6 +1,6 @@
 """Uncertainty sets learned from past scenarios. Only fitting needs torch."""
 
-from .base import ScenarioSet, Worst
+from .base import ScenarioSet
 from .constraints import generate_constraints
 from .contextual import ClusteredSets, ContextualSet, MovingSet
 from .convex import ConvexSet, Ellipsoid, UnionSet
@@ -17,7 +17,6 @@ __all__ = [
     "OneClassSet",
     "ScenarioSet",
     "UnionSet",
-    "Worst",
     "fit_contextual",
     "fit_uncertainty",
     "generate_constraints",

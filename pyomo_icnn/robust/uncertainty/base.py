@@ -1,7 +1,6 @@
 """What every learned set is: the scenarios of a box whose distance is at most a radius."""
 
 import os
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,23 +9,10 @@ from numpy.typing import ArrayLike
 from ...errors import Error
 from ...network import Array
 from ...onnx_io import save
-from ..sets import WorstCase
+from ..sets import WHOLE, WorstCase
 
-WHOLE, SEEN = "whole set", "seen patterns"
+SEEN = "seen patterns"
 TOLERANCE = 1e-6  # of membership, relative to the radius and to the box
-
-
-@dataclass(frozen=True, eq=False)
-class Worst(WorstCase):
-    """`point` is in the set and attains `value`. No scenario within `scope` exceeds `bound`."""
-
-    bound: float
-    scope: str = WHOLE
-
-    @property
-    def proved(self) -> bool:
-        """Whether `value` is the maximum within `scope`."""
-        return self.bound <= self.value
 
 
 def finite(values: ArrayLike, name: str) -> Array:
@@ -91,7 +77,7 @@ class ScenarioSet(Saved):
         inside = self._contains(points, tolerance)
         return bool(inside[0]) if np.ndim(X) < 2 and len(points) == 1 else inside
 
-    def worst_case(self, direction: ArrayLike) -> Worst:
+    def worst_case(self, direction: ArrayLike) -> WorstCase:
         """Maximise `direction @ ξ` over the set."""
         raise NotImplementedError
 

@@ -1,36 +1,24 @@
 """Constraint generation for problems without recourse, with an adversary that stops when it has enough."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from ...deadline import Deadline
 from ...errors import Error
 from ...network import Affine, Array
 from ..copies import Copies
 from ..generation import Reply, generate, is_among
-from ..milp import Deadline, Effort, Solved, extended, minimise, nonpositive
+from ..milp import Effort, Solved, extended, minimise, nonpositive
 from ..results import Result, Score, closed
-from ..sets import Polyhedron
+from ..sets import Polyhedron, WorstCase
 from ..statement import MARGIN, Problem
-from .base import WHOLE, Worst
 from .convex import UnionSet
 from .one_class import OneClassSet
 
 METHOD = "constraint generation"
 DEEP = 0.3  # a search goes on until it finds this share of the last violation
 STEP = 0.5  # the share of the way from one decision to the next optimum
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ScopedResult(Result):
-    """A result whose status and score hold for `scope`: the "whole set", or its "seen patterns"."""
-
-    @property
-    def scope(self) -> str:
-        return getattr(self.problem.uncertainty, "scope", WHOLE)
-
-    def __repr__(self) -> str:
-        return f"{super().__repr__()} on the {self.scope}"
 
 
 def generate_constraints(
@@ -50,10 +38,10 @@ def generate_constraints(
         nodes: The most nodes in one search of a one-class set.
     """
     if problem.n_recourse:
-        raise Error("generate_constraints is for problems without recourse. Use ccg, with a convex set.")
+        raise Error("generate_constraints is for problems without recourse. Use solve, with a convex set.")
     turns = _Turns(problem, Effort(gap, nodes, Deadline(timelimit)))
     history, bound = generate(problem, turns.main, turns.adversary, iterations, turns.effort.deadline)
-    result = ScopedResult.best_of(problem, METHOD, history, bound, gap)
+    result = Result.best_of(problem, METHOD, history, bound, gap)
     # The best guarantee may come from a search that stopped early. Finish the likeliest decisions' scores.
     for decision in (history[-1].decision, result.decision) if result.decision is not None else ():
         if result.value is None and turns.effort.deadline.left:
@@ -62,7 +50,7 @@ def generate_constraints(
                 replace(step, score=score) if np.array_equal(step.decision, decision) else step
                 for step in history
             ]
-            result = ScopedResult.best_of(problem, METHOD, history, bound, gap)
+            result = Result.best_of(problem, METHOD, history, bound, gap)
     return result
 
 
@@ -126,14 +114,11 @@ class _Turns:
         found = self._worst(problem.cost.given(decision)[0], enough)
         return Score(problem.sign, found.value, found.bound if proved else np.inf, found.point)
 
-    def _worst(self, row: Array, enough: float) -> Worst:
+    def _worst(self, row: Array, enough: float) -> WorstCase:
         region, direction, constant = self.problem.uncertainty, row[:-1], float(row[-1])
-        if not direction.any():
-            return Worst(constant, self.problem.nominal, constant)
-        if not isinstance(region, OneClassSet):
-            exact = region.worst_case(direction)
-            return Worst(exact.value + constant, exact.point, exact.value + constant)
+        if not isinstance(region, OneClassSet) or not direction.any():
+            return self.problem.worst_case(row)
         found = region.worst_case(
             direction, nodes=self.effort.nodes, timelimit=self.effort.deadline.left, enough=enough - constant
         )
-        return Worst(found.value + constant, found.point, found.bound + constant)
+        return replace(found, value=found.value + constant)

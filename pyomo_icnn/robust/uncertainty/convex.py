@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import diags_array
 
 from ...errors import Error
 from ...formulation import Program, Rows, embed
 from ...network import Affine, Array, Sides
-from ..sets import Polyhedron
-from .base import ScenarioSet, Worst, finite, vector
+from ..milp import nonpositive
+from ..sets import Polyhedron, WorstCase, image
+from .ball import ball
+from .base import ScenarioSet, finite, vector
 from .one_class import without_head
 
 
@@ -33,9 +34,8 @@ class ConvexSet(ScenarioSet, Polyhedron):  # type: ignore[misc]
         low[:size], high[:size], high[size] = self.lower, self.upper, self.radius
         self._adopt(replace(program, lower=low, upper=high), size)
 
-    def worst_case(self, direction: ArrayLike) -> Worst:
-        found = Polyhedron.worst_case(self, vector(direction, "direction", self.size))
-        return Worst(found.value, found.point, found.value)
+    def worst_case(self, direction: ArrayLike) -> WorstCase:
+        return Polyhedron.worst_case(self, vector(direction, "direction", self.size))
 
     def arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("network", "radius", "lower", "upper")}
@@ -54,31 +54,24 @@ class UnionSet(ScenarioSet):
         lower, upper = np.min([part.lower for part in parts], 0), np.max([part.upper for part in parts], 0)
         super().__init__(len(lower), 0.0, lower, upper)
 
-    def worst_case(self, direction: ArrayLike) -> Worst:
+    def worst_case(self, direction: ArrayLike) -> WorstCase:
         return max((part.worst_case(direction) for part in self.parts), key=lambda found: found.value)
 
     @cached_property
     def hull(self) -> Polyhedron:
         """The convex hull (Balas). Without recourse it gives the same decisions, and can be dualised."""
-        size, count = self.size, len(self.parts)
-        rows, total, width = [], -Affine.columns(np.arange(size)), size + count
+        count = len(self.parts)
+        rows = [Rows.between(1, Affine.dense(np.ones((1, count)), np.zeros(1)), 1)]
+        total, width = Affine.constant(np.zeros(self.size)), count
         for index, part in enumerate(self.parts):  # each part, scaled by its share of the mixture
-            program, own = part.program, np.arange(len(part.program.lower))
-            body, ceiling = Rows.stack(
-                [program.rows, Rows(Affine.columns(own), program.lower, program.upper)]
-            ).at_most()
-            copy, share = Affine.columns(width + own), Affine.columns(np.full(len(body), size + index))
-            room = share.mapped(diags_array(ceiling - body.bias))
-            rows.append(Rows.between(-np.inf, body.of(copy).shifted(-body.bias) - room, 0))
-            total, width = total + copy[np.arange(size)], width + len(own)
-        shares = Affine.columns(size + np.arange(count)).mapped(np.ones((1, count)))
-        rows += [Rows.between(0, total, 0), Rows.between(1, shares, 1)]
-        free = np.full(width - size - count, np.inf)
-        lower = np.concatenate([self.lower, np.zeros(count), -free])
-        upper = np.concatenate([self.upper, np.ones(count), free])
-        hull = Polyhedron.__new__(Polyhedron)
-        hull._adopt(Program(Rows.stack(rows), lower, upper, np.zeros(width, bool)), size)
-        return hull
+            body, ceiling = part.program.inequalities()
+            copy = Affine.columns(width + np.arange(len(part.program.lower)))
+            room = Affine.columns(np.full(len(body), index)).scaled(ceiling - body.bias)
+            rows.append(nonpositive(body.of(copy).shifted(-body.bias) - room))
+            total, width = total + copy[np.arange(self.size)], width + len(copy)
+        lower = np.where(np.arange(width) < count, 0, -np.inf)
+        mixtures = Program(Rows.stack(rows), lower, np.full(width, np.inf), np.zeros(width, bool))
+        return image(mixtures, total, self.lower, self.upper)
 
     def arguments(self) -> dict[str, Any]:
         return {"parts": self.parts}
@@ -106,11 +99,21 @@ class Ellipsoid(ScenarioSet):
         scale = np.divide(1, lengths, out=np.zeros(self.size), where=lengths > 0)
         self._inverse = np.linalg.pinv(self.shape * scale[:, None]) * scale
 
-    def worst_case(self, direction: ArrayLike) -> Worst:
+    def worst_case(self, direction: ArrayLike) -> WorstCase:
         weights = vector(direction, "direction", self.size)
         pull = weights @ self.shape
         point = self.center + self.shape @ pull * (self.radius / (np.linalg.norm(pull) or 1.0))
-        return Worst(float(weights @ point), point, float(weights @ point))
+        return WorstCase(float(weights @ point), point)
+
+    @cached_property
+    def polyhedra(self) -> tuple[Polyhedron, Polyhedron]:
+        """One just inside and one just around it: their sizes differ by a few parts in a million."""
+        program, reach = ball(self.shape.shape[1])
+        inner, outer = (
+            image(program, Affine.dense(self.shape * radius, self.center), self.lower, self.upper)
+            for radius in (self.radius / reach, self.radius)
+        )
+        return inner, outer
 
     def arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("center", "shape", "radius")}

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...deadline import Deadline
 from ...errors import Error
 from ...network import Array, Network
 from ...onnx_io import load
-from ..milp import Deadline, Effort
-from .base import SEEN, WHOLE, ScenarioSet, Worst, rows, vector
+from ..milp import Effort
+from ..sets import WHOLE, WorstCase
+from .base import SEEN, ScenarioSet, rows, vector
 from .patterns import GAP, Patterns, Search
 from .relaxation import normalised
 
@@ -90,7 +92,7 @@ class OneClassSet(ScenarioSet):
         nodes: int | None = None,
         timelimit: float | None = None,
         enough: float = np.inf,
-    ) -> Worst:
+    ) -> WorstCase:
         """Maximise `direction @ ξ` over the set, by default until that is proved.
 
         Once it has a point, the search stops after about `nodes` nodes or `timelimit` seconds, or at a
@@ -105,8 +107,8 @@ class OneClassSet(ScenarioSet):
             raise Error("The uncertainty set is empty. Check the center, or widen the radius or the box.")
         point = np.minimum(self.lower + width * best.point, self.upper)
         value = float(weights @ point)
-        bound = value if best.open <= best.value + GAP else float(offset + scale * best.open)
-        return Worst(value, point, bound, self.scope)
+        gap = 0.0 if best.open <= best.value + GAP else float(offset + scale * best.open) - value
+        return WorstCase(value, point, gap, self.scope)
 
     def arguments(self) -> dict[str, Any]:
         norm = "inf" if self.norm == np.inf else self.norm

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy.cluster.vq import kmeans
 
+from ....arguments import require_counts
 from ....errors import Error
 from ....network import Array, Metadata, Network
 from ....onnx_io import Graph, load
-from ...milp import require_counts
 from ..base import ScenarioSet
 from ..contextual import ClusteredSets
 from .past import Past

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ....arguments import require_counts
 from ....errors import Error
 from ....learn.loop import train
 from ....learn.modules import Feed, Module, array
 from ....learn.scaling import Scaling
 from ....onnx_io import Graph, load
-from ...milp import require_counts
 from ..one_class import OneClassSet, require_norm
 from .noise import Noise, gentle_rate
 from .past import Past

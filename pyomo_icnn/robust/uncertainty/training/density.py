@@ -13,13 +13,13 @@ from scipy.cluster.vq import vq
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from ....arguments import require_counts
 from ....errors import Error
 from ....learn.loop import train
 from ....learn.modules import ICNN, PICNN, Feed, Module
 from ....learn.scaling import Scaling
 from ....network import Array
 from ....onnx_io import Graph, load
-from ...milp import require_counts
 from ..base import in_box
 from ..contextual import MovingSet, evaluate
 from ..convex import ConvexSet, UnionSet

@@ -1,0 +1,37 @@
+"""The default method for problems without recourse."""
+
+import numpy as np
+
+from ..deadline import Deadline
+from .counterpart import counterpart
+from .milp import Effort, minimise
+from .results import Result, Step
+from .scoring import Scorer
+from .sets import Polyhedron
+from .statement import Problem
+from .uncertainty import Ellipsoid, UnionSet, generate_constraints
+
+
+def solve_single_stage(problem: Problem, deadline: Deadline) -> Result:
+    """Dualise a set that polyhedra can stand for, and generate scenarios from any other."""
+    region = problem.uncertainty
+    if isinstance(region, Ellipsoid):
+        result = _dualised(problem, *region.polyhedra, deadline)
+    elif isinstance(region, UnionSet | Polyhedron):
+        hull = region.hull if isinstance(region, UnionSet) else region
+        result = _dualised(problem, hull, hull, deadline)
+    else:
+        result = Result.best_of(problem, "", [])
+    return generate_constraints(problem, timelimit=deadline.left) if result.status == "unknown" else result
+
+
+def _dualised(problem: Problem, inner: Polyhedron, outer: Polyhedron, deadline: Deadline) -> Result:
+    """A decision that is safe for a polyhedron around the set, and a bound from one inside it."""
+    safe = minimise(*counterpart(problem, outer), Effort(3e-5, None, deadline))
+    loose = safe if inner is outer else minimise(*counterpart(problem, inner), Effort(3e-5, None, deadline))
+    steps = []
+    if safe.point is not None:
+        decision = safe.point[: problem.n_first]
+        found = Scorer(problem, None, deadline)(decision)
+        steps.append(Step(decision, found.scenario, -problem.sign * np.inf, found))
+    return Result.best_of(problem, "duality", steps, loose.bound)
