@@ -39,8 +39,7 @@ def section(title, items):
     return f"\n## {title}\n\n```text\n" + "\n\n".join(entries) + "\n```\n"
 
 
-INTERNAL = {"forward", "linearise", "pull_back", "regions", "with_output", "load_point", "interior_values"}
-INTERNAL |= {"is_intact", "implied_bounds", "write"}
+INTERNAL = {"forward", "linearise", "pull_back", "regions", "with_output", "load_point", "write"}
 
 
 def page():

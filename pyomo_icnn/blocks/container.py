@@ -12,8 +12,7 @@ from ..arguments import require_sizes
 from ..errors import Error
 from ..network import Network
 from ..onnx_io import load, open_reader
-from .data import context_values, flat_context
-from .inputs import linear_inputs
+from .inputs import context_values, flat_context, linear_inputs
 
 
 class Container(Block):

@@ -1,21 +1,18 @@
 """What the two kinds of block have in common."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
-from pyomo.common.gc_manager import PauseGC
-from pyomo.core import Reals
 from pyomo.core.base.block import BlockData
 from pyomo.gdp.disjunct import DisjunctData
 
 from ..errors import Error
 from ..formulation import Embedding, Summary, UnboundedInput, embed
 from ..network import Array, Network, Sides, first_offender, needed_sides
-from . import interior
-from .inputs import box_of, parameters, values_of
+from .inputs import box_of, context_values, flat_context, values_of
+from .interior import Guard, Interior
+from .result_bounds import ResultBounds
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +42,6 @@ class EmbeddedData(BlockData):
     """
 
     max_big_m: float | None = None
-    _point: Any  # the inputs at which the interior is to hold its true values
-    _fingerprint: list[Any]
 
     @property
     def results(self) -> list[Any]:
@@ -118,32 +113,7 @@ class EmbeddedData(BlockData):
         for variable, result in zip(self.results, results.tolist(), strict=True):
             if not variable.fixed:
                 variable.set_value(result, skip_validation=True)
-        self._point = x
-        if interior.is_written(self):
-            self._load_interior()
-
-    def interior_values(self, x: Array) -> list[tuple[Any, float]]:
-        """Each variable of the interior, with its true value at `x`."""
-        columns = self.embedding.formulation.columns(x).tolist()
-        copies = [(copy, columns[i] if i < len(x) else 0.0) for i, copy in self.copies.items()]
-        return copies + list(zip(self.hidden.values(), columns[len(x) + len(self.results) :], strict=True))
-
-    def interior_constraints(self) -> list[Any]:
-        return interior.constraints(self)
-
-    def is_intact(self) -> bool:
-        """Whether the interior still says what it was built to say."""
-        if not interior.is_written(self):
-            return all(component.active for component in interior.constraints(self))
-        active = all(row.active for component in interior.constraints(self) for row in component.values())
-        return active and not self._is_rewritten() and not any(v.fixed for v in self.hidden.values())
-
-    def implied_bounds(self) -> tuple[Array, Array]:
-        """Which results have no lower bound from the user, and which no upper bound."""
-        pairs = zip(self.results, self._own_bounds, strict=True)
-        free = [(not v.fixed and v.domain is Reals, v, own) for v, own in pairs]
-        ours = [(ok and _is_ours(v._lb, own[0]), ok and _is_ours(v._ub, own[1])) for ok, v, own in free]
-        return tuple(np.array(ours).T)
+        self.interior.load(x)
 
     def _outputs(self, true: Array) -> Array:
         return true
@@ -161,13 +131,12 @@ class EmbeddedData(BlockData):
     def _start(self, network: Network, inputs: list[Any], context: Any, tighten_seconds: float) -> None:
         self.network, self.inputs, self._tighten_seconds = network, inputs, tighten_seconds
         self._context, self._built_context = context, context_values(context)
-        self._own_bounds = [(None, None)] * len(self.results)
-        self._point, self._fingerprint = None, []
-        self.guard = interior.Guard(mutable=True, initialize=0.0)
+        self.interior, self.result_bounds = Interior(self), ResultBounds(self.results)
+        self.guard = Guard(mutable=True, initialize=0.0)
 
     def _build(self, context: Any, sides: Sides) -> None:
         """Replace the interior. Whatever can fail comes before the first change."""
-        if self._fingerprint and (self._is_rewritten() or not all(r.active for r in self.rows.values())):
+        if self.interior.is_transformed():
             raise Error(
                 f"'{self.name}' has been transformed. Change it before, or on a clone of the original."
             )
@@ -175,9 +144,8 @@ class EmbeddedData(BlockData):
         network = self.network if values == self._built_context else self.network.with_context(values)
         embedding = self._embed(self._function(network), sides)
         self.network, self.embedding, self._context, self._built_context = network, embedding, context, values
-        self._point, self._fingerprint = None, []
-        interior.declare(self)
-        self._bound_results()
+        self.interior.declare()
+        self.result_bounds.set(*self._result_range())
 
     def _embed(self, function: Network, sides: Sides) -> Embedding:
         lower, upper = np.clip(box_of(self.inputs, may_unfix=True), *function.domain)
@@ -209,39 +177,11 @@ class EmbeddedData(BlockData):
         sides, (lower, upper) = self.embedding.sides, self.embedding.logit_range
         return np.where(sides.lower, lower, -np.inf), np.where(sides.upper, upper, np.inf)
 
-    def _bound_results(self) -> None:
-        """Put the range of the function on the result variables, but keep any bound that the user set."""
-        new = list(zip(*map(interior.nones, self._result_range()), strict=True))
-        for variable, (old_low, old_high), (low, high) in zip(
-            self.results, self._own_bounds, new, strict=True
-        ):
-            if _is_ours(variable._lb, old_low):
-                variable.setlb(low)
-            if _is_ours(variable._ub, old_high):
-                variable.setub(high)
-        self._own_bounds = new
-
-    def _write_interior(self) -> None:
-        formulation = self.embedding.formulation
-        with PauseGC():  # collections would take longer than the writing
-            interior.write(self, formulation, self.inputs, self.results)
-        if self.embedding.box is not None or self._context is not None:
-            interior.add_guard(self)
-        self._fingerprint = interior.fingerprint(self)
-        if self._point is not None:
-            self._load_interior()
-
-    def _is_rewritten(self) -> bool:
-        pairs = zip_longest(self._fingerprint, interior.fingerprint(self))
-        return any(before is not now for before, now in pairs)
-
-    def _load_interior(self) -> None:
-        for variable, number in self.interior_values(self._point):
-            variable.set_value(number, skip_validation=True)
-
     def _require_solvable(self) -> None:
         problem = self.outdated()
-        if problem and not self._is_rewritten():  # as by scaling, after which bounds are in other units
+        if (
+            problem and not self.interior.is_rewritten()
+        ):  # as by scaling, after which bounds are in other units
             raise Error(problem)
         big_m = self.embedding.formulation.largest_big_m
         if big_m > (self.embedding.safe_big_m if self.max_big_m is None else self.max_big_m):
@@ -250,19 +190,3 @@ class EmbeddedData(BlockData):
                 'outputs through. Narrow the bounds of its inputs and rebuild() it, or use "icnn". '
                 "If your solver's integrality tolerance is far below 1e-6, set the block's max_big_m."
             )
-
-
-def _is_ours(bound: Any, ours: float | None) -> bool:
-    return bound is None or (isinstance(bound, float) and bound == ours)
-
-
-def flat_context(context: Any) -> Any:
-    if isinstance(context, Mapping):
-        return {name: parameters(items, "context") for name, items in context.items()}
-    return None if context is None else parameters(context, "context")
-
-
-def context_values(context: Any) -> Any:
-    if isinstance(context, Mapping):
-        return {name: context_values(items) for name, items in context.items()}
-    return None if context is None else values_of(context).tolist()

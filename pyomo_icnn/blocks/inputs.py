@@ -92,3 +92,15 @@ def _ranges(inputs: list[Any], ignore_fixed: bool) -> tuple[Array, Array]:
     except (ValueError, TypeError) as error:
         raise Error(f"The bounds of the inputs cannot be evaluated: {error}") from error
     return np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)
+
+
+def flat_context(context: Any) -> Any:
+    if isinstance(context, Mapping):
+        return {name: parameters(items, "context") for name, items in context.items()}
+    return None if context is None else parameters(context, "context")
+
+
+def context_values(context: Any) -> Any:
+    if isinstance(context, Mapping):
+        return {name: context_values(items) for name, items in context.items()}
+    return None if context is None else values_of(context).tolist()

@@ -4,9 +4,11 @@ Writing Pyomo expressions takes longer than the "icnn" solver needs for a whole 
 never reads them. Every other solver, writer and transformation does, and so sees ordinary components.
 """
 
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
+from pyomo.common.gc_manager import PauseGC
 from pyomo.core import Binary, NonNegativeIntegers
 from pyomo.core.base.constraint import IndexedConstraint
 from pyomo.core.base.param import ParamData, ScalarParam
@@ -25,7 +27,7 @@ class _Deferred:
     def __getattr__(self: Any, name: str) -> Any:
         if name != "_data":
             raise AttributeError(name)
-        self.parent_block()._write_interior()
+        self.parent_block().interior.write()
         return self.__dict__["_data"]
 
 
@@ -48,31 +50,74 @@ class Guard(ScalarParam):
         return ParamData.__call__(self, *args, **kwargs)
 
 
-def declare(block: Any) -> None:
-    """Give a block a new, unwritten interior."""
-    for name in (*VARIABLES, *CONSTRAINTS):
-        block.del_component(name)
-        sparse = DeferredVar(NonNegativeIntegers, dense=False) if name in VARIABLES else None
-        component = DeferredConstraint(NonNegativeIntegers) if sparse is None else sparse
-        block.add_component(name, component)
-        del component._data
+class Interior:
+    """The state of one block's interior."""
+
+    def __init__(self, block: Any) -> None:
+        self._block = block
+        self._point: Array | None = None  # the inputs at which it is to hold its true values
+        self._as_written: list[Any] | None = None
+
+    @property
+    def constraints(self) -> list[Any]:
+        return [self._block.component(name) for name in CONSTRAINTS]
+
+    def declare(self) -> None:
+        """Start again, unwritten."""
+        self._point = self._as_written = None
+        for name in (*VARIABLES, *CONSTRAINTS):
+            self._block.del_component(name)
+            sparse = DeferredVar(NonNegativeIntegers, dense=False) if name in VARIABLES else None
+            component = DeferredConstraint(NonNegativeIntegers) if sparse is None else sparse
+            self._block.add_component(name, component)
+            del component._data
+
+    def write(self) -> None:
+        block, formulation = self._block, self._block.embedding.formulation
+        with PauseGC():  # collections would take longer than the writing
+            _write(block, formulation, block.inputs, block.results)
+        if block.embedding.box is not None or block._context is not None:
+            _add_guard(block)
+        self._as_written = self._fingerprint()
+        if self._point is not None:
+            self.load(self._point)
+
+    def values(self, x: Array) -> list[tuple[Any, float]]:
+        """Each variable, with its true value at the inputs `x`."""
+        block = self._block
+        columns = block.embedding.formulation.columns(x).tolist()
+        copies = [(copy, columns[i] if i < len(x) else 0.0) for i, copy in block.copies.items()]
+        return copies + list(zip(block.hidden.values(), columns[len(x) + len(block.results) :], strict=True))
+
+    def load(self, x: Array) -> None:
+        """Give the variables their true values at `x`, now or once they are written."""
+        self._point = x
+        if self._as_written is not None:
+            for variable, number in self.values(x):
+                variable.set_value(number, skip_validation=True)
+
+    def is_rewritten(self) -> bool:
+        """Whether a transformation has replaced any row or domain."""
+        pairs = () if self._as_written is None else zip_longest(self._as_written, self._fingerprint())
+        return any(before is not now for before, now in pairs)
+
+    def is_transformed(self) -> bool:
+        rows = () if self._as_written is None else self._block.rows.values()
+        return self.is_rewritten() or not all(row.active for row in rows)
+
+    def is_intact(self) -> bool:
+        """Whether it still says what it was built to say."""
+        if self._as_written is None:
+            return all(component.active for component in self.constraints)
+        active = all(row.active for component in self.constraints for row in component.values())
+        return active and not self.is_rewritten() and not any(v.fixed for v in self._block.hidden.values())
+
+    def _fingerprint(self) -> list[Any]:
+        rows = [row.expr for component in self.constraints for row in component.values()]
+        return rows + [variable.domain for variable in self._block.hidden.values()]
 
 
-def is_written(block: Any) -> bool:
-    return "_data" in vars(block.rows)
-
-
-def constraints(block: Any) -> list[Any]:
-    return [block.component(name) for name in CONSTRAINTS]
-
-
-def fingerprint(block: Any) -> list[Any]:
-    """Objects that are replaced when a transformation rewrites the interior."""
-    rows = [row.expr for component in constraints(block) for row in component.values()]
-    return rows + [variable.domain for variable in block.hidden.values()]
-
-
-def write(block: Any, formulation: Formulation, inputs: list[Any], logits: list[Any]) -> None:
+def _write(block: Any, formulation: Formulation, inputs: list[Any], logits: list[Any]) -> None:
     """Write the formulation's columns and rows. An input that is not a variable gets a linked copy."""
     for name in (*VARIABLES, *CONSTRAINTS):
         block.component(name)._data = {}
@@ -108,7 +153,7 @@ def write(block: Any, formulation: Formulation, inputs: list[Any], logits: list[
                 constraint[index] = (low, columns[index], high)
 
 
-def add_guard(block: Any) -> None:
+def _add_guard(block: Any) -> None:
     """Make solvers evaluate the block's guard, through a row on a variable of its own."""
     index = len(block.inputs)
     block.copies[index].bounds = 0, 1

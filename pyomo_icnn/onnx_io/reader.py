@@ -14,10 +14,11 @@ from onnx import TensorProto, helper
 from ..errors import Error
 from ..network import Array, Network
 from . import runtime
-from .affine_rules import FLOATS, PRODUCT
 from .interpreter import Interpreter, constants
 from .metadata import read_metadata
 from .opset6 import to_opset_7
+from .rules.arithmetic import PRODUCT
+from .rules.moves import FLOATS
 from .step import Step
 
 

@@ -85,3 +85,6 @@ class Unreadable:
     """A tensor that is not piecewise linear. That is an error only if a float output depends on it."""
 
     reason: str
+
+
+Operand = Tensor | Array

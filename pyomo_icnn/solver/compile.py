@@ -109,7 +109,7 @@ class Compiler:
 
         lower, upper, integer = table.box()
         for block, use in zip(blocks, uses, strict=True):  # the bounds that a block set say nothing new
-            implied = block.implied_bounds()
+            implied = block.result_bounds.implied()
             lower[use.results[implied[0]]], upper[use.results[implied[1]]] = -np.inf, np.inf
         for block, use in zip(blocks, uses, strict=True):
             if block.network.metadata.lower is not None:
@@ -203,11 +203,11 @@ def _contents(model: Any) -> tuple[list[Any], list[Any]]:
             "Reformulate it first, as with TransformationFactory('gdp.bigm')."
         )
     everything = list(model.block_data_objects(active=True, descend_into=Block))
-    blocks = [block for block in everything if isinstance(block, EmbeddedData) and block.is_intact()]
+    blocks = [block for block in everything if isinstance(block, EmbeddedData) and block.interior.is_intact()]
     while outdated := [block for block in blocks if block.outdated()]:  # a rebuild can widen the next block
         for block in outdated:
             block.rebuild()
-    hidden = {id(component) for block in blocks for component in block.interior_constraints()}
+    hidden = {id(component) for block in blocks for component in block.interior.constraints}
     components = (c for block in everything for c in block.component_map(Constraint, active=True).values())
     rows = (row for c in components if id(c) not in hidden for row in c.values() if row.active)
     return blocks, list({id(row): row for row in rows}.values())  # a Reference lists rows twice

@@ -165,7 +165,7 @@ def _attach_solution(results: SolverResults, model: Any, compiled: Compiled, run
 
     pairs = list(zip(compiled.variables, point.tolist(), strict=True))
     for block, use in zip(compiled.blocks, compiled.problem.uses, strict=True):
-        pairs += block.interior_values(use.inputs(point))
+        pairs += block.interior.values(use.inputs(point))
     for variable, number in pairs:
         entry(solution.variable, variable)["Value"] = number
     for suffix, items, values in _duals(model, compiled, run):

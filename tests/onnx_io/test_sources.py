@@ -14,13 +14,15 @@ from skl2onnx import to_onnx as convert
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, Normalizer, OneHotEncoder, RobustScaler, StandardScaler
 
 import pyomo_icnn as icnn
 from pyomo_icnn.network import Metadata
-from pyomo_icnn.onnx_io import Graph, affine_rules, save
+from pyomo_icnn.onnx_io import Graph, rules, save
 from tests.networks import PICNN, chain, graph, mlp, runtime
 
 X = np.random.default_rng(0).normal(size=(60, 3)).astype(np.float32) * [1, 10, 100]
@@ -106,8 +108,8 @@ def test_size_limits(nodes, shape):
 
 
 def test_a_misreading_is_an_error(monkeypatch):
-    without_bias = lambda step, a, b, c, **options: affine_rules.gemm(step, a, b, **options)  # noqa: E731
-    monkeypatch.setitem(affine_rules.RULES, "Gemm", without_bias)
+    without_bias = lambda step, a, b, c, **options: rules.arithmetic.gemm(step, a, b, **options)  # noqa: E731
+    monkeypatch.setitem(rules.AFFINE, "Gemm", without_bias)
     with pytest.raises(icnn.Error, match="onnxruntime gives"):
         icnn.load(mlp(0, 3, 8, 1))
 
@@ -197,3 +199,26 @@ def test_modelling_never_imports_torch():
     code = "import sys, pyomo_icnn.cli, pyomo_icnn.robust, pyomo_icnn.demo as demo; demo.run()"
     code += "; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_logistic_regression_gives_its_probabilities(classes):
+    labels = np.digitize(X[:, 0] + X[:, 1] / 10, [0, 1][: classes - 1])
+    pipeline = make_pipeline(StandardScaler(), LogisticRegression()).fit(X, labels)
+    net = icnn.load(convert(pipeline, X[:1]))
+    np.testing.assert_allclose(net(X), pipeline.predict_proba(X), atol=1e-5)
+    assert (net.logits(X).argmax(axis=1) == pipeline.predict(X)).all()
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        ([OneHotEncoder(), LogisticRegression()], "one binary input"),
+        ([Normalizer("l1"), LogisticRegression()], "divides each row"),
+        ([OneVsRestClassifier(LogisticRegression())], "not at the end"),
+    ],
+)
+def test_pipelines_that_are_not_piecewise_linear(steps, message):
+    pipeline = make_pipeline(*steps).fit(X.round().clip(-1, 1), np.arange(60) % 3)
+    with pytest.raises(icnn.Error, match=message):
+        icnn.load(convert(pipeline, X[:1]))

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from pyomo.gdp import Disjunction
 
 import pyomo_icnn as icnn
-from pyomo_icnn.blocks.interior import is_written
 from pyomo_icnn.solver import Run, batched_simplex
 from tests.networks import ABS, PHI, PICNN, block_model, chain, lp, mlp, model_on, optimum, runtime
 
@@ -33,7 +32,7 @@ def test_methods_agree_with_scip(inputs, method, tmp_path):
     m = block_model(mlp(1, inputs, 10, 10, 1), [-1] * inputs, [1] * inputs)
     m.row = pyo.Constraint(expr=sum(m.x.values()) == 0.3)
     results = solve(m)
-    assert results.solver.message.startswith(method) and not is_written(m.net)
+    assert results.solver.message.startswith(method) and "_data" not in vars(m.net.rows)
     assert min(min(row.lslack(), row.uslack()) for row in m.component_data_objects(pyo.Constraint)) > -1e-7
     m.write(str(tmp_path / "m.lp"))
     scip = pytest.importorskip("pyscipopt").Model()

@@ -4,12 +4,10 @@ import math
 
 import numpy as np
 
-from ..errors import Error
-from ..network import Affine, Array, Builder, Head
-from .step import Step
-from .tensors import Tensor
-
-KINDS = ("Sigmoid", "Softmax", "LogSoftmax")
+from ...errors import Error
+from ...network import Affine, Array, Builder, Head
+from ..step import Step
+from ..tensors import Tensor
 
 
 def hidden_activation(label: str) -> str:
@@ -21,10 +19,11 @@ class Heads:
 
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
-        self._seen: list[tuple[Step, Affine, Array, Array]] = []
+        self._seen: list[tuple[str, str, Affine, Array, Array]] = []
 
-    def apply(self, step: Step, x: Tensor, *, axis: int | None = None) -> Tensor:
-        if step.kind == "Sigmoid":
+    def apply(self, step: Step, x: Tensor, *, axis: int | None = None, kind: str | None = None) -> Tensor:
+        """`kind` is for a node that ends in a head, but is not one."""
+        if (kind := kind or step.kind) == "Sigmoid":
             groups = x.positions.reshape(-1, 1)
         elif step.opset < 13:  # these flatten the tensor into a matrix at the axis
             groups = x.positions.reshape(math.prod(x.shape[: 1 if axis is None else axis]), -1)
@@ -32,8 +31,17 @@ class Heads:
             groups = np.moveaxis(x.positions, -1 if axis is None else axis, -1)
             groups = groups.reshape(-1, groups.shape[-1])
         columns = self._builder.reserve(len(x.rows))
-        self._seen.append((step, x.rows, groups, columns))
+        self._seen.append((step.label, kind, x.rows, groups, columns))
         return Tensor(Affine.columns(columns), x.shape, x.via, step.label)
+
+    def sums_to_one(self, x: Tensor) -> bool:
+        """Whether a matrix is the unchanged result of a Softmax over its rows."""
+        weight = x.rows.weight
+        plain = (np.diff(weight.indptr) == 1).all() and (weight.data == 1).all() and not x.rows.bias.any()
+        return bool(plain) and any(
+            kind == "Softmax" and np.array_equal(columns[table], weight.indices.reshape(x.shape))
+            for _, kind, _, table, columns in self._seen
+        )
 
     def split(self, outputs: Affine) -> tuple[Affine, Head | None]:
         """The logits, and the head that turns them into these outputs."""
@@ -41,15 +49,15 @@ class Heads:
         source = np.full(len(outputs), -1)
         scale, shift = np.ones(len(outputs)), np.zeros(len(outputs))
         logits, groups, count = [], [], 0
-        for step, inner, table, columns in self._seen:
+        for label, kind, inner, table, columns in self._seen:
             found = np.isin(entries, columns)
             if (np.diff(outputs.weight.indptr)[rows[found]] > 1).any():
-                raise Error(hidden_activation(step.label) + ".")
+                raise Error(hidden_activation(label) + ".")
             if found.any():
                 source[rows[found]] = count + entries[found] - columns[0]
                 scale[rows[found]], shift[rows[found]] = outputs.weight.data[found], outputs.bias[rows[found]]
                 logits.append(inner)
-                groups.append((step.kind, table + count))
+                groups.append((kind, table + count))
                 count += len(inner)
         if not groups:
             return outputs, None

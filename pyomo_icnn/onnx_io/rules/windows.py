@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..network import Array
-from .tensors import MAX_WEIGHTS, check_size
+from ...network import Array
+from ..tensors import MAX_WEIGHTS, check_size
 
 PADDING, OVERHANG = -1, -2  # overhang lies past the padding, where ceil_mode can reach
 

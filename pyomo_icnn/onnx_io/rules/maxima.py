@@ -1,4 +1,4 @@
-"""Rules for operators that add units. Operands arrive by position, and attributes by keyword."""
+"""Operators that add units."""
 
 from collections.abc import Callable
 from functools import partial, reduce
@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import Error
-from ..network import Affine, Array, Builder, Node
-from .affine_rules import Operand, add, constant, multiply, negate, pooled, reduce_sum, reduced, subtract
-from .step import Step
-from .tensors import Condition, Tensor, broadcast
+from ...errors import Error
+from ...network import Affine, Array, Builder, Node
+from ..step import Step
+from ..tensors import Condition, Operand, Tensor, broadcast
+from .arithmetic import add, constant, multiply, negate, subtract
+from .spatial import pooled, reduce_sum, reduced
 from .windows import windows
 
 NO_LIMIT = float(np.finfo(np.float32).max)  # exporters write this for an absent limit
