@@ -93,6 +93,14 @@ class Program:
     upper: Array
     integer: Array
 
+    def extended(
+        self, rows: Sequence[Rows], lower: Any = (), upper: Any = np.inf, integer: Any = False
+    ) -> "Program":
+        """With more rows, and a new column for each entry of `lower`."""
+        new = np.broadcast_arrays(np.asarray(lower, float), upper, integer)
+        old = self.lower, self.upper, self.integer
+        return Program(Rows.stack([self.rows, *rows]), *map(np.append, old, new))
+
     def inequalities(self) -> tuple[Affine, Array]:
         """The rows and the bounds, as `body <= ceiling`."""
         bounds = Rows(Affine.columns(np.arange(len(self.lower))), self.lower, self.upper)

@@ -1,6 +1,7 @@
 """Tightening the bounds of units by LP, one layer after another."""
 
 from dataclasses import replace
+from typing import Any
 
 import highspy
 import numpy as np
@@ -11,7 +12,12 @@ from ..progress import progress
 from .formulate import formulate
 from .program import own_threads
 
-PRIMAL_SIMPLEX = 4  # only the objective changes between solves, so the last basis stays feasible
+# Only the objective changes between solves, so the last basis stays feasible for the primal simplex.
+NEW_OBJECTIVES: dict[str, Any] = {
+    "presolve": "off",
+    "simplex_strategy": 4,
+    "primal_simplex_bound_perturbation_multiplier": 0.0,
+}
 MARGIN = 1e-6  # for the LP's tolerances
 
 
@@ -43,9 +49,7 @@ def _solve_layer(
     # The gaps' own rows come last. They become objectives, which keeps the LP small.
     rows = program.rows[np.arange(len(program.rows) - len(gaps))]
     targets = program.rows.body[np.arange(len(rows), len(program.rows))]
-    highs = replace(program, rows=rows).to_highs(
-        relaxed=True, presolve="off", simplex_strategy=PRIMAL_SIMPLEX
-    )
+    highs = replace(program, rows=rows).to_highs(relaxed=True, **NEW_OBJECTIVES)
     highs.setOptionValue("time_limit", deadline.left)
     columns = np.arange(len(program.lower), dtype=np.int32)
     matrix = targets.matrix(len(columns))

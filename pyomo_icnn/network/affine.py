@@ -33,10 +33,15 @@ class Affine:
     @classmethod
     def columns(cls, indices: ArrayLike) -> "Affine":
         """The map that picks out the values at `indices`."""
-        picked = np.asarray(indices, dtype=int)
-        count = len(picked)
-        shape = (count, picked.max(initial=-1) + 1)
-        return cls(csr_array((np.ones(count), picked, np.arange(count + 1)), shape=shape), np.zeros(count))
+        picked = np.asarray(indices, dtype=int)[:, None]
+        return cls.indexed(np.ones(picked.shape), picked)
+
+    @classmethod
+    def indexed(cls, weights: Array, columns: Array) -> "Affine":
+        """Row i has the `weights[i]` on the `columns[i]`."""
+        count, each = weights.shape
+        parts = weights.ravel(), columns.ravel(), each * np.arange(count + 1)
+        return cls(csr_array(parts, shape=(count, columns.max(initial=-1) + 1)), np.zeros(count))
 
     @classmethod
     def stack(cls, maps: Sequence["Affine"]) -> "Affine":
@@ -113,11 +118,16 @@ class Affine:
         return self.scaled(-1.0)
 
     def __sub__(self, other: "Affine") -> "Affine":
-        return self + -other
+        if not other.weight.nnz or not self.weight.nnz:
+            return self + -other
+        width = max(self.width, other.width)
+        return Affine(self.matrix(width) - other.matrix(width), self.bias - other.bias)
 
     def scaled(self, factors: Array | float) -> "Affine":
         """Each row times its factor."""
         old = self.weight
+        if not old.nnz:
+            return Affine(old, self.bias * factors)
         data = old.data * (factors[self.entry_rows] if isinstance(factors, np.ndarray) else factors)
         weight = csr_array((data, old.indices.copy(), old.indptr.copy()), shape=old.shape)
         weight.eliminate_zeros()

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..formulation import Program
 from ..network import Affine, Array
-from .milp import extended, nonpositive
+from .milp import nonpositive
 from .statement import Problem
 
 
@@ -20,7 +20,7 @@ class Copies:
         decision = Program(
             problem.stage_rows[0], whole.lower[first], whole.upper[first], whole.integer[first]
         )
-        self.program = extended(decision, [], [-np.inf])
+        self.program = decision.extended([], [-np.inf])
 
     def add(self, scenarios: Sequence[Array], *, relaxed: bool = False) -> Affine:
         """Add one recourse that must serve all these scenarios, and return the problem's variables."""
@@ -32,5 +32,5 @@ class Copies:
             rows.append(nonpositive(problem.rows.at(scenario).of(variables)))
             rows.append(nonpositive(problem.cost.at(scenario).of(variables) - self.cost))
         integer = whole.integer[later] & (not relaxed)
-        self.program = extended(self.program, rows, whole.lower[later], whole.upper[later], integer)
+        self.program = self.program.extended(rows, whole.lower[later], whole.upper[later], integer)
         return variables

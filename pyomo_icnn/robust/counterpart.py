@@ -6,7 +6,7 @@ from scipy.sparse import eye_array, kron
 from ..formulation import Program, Rows
 from ..network import Affine
 from .biaffine import Biaffine
-from .milp import extended, nonpositive
+from .milp import nonpositive
 from .sets import Polyhedron
 from .statement import Problem
 
@@ -15,7 +15,7 @@ def counterpart(problem: Problem, polyhedron: Polyhedron | None = None) -> tuple
     """A program whose first columns are the problem's, and its worst cost over a set, by default its own."""
     polyhedron = polyhedron or problem.polyhedron
     program, rows = _worst(problem.program, problem.rows, polyhedron)
-    return _worst(extended(program, [nonpositive(rows)]), problem.cost, polyhedron)
+    return _worst(program.extended([nonpositive(rows)]), problem.cost, polyhedron)
 
 
 def _worst(program: Program, rows: Biaffine, polyhedron: Polyhedron) -> tuple[Program, Affine]:
@@ -27,4 +27,4 @@ def _worst(program: Program, rows: Biaffine, polyhedron: Polyhedron) -> tuple[Pr
     duals, each = Affine.columns(len(program.lower) + np.arange(len(rows) * len(body))), eye_array(len(rows))
     balance = duals.mapped(kron(each, body.matrix(width).T, "csr")) - rows.slopes(width)
     worst = base + duals.mapped(kron(each, (ceiling - body.bias)[None], "csr"))
-    return extended(program, [Rows.between(0, balance, 0)], np.zeros(len(duals))), worst
+    return program.extended([Rows.between(0, balance, 0)], np.zeros(len(duals))), worst

@@ -1,6 +1,5 @@
 """Building and solving the LPs and MILPs of this package."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -95,15 +94,6 @@ def run(highs: Any) -> Any:
             highs.clearSolver()  # a stale basis can stall simplex
             highs.run()
     return highs.getModelStatus()
-
-
-def extended(
-    program: Program, rows: Sequence[Rows], lower: Any = (), upper: Any = np.inf, integer: Any = False
-) -> Program:
-    """The program with more rows, and a new column for each entry of `lower`."""
-    new = np.broadcast_arrays(np.asarray(lower, float), upper, integer)
-    old = program.lower, program.upper, program.integer
-    return Program(Rows.stack([program.rows, *rows]), *map(np.append, old, new))
 
 
 def fixing(program: Program, columns: Array | slice, values: Array) -> Program:

@@ -14,7 +14,7 @@ from ..network import Affine, Array
 from ..progress import progress
 from .copies import Copies
 from .incumbent import Incumbent
-from .milp import Effort, extended, fixing, minimise
+from .milp import Effort, fixing, minimise
 from .results import Result, closed
 from .scoring import Scorer
 from .statement import Problem
@@ -32,7 +32,7 @@ def screen(result: Result, scorer: Scorer) -> Result:
     for _ in progress(range(ROUNDS), "Candidates"):
         if best.is_final:
             break
-        program = extended(copies.program, [Rows.between(-np.inf, copies.cost, best.cutoff)])
+        program = copies.program.extended([Rows.between(-np.inf, copies.cost, best.cutoff)])
         effort = Effort(MAIN_GAP, NODES, scorer.deadline, insist=best.result.decision is None)
         solved = minimise(program, copies.cost, effort)
         best.prove(min(solved.bound, best.cutoff, ruled_out))
@@ -51,7 +51,7 @@ def screen(result: Result, scorer: Scorer) -> Result:
             break
         if can_exclude:
             distance = Affine.dense((1 - 2 * decision)[None], decision.sum(keepdims=True))
-            copies.program = extended(copies.program, [Rows.between(1, distance, np.inf)])
+            copies.program = copies.program.extended([Rows.between(1, distance, np.inf)])
             ruled_out = min(ruled_out, found.least_cost)
     return (
         best.result if best.result.decision is result.decision else replace(best.result, method="screening")

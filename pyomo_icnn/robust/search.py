@@ -19,7 +19,7 @@ from ..deadline import Deadline
 from ..errors import Error
 from ..network import Array
 from ..progress import progress
-from .milp import OPTIONS, Status, extended, run
+from .milp import OPTIONS, Status, run
 from .recourse import Plan
 from .results import GAP, Score, closed
 from .statement import MARGIN, Problem
@@ -46,7 +46,7 @@ class RegionLP:
 
     def __init__(self, problem: Problem) -> None:
         self.size, self.width = problem.n_uncertain, len(problem.polyhedron.program.lower)
-        program = extended(problem.polyhedron.program, [], [-np.inf, MARGIN], [np.inf, 1.0])
+        program = problem.polyhedron.program.extended([], [-np.inf, MARGIN], [np.inf, 1.0])
         self.highs, self.fixed_rows = program.to_highs(**OPTIONS, presolve="off"), len(program.rows)
         self.loaded: Region = ()
 

@@ -11,7 +11,7 @@ from ..errors import Error
 from ..formulation import Program, Rows
 from ..network import Affine, Array
 from ..solver import Compiler
-from .milp import OPTIONS, Status, extended, lifted, minimise, run, set_cost
+from .milp import OPTIONS, Status, lifted, minimise, run, set_cost
 from .reading import components, positions
 
 WHOLE = "whole set"
@@ -90,7 +90,7 @@ class Polyhedron:
         found = positions(chosen, compiled.variables)
         lower, upper = np.array([(v.value,) * 2 if v.fixed else v.bounds for v in chosen], float).T
         box = np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)
-        program = extended(program, [], box[0][found < 0], box[1][found < 0])  # for those in no constraint
+        program = program.extended([], box[0][found < 0], box[1][found < 0])  # for those in no constraint
         found[found < 0] = np.arange(len(program.lower) - (found < 0).sum(), len(program.lower))
         return image(program, Affine.columns(found), *box)
 
@@ -121,7 +121,7 @@ class Polyhedron:
         if point.shape != (self.size,):
             raise Error(f"A scenario has {self.size} entries, not the shape {point.shape}.")
         near = Rows(Affine.columns(np.arange(self.size)), point - tolerance, point + tolerance)
-        return minimise(extended(self.program, [near]), Affine.constant(0)).point is not None
+        return minimise(self.program.extended([near]), Affine.constant(0)).point is not None
 
     def sample(self, count: int, seed: Any = 0) -> Array:
         """Random mixtures of vertices, from near a vertex to deep inside. They are not uniform."""
@@ -153,7 +153,7 @@ class Polyhedron:
         )
         rows = Rows(Affine.columns(np.arange(self.size)) - above + below, point, point)
         found = minimise(
-            extended(self.program, [rows], np.zeros(2 * self.size)),
+            self.program.extended([rows], np.zeros(2 * self.size)),
             (above + below).mapped(np.ones((1, self.size))),
         ).point
         assert found is not None  # the set is not empty
@@ -184,5 +184,5 @@ def image(program: Program, scenario: Affine, lower: Array, upper: Array) -> Pol
     link = Rows.between(0, Affine.columns(np.arange(size)) - scenario.of(old), 0)
     rows = replace(program.rows, body=program.rows.body.of(old))
     polyhedron, own = Polyhedron.__new__(Polyhedron), Program(link, lower, upper, np.zeros(size, bool))
-    polyhedron._adopt(extended(own, [rows], program.lower, program.upper), size)
+    polyhedron._adopt(own.extended([rows], program.lower, program.upper), size)
     return polyhedron

@@ -12,7 +12,7 @@ from ..formulation import Program, Rows
 from ..network import Array
 from ..solver import Compiler
 from .features import Features
-from .milp import extended, nonpositive
+from .milp import nonpositive
 from .reading import components, positions, read
 from .sets import Polyhedron, UncertaintySet, WorstCase
 
@@ -130,7 +130,7 @@ class Problem:
 
     def at(self, scenario: Array) -> Program:
         """The deterministic constraints of one scenario."""
-        return extended(self.program, [nonpositive(self.rows.at(scenario))])
+        return self.program.extended([nonpositive(self.rows.at(scenario))])
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy for a worker process holds the arrays, but not the model."""

@@ -46,19 +46,14 @@ class BoxSearch:
             "high": root.high,
         }
         node = box | {"sign": np.zeros(len(root.low), np.int8), "bound": np.array(-np.inf)}
-        nodes = {name: array[None].copy() for name, array in node.items()}
-        self.tree.search(nodes, self._expand, lambda: self.tree.leaves > MAX_LEAVES or self._is_unbounded)
+        self.tree.push({name: array[None].copy() for name, array in node.items()})
+        self.tree.search(self._expand, lambda: self.tree.leaves > MAX_LEAVES or self._is_unbounded)
         if self.run.point is not None:  # from within the gap to a vertex
             self.tree.local.polish(self.run.point[self.composite.columns])
 
     @property
     def _is_unbounded(self) -> bool:
         return self.run.nodes > 0 and self.run.bound == -np.inf
-
-    @property
-    def _limit(self) -> float:
-        """What lies above this value may be cut away."""
-        return self.run.threshold + 1e-9 * (1 + abs(self.run.threshold))
 
     def _expand(self, nodes: Nodes) -> Nodes:
         composite, tree, n = self.composite, self.tree, self.composite.n
@@ -70,7 +65,7 @@ class BoxSearch:
         slopes, constants = (np.concatenate(pair, axis=1) for pair in zip(*parts, strict=True))
         bounds, U, weights = (self.host or batched_simplex)(slopes, constants, lower, upper)
         nodes["bound"] = np.maximum(nodes["bound"], bounds)
-        tree.floor = min(tree.floor, self._limit)
+        tree.floor = min(tree.floor, self.run.limit)  # the tangents cut away what is above
         alive = np.flatnonzero(tree.survivors(nodes["bound"]))
         if not len(alive):
             return select(nodes, alive)
@@ -85,6 +80,7 @@ class BoxSearch:
         duals[:, 1:] += np.where(excess > 2 * SLACK, 0.1 * duals.max(axis=1, keepdims=True), 0.0)
         unit_scores, input_scores = self._scores(relaxation, duals, alive)
         if self.host is None:
+            tree.floor = min(tree.floor, self.run.limit)  # and so does this, under a new best point
             self._shrink(nodes, slopes[alive], constants[alive], weights)
         keep: Array = tree.survivors(nodes["bound"])
         return self._branch(
@@ -124,7 +120,7 @@ class BoxSearch:
             self.composite.linear,
             (len(relaxation.centre), self.network.n_logits),
         )
-        first = 0 if self._limit < np.inf and self._objective_varies else 1
+        first = 0 if self.run.limit < np.inf and self._objective_varies else 1
         rows = np.tile(np.arange(first, count), 2 * min(PAIRS, MAX_TANGENTS // (2 * count)))
         steps = self.run.rng.choice([-SPREAD, SPREAD], (len(rows) // 2, n))
         at = relaxation.centre[:, None] + np.vstack([steps, -steps]) * relaxation.radius[:, None]
@@ -132,7 +128,7 @@ class BoxSearch:
         under, constants = relaxation.planes(weights, np.arange(boxes).repeat(len(rows)), at.reshape(-1, n))
         slopes = np.tile(linear[rows], (boxes, 1, 1))
         slopes[:, :, :n] += under.reshape(boxes, len(rows), n)
-        return slopes, constants.reshape(boxes, len(rows)) - np.where(rows == 0, self._limit, 0.0)
+        return slopes, constants.reshape(boxes, len(rows)) - np.where(rows == 0, self.run.limit, 0.0)
 
     def _scores(self, relaxation: Relaxation, weights: Array, boxes: Array) -> tuple[Array, Array]:
         """How much of the looseness of `weights @ F` is due to each unit, and to each input's width."""
@@ -152,7 +148,7 @@ class BoxSearch:
 
     def _shrink(self, nodes: Nodes, slopes: Array, constants: Array, weights: Array) -> None:
         """Cut from each box the slabs that break one plane, or on which the bound passes the threshold."""
-        lower, upper, limit = nodes["lower"], nodes["upper"], self._limit
+        lower, upper, limit = nodes["lower"], nodes["upper"], self.run.limit
         slopes[:, 0], constants[:, 0] = (
             np.einsum("bp,bpc->bc", weights, slopes),
             np.vecdot(weights, constants),
@@ -163,7 +159,6 @@ class BoxSearch:
             reach = np.maximum(room, 1e-300)[:, :, None] / abs(slopes)
         nodes["upper"] = np.minimum(upper, lower + np.where(slopes > 0, reach, np.inf).min(axis=1))
         nodes["lower"] = np.maximum(lower, upper - np.where(slopes < 0, reach, np.inf).min(axis=1))
-        self.tree.floor = min(self.tree.floor, limit)
         integer = self.composite.integer
         nodes["lower"][:, integer] = np.ceil(nodes["lower"][:, integer] - 1e-6)
         nodes["upper"][:, integer] = np.floor(nodes["upper"][:, integer] + 1e-6)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..formulation import Rows, outward
-from ..network import Affine, Array, Bounds
+from ..network import Array, Bounds
 from .problem import Problem
 
 PASSES = 8
@@ -12,7 +12,7 @@ PASSES = 8
 def tight_box(problem: Problem, cutoff: float = np.inf) -> tuple[Array, Array]:
     """Bounds that keep every settled feasible point whose value is at most `cutoff`."""
     host = problem.host
-    objective = Rows.between(-np.inf, Affine.dense(problem.cost[None], np.array([problem.offset])), cutoff)
+    objective = Rows.between(-np.inf, problem.objective, cutoff)
     rows = Rows.stack([host.rows, objective])
     lower, upper = _propagate(rows, host.lower.copy(), host.upper.copy(), host.integer)
     fed = np.concatenate([use.inputs.weight.indices for use in problem.uses])

@@ -54,8 +54,7 @@ class Composite:
         touches = host.rows.body.row_max(exact[host.rows.body.weight.indices])
         limits = Rows(Affine.columns(np.arange(problem.width)), host.lower, host.upper)[exact]
         body, ceiling = Rows.stack([host.rows[touches], limits, *relations]).at_most()
-        objective = Affine.dense(problem.cost[None], np.array([problem.offset]))
-        functions = Affine.stack([objective, body.shifted(-ceiling)])
+        functions = Affine.stack([problem.objective, body.shifted(-ceiling)])
         self.network = builder.finish(functions.of(Affine.stack([values, *logits])))
         nothing = Affine.constant(np.zeros(sum(map(len, logits))))
         self._linear = functions.of(Affine.stack([placed(free & ~feeds), nothing]))

@@ -25,7 +25,7 @@ class Lifted:
     def __init__(self, run: Run, box: tuple[Array, Array]) -> None:
         problem, host = run.problem, run.problem.host
         self.parts: list[tuple[Use, Formulation]] = []
-        rows, lower, upper, integer = [host.rows], [host.lower], [host.upper], [host.integer]
+        rows, lower, upper, integer = [host.rows], [host.lower.copy()], [host.upper.copy()], [host.integer]
         width, embeddings = problem.width, []
         seconds = min(TIGHTEN_SECONDS, run.seconds_left / (4 * len(problem.uses) or 1))
         for use, sides in zip(problem.uses, problem.binding, strict=True):
@@ -39,7 +39,8 @@ class Lifted:
             columns = Affine.stack([use.inputs, Affine.columns(np.append(use.results, new))])
             rows.append(replace(program.rows, body=program.rows.body.of(columns)))
             if embeddings[-1].box is not None:
-                rows.append(Rows(use.inputs, program.lower[:n], program.upper[:n]))
+                fed = use.inputs.weight.indices
+                lower[0][fed], upper[0][fed] = box[0][fed], box[1][fed]
             lower.append(program.lower[own])
             upper.append(program.upper[own])
             integer.append(program.integer[own])

@@ -50,6 +50,16 @@ class LocalSearch:
             U = (U - size * (upper - lower) * (drift / scale).clip(-1.5, 1.5)).clip(lower, upper)
         self.polish(U[np.argmin(merit(np.hstack([composite(U), U @ slopes.T + constants])))])
 
+    def improve(self, U: Array) -> None:
+        """Polish the most promising of some relaxed points: at once if it is better, else now and then."""
+        values = self.composite(U)
+        excess = values[:, 1:].clip(0).sum(axis=1)
+        better = (excess <= 1e-9) & (values[:, 0] < self.run.threshold)
+        if better.any() and not self.composite.integer.any():
+            self.polish(U[np.argmin(np.where(better, values[:, 0], np.inf))])
+        else:
+            self.now_and_then(U[np.argmin(excess if excess.any() else values[:, 0])], 8)
+
     def now_and_then(self, u: Array, max_wait: int) -> None:
         """Polish the point, but skip ever more calls while that finds nothing better."""
         self._wait -= 1

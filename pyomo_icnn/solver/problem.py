@@ -36,6 +36,10 @@ class Problem:
     def width(self) -> int:
         return len(self.cost)
 
+    @cached_property
+    def objective(self) -> Affine:
+        return Affine.dense(self.cost[None], np.array([self.offset]))
+
     def value(self, point: Array) -> float:
         return float(self.cost @ point + self.offset)
 

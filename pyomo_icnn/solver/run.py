@@ -67,6 +67,11 @@ class Run:
         return min(self.settings.cutoff, self.value - gap)
 
     @property
+    def limit(self) -> float:
+        """The threshold, with room for rounding: what lies above may be cut away."""
+        return self.threshold + 1e-9 * (1 + abs(self.threshold))
+
+    @property
     def is_solved(self) -> bool:
         rounding = 0.0 if self.point is None else 1e-9 * abs(self.value)
         closed = self.bound > self.threshold or self.bound >= self.value - rounding

@@ -15,7 +15,7 @@ from .local_search import LocalSearch
 from .outer import OuterApproximation
 from .problem import Problem
 from .run import Run, Settings
-from .unit_search import UnitSearch
+from .unit_search import search_units
 
 CUT_INPUTS = 40  # cuts converge too slowly in more dimensions than this
 BOX_INPUTS, DEEP_BOX_INPUTS = 5, 9  # the second, if there are many units for each
@@ -91,8 +91,8 @@ def _search(run: Run, box: tuple[Array, Array], start: Array | None) -> None:
                 BoxSearch(run, composite, local).search()
                 return
     general = sum(not is_linear_use(u.network, s) for u, s in zip(problem.uses, problem.binding, strict=True))
-    if few_integers and general <= UNIT_NETWORKS and not run.is_over:
-        UnitSearch(run, Lifted(run, box), local).search()
+    if local is not None and general <= UNIT_NETWORKS and not run.is_over:
+        search_units(run, Lifted(run, box), local)
 
 
 def _prefer_true_values(run: Run) -> None:

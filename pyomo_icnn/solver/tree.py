@@ -12,7 +12,7 @@ from .run import Run
 
 Nodes = dict[str, Array]  # one row per node in each array; "bound" is its lower bound
 MAX_WAIT = 16  # batches between two local searches
-MAX_BYTES = 1 << 30  # with more than this in open nodes, the search turns depth-first
+MAX_BYTES = 1 << 29  # with more than this in open nodes, the search turns depth-first
 
 
 def select(nodes: Nodes, rows: Array | slice) -> Nodes:
@@ -24,25 +24,31 @@ def join(parts: list[Nodes]) -> Nodes:
 
 
 class Tree:
-    """The open nodes, in chunks, and the least bound of those that were closed."""
+    """The open nodes, in chunks, and the least bound of those that were closed.
 
-    def __init__(self, run: Run, local: LocalSearch, batch: int) -> None:
-        self.run, self.local, self.batch = run, local, batch
+    `held` is the bytes per node in objects that its arrays only point to.
+    """
+
+    def __init__(self, run: Run, local: LocalSearch, batch: int, held: int = 0) -> None:
+        self.run, self.local, self.batch, self._held = run, local, batch, held
         self.floor = np.inf
         self.leaves = 0
         self._chunks: list[tuple[float, int, Nodes]] = []
         self._tickets = count(0, -1)
         self._size = 0
 
-    def search(self, root: Nodes, expand: Callable[[Nodes], Nodes], give_up: Callable[[], bool]) -> None:
+    @property
+    def is_open(self) -> bool:
+        return bool(self._chunks)
+
+    def search(self, expand: Callable[[Nodes], Nodes], give_up: Callable[[], bool]) -> None:
         """`expand` bounds a batch of nodes and returns the children of those that stay open."""
-        self._push(root)
         while self._chunks and not self.run.is_over and not give_up():
             nodes = self._pop()
             nodes = select(nodes, self.survivors(nodes["bound"]))
             if len(nodes["bound"]):
                 self.run.nodes += len(nodes["bound"])
-                self._push(expand(nodes))
+                self.push(expand(nodes))
             self.run.prove(min(self.floor, self._chunks[0][0] if self._chunks else np.inf))
 
     def survivors(self, bounds: Array) -> Array:
@@ -68,12 +74,15 @@ class Tree:
         if not feasible[np.argmin(merit)]:
             self.local.now_and_then(U[np.argmin(merit)], MAX_WAIT)
 
-    def _push(self, nodes: Nodes) -> None:
+    def push(self, nodes: Nodes) -> None:
         order = np.argsort(nodes["bound"], kind="stable")
         for start in reversed(range(0, len(order), self.batch // 2)):
             chunk = select(nodes, order[start : start + self.batch // 2])
             heapq.heappush(self._chunks, (chunk["bound"][0], next(self._tickets), chunk))
-            self._size += sum(array.nbytes for array in chunk.values())
+            self._size += self._bytes(chunk)
+
+    def _bytes(self, nodes: Nodes) -> int:
+        return self._held * len(nodes["bound"]) + sum(array.nbytes for array in nodes.values())
 
     def _pop(self) -> Nodes:
         parts: list[Nodes] = []
@@ -84,7 +93,7 @@ class Tree:
                 heapq.heapify(self._chunks)
             else:
                 parts.append(heapq.heappop(self._chunks)[2])
-            self._size -= sum(array.nbytes for array in parts[-1].values())
+            self._size -= self._bytes(parts[-1])
         return join(parts)
 
 

@@ -1,13 +1,8 @@
-"""Branching on units, with one warm-started LP per node, for networks with many inputs.
+"""Branching on units, for networks with many inputs.
 
-Most fractional binaries of a big-M model cost the bound nothing. The duals of their rows show which
-do, and branching on those keeps the tree small without cuts or strong branching.
+Most units that an LP leaves between their two pieces cost the bound nothing. The duals of their chords
+show which do, and branching on those keeps the tree small without cuts or strong branching.
 """
-
-import heapq
-from functools import cached_property
-from itertools import count
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,106 +10,126 @@ from ..network import Array
 from .direct import Lifted
 from .local_search import LocalSearch
 from .run import Run, Status
-from .shrink import BigMShrinker
+from .tableaux import Solved, Tableaux
+from .tree import Nodes, Tree, join, select
+from .triangles import Triangles
 
-MAX_WAIT = 256  # nodes between two local searches
-FIRST, GROWTH = 20, 5  # big-M values shrink after this many nodes per binary, and as the tree grows so much
+FIRST, GROWTH = 60, 5  # the M shrink after this many nodes per unit, and as the tree grows so much
 MAX_PASSES, WORTHWHILE = 6, 0.1
+MIN_BATCH, BATCH, BATCH_ENTRIES = 16, 128, 1_000_000
+LARGEST, WIDEST = 250_000, 1.6  # a tableau's entries, and columns per row; past either, HiGHS is faster
 OPTIONS = {"presolve": "off", "simplex_dual_edge_weight_strategy": 1}
 
 
-class Node(NamedTuple):
-    bound: float
-    ticket: int
-    branches: Any  # a linked list of (integer column's number, lower, upper, the earlier branches)
-    basis: Any
+def search_units(run: Run, lifted: Lifted, local: LocalSearch) -> None:
+    """Search, and start again with smaller M whenever a grown tree makes that worth a try."""
+    run.method = "unit search"
+    triangles = Triangles(run, lifted.program)
+    search, due = UnitSearch(run, triangles, local), run.nodes + FIRST * len(triangles.pairs)
+    while search.grow(due + 1) and not run.is_over:
+        passes, due = 0, GROWTH * run.nodes
+        while passes < MAX_PASSES and triangles.shrink() >= WORTHWHILE:
+            passes += 1
+        if passes:
+            search = UnitSearch(run, triangles, local)
+            search.tree.floor = run.limit
 
 
 class UnitSearch:
-    """Best-first search that dives from each node that it takes."""
+    """A node holds bounds on the `branched` columns: the host's integers, then the units' pairs."""
 
-    def __init__(self, run: Run, lifted: Lifted, local: LocalSearch | None) -> None:
-        self.run, self.local = run, local
-        program = self.program = lifted.program
-        self.columns = np.flatnonzero(program.integer).astype(np.int32)
-        self.root = program.lower[self.columns], program.upper[self.columns]
+    def __init__(self, run: Run, triangles: Triangles, local: LocalSearch) -> None:
+        self.run, self.local, program = run, local, triangles.program
+        self.integers = np.flatnonzero(program.integer)
+        self.pairs, self.reach = triangles.pairs, triangles.reach.copy()
+        self.branched = np.append(self.integers, self.pairs).astype(np.int32)
+        self.chords = slice(len(program.rows) - len(self.pairs), None)
         self.highs = run.highs(program, run.problem.cost, relaxed=True, **OPTIONS)
-        self.sizes = abs(program.rows.body.matrix(len(program.lower))[:, self.columns].T).tocsr()
-        self.floor = np.inf  # the least bound of a closed node
-        self.tickets = count(0, -1)
+        self.tableaux: Tableaux | None = None
+        height = len(program.rows) + 1
+        width = max(1, len(program.lower) - (program.rows.lower == program.rows.upper).sum())
+        if width <= min(WIDEST * height, LARGEST / height) and run.solve(self.highs) == Status.kOptimal:
+            self.tableaux = Tableaux(program, run.problem.objective, self.highs.getBasis(), self.branched)
+        batch = int(np.clip(BATCH_ENTRIES / (height * width), 4, BATCH))
+        self.tree = Tree(run, local, batch, 4 * height * width if self.tableaux else height + width)
+        root = {"lower": program.lower[None, self.branched], "upper": program.upper[None, self.branched]}
+        start = self.tableaux and self.tableaux.root
+        self.tree.push(root | {"bound": np.full(1, -np.inf), "start": np.full(1, start)})
 
-    def search(self) -> None:
-        run = self.run
-        run.method = "unit search"
-        heap: list[Node] = []
-        due = run.nodes + FIRST * len(self.columns)
-        diving = [Node(-np.inf, 0, None, None)]
-        while (diving or heap) and self.floor > -np.inf and not run.is_over:
-            if not diving:
-                diving.append(heapq.heappop(heap))
-                self.highs.setBasis(diving[0].basis)
-            if run.nodes >= due:
-                self._shrink()
-                due = GROWTH * run.nodes
-            children = self._expand(diving.pop())
-            if children:
-                diving.append(children[0])
-                heapq.heappush(heap, children[1])
-            run.prove(min(self.floor, heap[0].bound if heap else np.inf))
+    def grow(self, nodes: int) -> bool:
+        """Search until the run has seen so many nodes. Return whether the tree is worth going on with."""
+        self.tree.search(self._expand, lambda: self.run.nodes >= nodes or self.tree.floor == -np.inf)
+        return self.tree.is_open and self.tree.floor > -np.inf
 
-    def _expand(self, node: Node) -> list[Node]:
-        run, highs = self.run, self.highs
-        lower, upper = self._box(node)
-        highs.changeColsBounds(len(lower), self.columns, lower, upper)
-        highs.setOptionValue("objective_bound", float(run.threshold))
-        status = run.solve(highs)
-        run.nodes += 1
-        if status not in (Status.kOptimal, Status.kObjectiveBound):
-            return self._close(np.inf if status == Status.kInfeasible else node.bound)
-        bound = max(node.bound, highs.getObjectiveValue())
-        if bound > run.threshold or status == Status.kObjectiveBound:
-            return self._close(max(bound, np.nextafter(run.threshold, np.inf)))
+    def _expand(self, nodes: Nodes) -> Nodes:
+        run, tree = self.run, self.tree
+        solved = self._solved(nodes)
+        nodes["bound"], nodes["start"] = np.maximum(nodes["bound"], solved.bound), solved.start
+        alive = tree.survivors(nodes["bound"]) & (solved.bound > -np.inf)
+        scores = self._scores(nodes, solved)
+        for index in np.flatnonzero(alive & ~scores.any(axis=1)):
+            if nodes["bound"][index] <= run.threshold:
+                run.offer(solved.point[index])
+        if alive.any():
+            self.local.improve(solved.point[alive][:, self.local.composite.columns])
+        alive &= scores.any(axis=1)
+        tree.floor = min(tree.floor, nodes["bound"][~alive].min(initial=np.inf))
+        return self._children(select(nodes, alive), scores[alive], solved.point[alive])
+
+    def _solved(self, nodes: Nodes) -> Solved:
+        """By the tableaux, and by HiGHS where they neither close a node nor show where to branch."""
+        count, ends = len(nodes["bound"]), (nodes["lower"], nodes["upper"])
+        if self.tableaux is None:
+            blank = np.zeros((count, self.highs.getNumCol())), np.zeros((count, self.highs.getNumRow()))
+            solved, doubtful = Solved(np.zeros(count), *blank, nodes["start"]), np.ones(count, bool)
+        else:
+            solved = self.tableaux(nodes["start"], *ends, self.run.threshold)
+            can_branch = solved.start.astype(bool) & self._scores(nodes, solved).any(axis=1)
+            doubtful = (solved.bound <= self.run.threshold) & (solved.bound < np.inf)
+            doubtful &= ~can_branch | (solved.bound == -np.inf)
+        for index in np.flatnonzero(doubtful).tolist():
+            solved.bound[index] = self._by_highs(solved, index, ends[0][index], ends[1][index])
+        return solved
+
+    def _by_highs(self, solved: Solved, index: int, lower: Array, upper: Array) -> float:
+        """Fill in one node's entries, and return its bound."""
+        highs, threshold = self.highs, self.run.threshold
+        if self.tableaux is None and solved.start[index] is not None:
+            highs.setBasis(solved.start[index])
+        highs.changeColsBounds(len(lower), self.branched, lower, upper)
+        highs.setOptionValue("objective_bound", float(threshold))
+        status = self.run.solve(highs)
+        if status == Status.kObjectiveBound:
+            return max(highs.getObjectiveValue(), np.nextafter(threshold, np.inf))
+        if status != Status.kOptimal:
+            return np.inf if status == Status.kInfeasible else -np.inf
         found = highs.getSolution()
-        point = np.array(found.col_value)
-        at = point[self.columns].clip(lower, upper)
-        part = at - np.floor(at)
-        spread = np.where(abs(at - at.round()) > 1e-9, part * (1 - part), 0.0)
-        scores = spread * (self.sizes @ np.abs(found.row_dual))
-        if scores.sum() < 1e-9 * (1 + abs(bound)):
-            run.offer(point)
-            scores = spread
-        if self.local is not None and bound <= run.threshold:
-            self.local.now_and_then(point[self.local.composite.columns], MAX_WAIT)
-        if bound > run.threshold or not scores.any():
-            return self._close(bound)
-        j, basis = int(scores.argmax()), highs.getBasis()
-        halves = [(lower[j], np.floor(at[j])), (np.ceil(at[j]), upper[j])][:: 1 if part[j] < 0.5 else -1]
-        return [
-            Node(bound, next(self.tickets), (j, *map(float, half), node.branches), basis) for half in halves
-        ]
+        solved.point[index], solved.duals[index] = found.col_value, found.row_dual
+        solved.start[index] = self.tableaux.root if self.tableaux else highs.getBasis()
+        return highs.getObjectiveValue()
 
-    def _shrink(self) -> None:
-        """Shrink the big-M values for as long as that pays. It cuts away only what is above the threshold."""
-        limit = self.run.threshold + 1e-9 * (1 + abs(self.run.threshold))
-        self.floor = min(self.floor, limit)
-        for _ in range(MAX_PASSES):
-            if self._shrinker.shrink(self.highs, limit) < WORTHWHILE:
+    def _scores(self, nodes: Nodes, solved: Solved) -> Array:
+        """The gain to expect from each branching: the host's integers, which go first, then the units."""
+        at = solved.point[:, self.branched].clip(nodes["lower"], nodes["upper"])
+        fraction = abs(at - at.round())[:, : len(self.integers)]
+        shares = at[:, len(self.integers) :].reshape(len(at), -1, 2) / self.reach
+        spread = np.where(shares > 1e-9, shares, 0.0).prod(axis=2)
+        worth = abs(solved.duals[:, self.chords]) / (1 / self.reach).sum(axis=1)
+        return np.hstack([1e30 * fraction * (fraction > 1e-9), spread * (worth + 1e-20)])
+
+    def _children(self, nodes: Nodes, scores: Array, points: Array) -> Nodes:
+        """A small batch costs nearly as much as a larger one, so its nodes split more than once."""
+        n = len(self.integers)
+        nodes = nodes | {"scores": scores, "below": np.floor(points[:, self.integers])}
+        while count := len(nodes["bound"]):
+            best, children = nodes["scores"].argmax(axis=1), join([nodes, nodes])
+            whole, units = np.flatnonzero(best < n), np.flatnonzero(best >= n)
+            children["upper"][whole, best[whole]] = nodes["below"][whole, best[whole]]
+            children["lower"][whole + count, best[whole]] = nodes["below"][whole, best[whole]] + 1
+            for side in (0, 1):
+                children["upper"][units + side * count, 2 * best[units] - n + side] = 0.0
+            children["scores"][np.arange(2 * count), np.tile(best, 2)] = 0.0
+            nodes = select(children, np.flatnonzero((children["lower"] <= children["upper"]).all(axis=1)))
+            if self.tree.is_open or 2 * count >= MIN_BATCH or not nodes["scores"].any(axis=1).all():
                 break
-        self.sizes[np.searchsorted(self.columns, self._shrinker.binaries), self._shrinker.rows] = abs(
-            self._shrinker.factors
-        )
-
-    @cached_property
-    def _shrinker(self) -> BigMShrinker:
-        return BigMShrinker(self.run, self.program)
-
-    def _close(self, bound: float) -> list[Node]:
-        self.floor = min(self.floor, bound)
-        return []
-
-    def _box(self, node: Node) -> tuple[Array, Array]:
-        lower, upper, link = self.root[0].tolist(), self.root[1].tolist(), node.branches
-        while link is not None:
-            j, low, high, link = link
-            lower[j], upper[j] = max(lower[j], low), min(upper[j], high)
-        return np.array(lower), np.array(upper)
+        return {name: array for name, array in nodes.items() if name not in ("scores", "below")}

@@ -8,14 +8,14 @@ from ... import solver
 from ...formulation import Program, Rows
 from ...network import Affine, Array, Network, Sides
 from ..copies import Copies
-from ..milp import Effort, Solved, extended, lifted, minimise, nonpositive
+from ..milp import Effort, Solved, lifted, minimise, nonpositive
 from .surrogate import Surrogate
 
 
 def with_outputs(program: Program, network: Network) -> tuple[Program, Affine]:
     """Add a free column for each output of a network."""
     count = network.n_outputs
-    return extended(program, [], np.full(count, -np.inf)), Affine.columns(
+    return program.extended([], np.full(count, -np.inf)), Affine.columns(
         len(program.lower) + np.arange(count)
     )
 
@@ -46,7 +46,7 @@ class MaxMain:
         known = Affine.dense(surrogate.known[None, :-1], surrogate.known[-1:])
         over = outputs.scaled(surrogate.unit) + (known - copies.cost)[np.zeros(len(outputs), int)]
         solved = minimise_with(
-            extended(program, [nonpositive(over)]), copies.cost, network, outputs, self.effort
+            program.extended([nonpositive(over)]), copies.cost, network, outputs, self.effort
         )
         return Solved(solved.point, np.inf if solved.bound == np.inf else -np.inf)
 
@@ -98,7 +98,7 @@ class ArgmaxMain(MaxMain):
         leads = network.output - network.output[np.full(len(scenarios), index)]
         network = network.with_output(leads[np.arange(len(scenarios)) != index].scaled(self.surrogate.unit))
         program, outputs = with_outputs(copies.program, network)
-        program = extended(program, [nonpositive(outputs), Rows.between(-np.inf, copies.cost, cutoff)])
+        program = program.extended([nonpositive(outputs), Rows.between(-np.inf, copies.cost, cutoff)])
         return minimise_with(
             program, copies.cost, network, outputs, replace(self.effort, insist=cutoff == np.inf)
         )

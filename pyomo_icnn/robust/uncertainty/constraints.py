@@ -9,7 +9,7 @@ from ...errors import Error
 from ...network import Affine, Array
 from ..copies import Copies
 from ..generation import Reply, generate, is_among
-from ..milp import Effort, Solved, extended, minimise, nonpositive
+from ..milp import Effort, Solved, minimise, nonpositive
 from ..results import Result, Score, closed
 from ..sets import Polyhedron, WorstCase
 from ..statement import MARGIN, Problem
@@ -87,7 +87,7 @@ class _Turns:
         program, level = self.copies.program, solved.bound + self.effort.gap / 3 * abs(solved.bound)
         slack = Affine.columns([len(program.lower)])
         rows = [self.rows + slack[np.zeros(len(self.rows), int)], self.copies.cost.shifted(-level)]
-        found = minimise(extended(program, [nonpositive(Affine.stack(rows))], [0.0], self.violation), -slack)
+        found = minimise(program.extended([nonpositive(Affine.stack(rows))], [0.0], self.violation), -slack)
         return solved if found.point is None else Solved(found.point, solved.bound)
 
     def adversary(self, decision: Array, bound: float, scenarios: list[Array]) -> Reply:

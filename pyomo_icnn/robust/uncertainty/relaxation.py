@@ -7,7 +7,7 @@ import numpy as np
 from ...errors import Error
 from ...formulation import Rows, embed
 from ...network import Affine, Array, Builder, Network, Sides
-from ..milp import Status, extended, run, set_cost
+from ..milp import Status, run, set_cost
 
 OPTIONS = {
     "presolve": "off",
@@ -63,8 +63,8 @@ class Relaxation:
         if norm == 1:
             ball.append(Rows.between(0, Affine.stack([shares - outputs, shares + outputs]), np.inf))
         self.goal = len(program.rows)  # an empty row, until `require`
-        program = extended(
-            program, [Rows.between(-np.inf, Affine.constant(0), np.inf), *ball], np.zeros(m), 1.0
+        program = program.extended(
+            [Rows.between(-np.inf, Affine.constant(0), np.inf), *ball], np.zeros(m), 1.0
         )
         program.lower[:n], program.upper[:n] = 0, 1
         program.lower[self.outputs], program.upper[self.outputs] = -1, 1
