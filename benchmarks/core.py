@@ -7,7 +7,7 @@ import numpy as np
 import pyomo.environ as pyo
 
 import pyomo_icnn as icnn
-from pyomo_icnn.onnx_io import save
+from pyomo_icnn.onnx_io.write import save
 from tests.networks import mlp
 
 from .contenders import (

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 import pyomo_icnn as icnn
-from pyomo_icnn.onnx_io import save
+from pyomo_icnn.onnx_io.write import save
 from tests.networks import chain
 
 FOLDER = Path(__file__).parent.parent / "build" / "networks"

@@ -5,7 +5,7 @@ import re
 import matplotlib.pyplot as plt
 import numpy as np
 
-from pyomo_icnn.onnx_io import save
+from pyomo_icnn.onnx_io.write import save
 from tests.corpus import published
 
 from .contenders import (

@@ -15,7 +15,7 @@ import pyomo_icnn as icnn
 from examples.portfolio import SETS, backtest, returns, signals
 from pyomo_icnn import robust
 from pyomo_icnn.network import Metadata
-from pyomo_icnn.onnx_io import Graph
+from pyomo_icnn.onnx_io.write import Graph
 from pyomo_icnn.progress import progress
 from pyomo_icnn.robust import uncertainty
 from tests.corpus import DATA

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .arguments import numbers
 from .errors import Error, needs_extra
 from .network import margin
 from .onnx_io import load
@@ -65,14 +66,14 @@ def region(
 
     box = net.domain if net.metadata.lower or X is None else (points.min(axis=0), points.max(axis=0))
     low, high = (
-        _point(box[0] if lower is None else lower, width),
-        _point(box[1] if upper is None else upper, width),
+        numbers(box[0] if lower is None else lower, (width,), "lower", finite=False),
+        numbers(box[1] if upper is None else upper, (width,), "upper", finite=False),
     )
     if not np.isfinite([low, high]).all() or low[i] >= high[i] or low[j] >= high[j]:
         raise Error("There is no window to draw. Give X, or lower and upper that differ in both inputs.")
     if at is None:
         at = points[good].mean(axis=0) if good.any() else (low + high) / 2
-    centre = _point(at, width)
+    centre = numbers(at, (width,), "at")
     grid = _slice(centre, low, high, i, j)
     g = margin(net, feasible_class)(grid.reshape(-1, width)).reshape(GRID, GRID)
 
@@ -108,14 +109,18 @@ def region(
 
 def linear_regions(regions: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the result of `analysis.linear_regions` for two inputs, coloured by the first logit."""
-    (left, bottom), (right, top) = regions.lower[:2], regions.upper[:2]
     if len(regions.lower) != 2:
         raise Error(f"Regions can be drawn for 2 inputs, but the network has {len(regions.lower)}.")
+    (left, bottom), (right, top) = regions.lower, regions.upper
     polygons, heights = [], []
     for cell in regions:
         corners = np.array([(left, bottom), (right, bottom), (right, top), (left, top)])
-        for row, side in zip(cell.A, cell.b, strict=True):
-            corners = _clipped(corners, side - corners @ row)
+        walls = np.column_stack([-cell.A, cell.b])
+        while len(walls):  # cut with the wall that removes most corners, and forget those that remove none
+            room = walls[:, :2] @ corners.T + walls[:, 2:]
+            cutting = np.argsort((room >= 0).sum(axis=1))[: (room < 0).any(axis=1).sum()]
+            corners = _clipped(corners, room[cutting[0]]) if len(cutting) else corners
+            walls = walls[cutting[1:]]
         if len(corners):
             polygons.append(corners)
             heights.append(cell.weight[0] @ corners.mean(axis=0) + cell.bias[0])
@@ -129,8 +134,6 @@ def linear_regions(regions: Any, *, ax: Axes | None = None) -> Axes:
 
 def _clipped(corners: np.ndarray, room: np.ndarray) -> np.ndarray:
     """The part of a convex polygon where a linear function, given at its corners, is not negative."""
-    if (room >= 0).all():
-        return corners
     kept = []
     for i in range(len(corners)):
         if (room[i - 1] >= 0) != (room[i] >= 0):
@@ -161,7 +164,7 @@ def uncertainty(
     points, (i, j) = np.asarray(X, dtype=float).reshape(-1, width), inputs
     low, high = np.minimum(points.min(0), scenario_set.lower), np.maximum(points.max(0), scenario_set.upper)
     room = 0.04 * np.where(high > low, high - low, 1.0)
-    centre = points[distances.argmin()] if at is None else _point(at, width)
+    centre = points[distances.argmin()] if at is None else numbers(at, (width,), "at")
     grid = _slice(centre, low - room, high + room, i, j)
     inside = scenario_set.contains(grid.reshape(-1, width)).reshape(GRID, GRID)
 
@@ -210,9 +213,3 @@ def _slice(centre: np.ndarray, low: np.ndarray, high: np.ndarray, i: int, j: int
     grid = np.tile(centre, (GRID, GRID, 1))
     grid[..., i], grid[..., j] = np.meshgrid(*np.linspace(low, high, GRID).T[[i, j]])
     return grid
-
-
-def _point(values: ArrayLike, width: int) -> np.ndarray:
-    if np.size(values) not in (1, width):
-        raise Error(f"at, lower and upper take {width} values, one per input, not {np.size(values)}.")
-    return np.broadcast_to(np.ravel(values).astype(float), width)

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import onnx
 import pytest
@@ -58,3 +60,11 @@ def test_verify(phi, text, status, word):
 def test_demo():
     result = run("demo")
     assert result.exit_code == 0 and "hold in 6 of 6" in result.output
+
+
+def test_importing_leaves_the_slow_libraries_for_later():
+    code = (
+        "import sys, pyomo.environ, pyomo_icnn; print({'onnx', 'scipy.stats', 'torch'} & set(sys.modules));"
+        "from pyomo.common.dependencies import scipy; print(scipy.stats.norm.cdf(0))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["set()", "0.5"]

@@ -9,11 +9,12 @@ import pyomo.environ as pyo
 from numpy.typing import ArrayLike
 from pyomo.core.expr.relational_expr import RelationalExpression
 
+from ..arguments import numbers
 from ..blocks import FeasibleSetBlock
 from ..errors import Error
 from ..network import Affine, Array, Network, largest_logit, margin
 from ..onnx_io import load
-from .query import TOLERANCE, Budget, bare, box, brief, model_on, numbers
+from .query import TOLERANCE, Budget, bare, box, brief, model_on
 
 LEAD = 1e-5  # by which the goal is passed, so that it holds in float32 too
 FARTHEST = 1e9

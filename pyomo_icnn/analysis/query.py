@@ -7,6 +7,8 @@ import numpy as np
 import pyomo.environ as pyo
 from numpy.typing import ArrayLike
 
+from ..arguments import numbers
+from ..blocks.inputs import bounds_of
 from ..blocks.interior import nones
 from ..deadline import Deadline
 from ..errors import Error
@@ -16,30 +18,15 @@ from ..solver import Compiler, Run, Settings, load, solve
 TOLERANCE = 1e-6
 
 
-def numbers(given: ArrayLike, shape: tuple[int, ...], name: str, *, finite: bool = True) -> Array:
-    """An argument as an array of a shape. One number stands for all entries."""
-    try:
-        array = np.asarray(given, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise Error(f"{name} must hold numbers: {error}") from None
-    if array.ndim and array.size != np.prod(shape):
-        raise Error(f"{name} needs {np.prod(shape)} values, but has {array.size}.")
-    if np.isnan(array).any() or (finite and np.isinf(array).any()):
-        raise Error(f"{name} must hold {'finite numbers' if finite else 'numbers'} only.")
-    return array.reshape(shape).copy() if array.ndim else np.full(shape, array)
-
-
 def inequalities(A: ArrayLike, b: ArrayLike, width: int, what: str) -> tuple[Array, Array]:
     """`A @ v <= b`, checked, with each row scaled to a largest entry of 1."""
-    try:
-        shape = np.atleast_2d(np.asarray(A, dtype=float)).shape
-    except (TypeError, ValueError) as error:
-        raise Error(f"A must be a matrix of numbers: {error}") from None
+    matrix = np.atleast_2d(numbers(A, None, "A"))
+    shape = matrix.shape
     if shape[1:] != (width,) or not shape[0]:
         raise Error(
             f"A has shape {shape}, but needs a row or more, and a column for each of the {width} {what}."
         )
-    matrix, sides = numbers(A, shape, "A"), numbers(b, shape[:1], "b")
+    sides = numbers(b, shape[:1], "b")
     scale = abs(matrix).max(axis=1)
     scale = np.where(scale > 0, 2.0 ** np.round(np.log2(scale + 1e-300)), 1.0)
     return matrix / scale[:, None], sides / scale
@@ -102,8 +89,8 @@ class Budget(Deadline):
         if run.point is None or run.unbounded:
             return run, None
         load(compiled, run.point)
-        lower, upper = np.array([variable.bounds for variable in m.x.values()], dtype=float).T
-        return run, np.fmin(np.fmax([variable.value or 0.0 for variable in m.x.values()], lower), upper)
+        variables = list(m.x.values())
+        return run, np.clip([variable.value or 0.0 for variable in variables], *bounds_of(variables))
 
 
 def brief(array: Array) -> str:

@@ -9,13 +9,15 @@ import onnx
 import pyomo.environ as pyo
 from numpy.typing import ArrayLike
 
+from ..arguments import numbers
 from ..blocks import NetworkBlock
 from ..errors import Error
 from ..formulation import tighten
 from ..network import Affine, Array, Bounds, Builder, Network, Node, Sides, without_stable_units
-from ..onnx_io import load, save, to_onnx
+from ..onnx_io import load
+from ..onnx_io.write import save, to_onnx
 from ..progress import progress
-from .query import Budget, bare, box, model_on, numbers
+from .query import Budget, bare, box, model_on
 
 SAMPLES = 4000
 NEW_ROWS = 4  # of the data, added to the pruning MIP in each round

@@ -4,19 +4,26 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..network import Array, Bounds, Network
+from ..arguments import numbers
+from ..deadline import Deadline
+from ..network import Array, Network
 from ..onnx_io import load
 from ..progress import progress
-from ..solver import batched_simplex
-from .query import Budget, box, numbers
+from ..solver.node_lps import batched_simplex
+from ..solver.tree import Nodes, join, select
+from .query import box
 
 THIN = 1e-7  # a part of a cell that is thinner than this share of the box does not count
-CHUNK_ENTRIES = 1 << 20
+CHUNK_ENTRIES = 1 << 22
+BOXED_INPUTS = 4  # with more, a cell's bounding box settles too few units to be worth its LPs
+
+# Parts of the box. Each has a pattern so far, a bounding box, and its walls, padded with zeros.
+Cells = Nodes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,58 +76,91 @@ def region_at(network: Any, x: ArrayLike) -> Region:
     return Region.of(net, net.pattern(numbers(x, (1, net.n_inputs), "x"))[0])
 
 
-class _Cells(NamedTuple):
-    """Parts of the box. Each has a pattern so far, and the walls that cut it out, padded with zeros."""
-
-    patterns: Array
-    walls: Array
-
-
 def linear_regions(
     network: Any,
     lower: ArrayLike | None = None,
     upper: ArrayLike | None = None,
     timelimit: float | None = None,
 ) -> Regions:
-    """Count and list the regions, by cutting the box with one unit after another."""
-    budget, net = Budget(timelimit), load(network)
+    """Count and list the regions, by cutting the box with the units of one layer after another."""
+    deadline, net = Deadline(timelimit), load(network)
     low, high = box(net, lower, upper)
-    bounds = Bounds(net, low, high)
-    chunk = max(1, CHUNK_ENTRIES // ((net.n_inputs + 1) * (net.n_values + 2 * net.n_inputs)))
-    stack = [(0, _Cells(bounds.on[None] & (bounds.high > 0), np.zeros((1, 0, net.n_inputs + 1))))]
-    done = [np.zeros((0, net.n_units), bool)]
-    units = np.flatnonzero(bounds.open)
+    chunk = max(2, CHUNK_ENTRIES // ((net.n_inputs + 1) * (net.n_values + 2 * net.n_inputs)))
+    whole = {"pattern": np.zeros((1, net.n_units), bool), "walls": np.zeros((1, 0, net.n_inputs + 1))}
+    stack = [(-1, whole | {"lower": low[None], "upper": high[None], "open": np.zeros((1, 0), bool)})]
+    done = [whole["pattern"][:0]]
     with progress(None, "Regions") as bar:
-        while stack and budget.left:
-            step, cells = stack.pop()
-            if step == len(units):
-                done.append(cells.patterns)
-                bar.update(len(cells.patterns))
+        while stack and deadline.left:
+            layer, cells = stack.pop()
+            busy = np.flatnonzero(cells["open"].any(axis=1))
+            if len(busy) and len(cells["open"]) > max(3 * len(busy), chunk // 4):  # leave the others in peace
+                stack += [(layer, _without(cells, busy)), (layer, select(cells, busy))]
                 continue
-            cells = _cut(net, cells, units[step], low, high)
-            starts = range(0, len(cells.patterns), chunk)
-            stack += [(step + 1, _Cells(*(part[at : at + chunk] for part in cells))) for at in starts]
+            if len(busy):
+                cells = _cut(cells, net.unit_spans[layer])
+            elif layer + 1 < len(net.layers):
+                layer += 1
+                cells = _entering(net, cells, net.unit_spans[layer], high - low)
+            else:
+                done.append(cells["pattern"])
+                bar.update(len(done[-1]))
+                continue
+            parts = np.array_split(np.arange(len(cells["open"])), math.ceil(len(cells["open"]) / chunk))
+            stack += [(layer, select(cells, part) if len(parts) > 1 else cells) for part in parts]
     return Regions(net, low, high, np.concatenate(done), not stack)
 
 
-def _cut(net: Network, cells: _Cells, unit: int, lower: Array, upper: Array) -> _Cells:
-    gap = net.regions(cells.patterns)[0][:, unit]
-    gap = gap / (abs(gap[:, :-1]) @ (upper - lower) + 1e-6 * abs(gap[:, -1]) + 1e-12)[:, None]
-    ends = [np.broadcast_to(end, (len(gap), len(end))) for end in (lower, upper)]
-    sides = (np.concatenate([sign * gap[:, None], cells.walls], axis=1) for sign in (1, -1))
-    off, on = (batched_simplex(planes[:, :, :-1], planes[:, :, -1], *ends)[0] < -THIN for planes in sides)
-    both = on & off
-    patterns, walls = (
-        np.concatenate([cells.patterns, cells.patterns[both]]),
-        np.concatenate([cells.walls, cells.walls[both]]),
-    )
-    patterns[:, unit] = np.append(on, np.zeros(both.sum(), bool))
-    rows = np.append(np.flatnonzero(both), len(gap) + np.arange(both.sum()))
-    slots = walls[rows].any(axis=2).sum(axis=1)
-    if (slots == walls.shape[1]).any():
-        walls = np.pad(walls, [(0, 0), (0, 1), (0, 0)])
-    walls[rows, slots] = np.concatenate([-gap[both], gap[both]])
-    return _Cells(patterns, walls)
+def _entering(net: Network, cells: Cells, span: slice, widths: Array) -> Cells:
+    """Add a layer's gaps as affine maps, each scaled to a range of 1 over the whole box."""
+    gaps = net.regions(cells["pattern"])[0][:, span]
+    gaps = gaps / (abs(gaps[:, :, :-1]) @ widths + 1e-6 * abs(gaps[:, :, -1]) + 1e-12)[:, :, None]
+    return _screened(cells | {"gaps": gaps, "open": np.ones(gaps.shape[:2])}, span)
+
+
+def _screened(cells: Cells, span: slice) -> Cells:
+    """Settle the units that miss a cell's bounding box. For the rest, `open` is how evenly they cut it."""
+    slopes, lower, upper = cells["gaps"][:, :, :-1], cells["lower"][:, :, None], cells["upper"][:, :, None]
+    middle = cells["gaps"][:, :, -1] + (slopes @ (upper + lower))[:, :, 0] / 2
+    reach = (abs(slopes) @ (upper - lower))[:, :, 0] / 2
+    cuts = reach - abs(middle) > THIN
+    cells["pattern"][:, span] |= (cells["open"] > 0) & ~cuts & (middle > 0) & (middle + reach > THIN)
+    return cells | {"open": (cells["open"] > 0) * cuts * (1 - abs(middle) / np.maximum(reach, THIN))}
+
+
+def _cut(cells: Cells, span: slice) -> Cells:
+    """In each cell with open units, settle the likeliest one, or split the cell there."""
+    rows = np.flatnonzero(cells["open"].any(axis=1))
+    units = cells["open"][rows].argmax(axis=1)
+    gaps, outline = cells["gaps"][rows, units], [cells[name][rows] for name in ("walls", "lower", "upper")]
+    off, on = (_least(sign * gaps, *outline) < -THIN for sign in (1, -1))
+    cells["pattern"][rows, span.start + units], cells["open"][rows, units] = on, 0
+    rows, units, gaps = rows[on & off], units[on & off], gaps[on & off]
+    if not len(rows):
+        return cells
+    slots = cells["walls"][rows].any(axis=2).sum(axis=1)
+    if (slots == cells["walls"].shape[1]).any():
+        cells["walls"] = np.pad(cells["walls"], [(0, 0), (0, 1), (0, 0)])
+    halves, each = select(cells, np.tile(rows, 2)), np.arange(2 * len(rows))
+    halves["walls"][each, np.tile(slots, 2)] = np.concatenate([gaps, -gaps])
+    halves["pattern"][each[: len(rows)], span.start + units] = False
+    n = gaps.shape[1] - 1
+    for axis, step in enumerate(np.eye(n, n + 1) if n <= BOXED_INPUTS else ()):
+        outline = [halves[name] for name in ("walls", "lower", "upper")]
+        ends = (sign * _least(np.tile(sign * step, (len(each), 1)), *outline) for sign in (1, -1))
+        halves["lower"][:, axis], halves["upper"][:, axis] = np.clip(
+            [*ends], *(x[:, axis] for x in outline[1:])
+        )
+    return join([_without(cells, rows), _screened(halves, span)])
+
+
+def _without(cells: Cells, rows: Array) -> Cells:
+    return {name: np.delete(array, rows, axis=0) for name, array in cells.items()}
+
+
+def _least(function: Array, walls: Array, lower: Array, upper: Array) -> Array:
+    """A bound on an affine function over each cell."""
+    planes = np.concatenate([function[:, None], walls], axis=1)
+    return batched_simplex(planes[:, :, :-1], planes[:, :, -1], lower, upper)[0]
 
 
 def region_bound(network: Any) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 import pyomo.environ as pyo
 from numpy.typing import ArrayLike
 
+from ..arguments import numbers
 from ..blocks import FeasibleSetBlock, NetworkBlock
 from ..blocks.interior import nones
 from ..blocks.set_block import resolve_level
@@ -14,7 +15,7 @@ from ..errors import Error
 from ..network import Array, margin
 from ..onnx_io import load
 from .nearest import Nearest, Search
-from .query import TOLERANCE, Budget, bare, box, brief, dot, inequalities, model_on, numbers
+from .query import TOLERANCE, Budget, bare, box, brief, dot, inequalities, model_on
 from .verification import Range, extremes
 
 MAX_ROUNDS = 100
@@ -48,9 +49,10 @@ def bounding_box(
     *,
     level: Any = None,
     feasible_class: int | None = None,
+    seed: int = 0,
 ) -> Range:
     """The range of each input over the set. If the set is empty, `lower` is above `upper`."""
-    budget, m = Budget(timelimit), _set_model(network, lower, upper, level, feasible_class)
+    budget, m = Budget(timelimit, seed), _set_model(network, lower, upper, level, feasible_class)
     return extremes(m, list(m.x.values()), budget)
 
 
@@ -64,11 +66,12 @@ def project(
     norm: float = 2,
     level: Any = None,
     feasible_class: int | None = None,
+    seed: int = 0,
 ) -> Nearest:
     """The point of the set that is nearest to `x`, in the 1-, 2- or ∞-norm."""
     if norm not in (1, 2, np.inf):
         raise Error(f"norm must be 1, 2 or inf, not {norm!r}.")
-    budget, m = Budget(timelimit), _set_model(network, lower, upper, level, feasible_class)
+    budget, m = Budget(timelimit, seed), _set_model(network, lower, upper, level, feasible_class)
     net, centre = m.set.network, numbers(x, (len(m.x),), "x")
     ends = np.clip(box(net, lower, upper, finite=False), *net.domain)
     search = Search(centre, ends[0], ends[1], np.inf if norm == 2 else norm, np.ones(len(centre)), budget)
@@ -123,9 +126,10 @@ def inside_polytope(
     *,
     level: Any = None,
     feasible_class: int | None = None,
+    seed: int = 0,
 ) -> Inclusion:
     """Does every point of the set meet `A @ x <= b`?"""
-    budget, m = Budget(timelimit), _set_model(network, lower, upper, level, feasible_class)
+    budget, m = Budget(timelimit, seed), _set_model(network, lower, upper, level, feasible_class)
     matrix, sides = inequalities(A, b, len(m.x), "inputs")
     return _inclusion(
         m, [dot(row, m.x) - side for row, side in zip(matrix, sides.tolist(), strict=True)], budget
@@ -143,9 +147,10 @@ def inside_set(
     feasible_class: int | None = None,
     other_level: Any = None,
     other_class: int | None = None,
+    seed: int = 0,
 ) -> Inclusion:
     """Does every point of the set lie in the set of another network, and in that one's saved box?"""
-    budget, m = Budget(timelimit), _set_model(network, lower, upper, level, feasible_class)
+    budget, m = Budget(timelimit, seed), _set_model(network, lower, upper, level, feasible_class)
     outer = load(other)
     if outer.n_inputs != len(m.x):
         raise Error(f"The sets have {len(m.x)} and {outer.n_inputs} inputs.")
@@ -158,8 +163,8 @@ def inside_set(
     for variable, low, high in zip(m.x.values(), *map(nones, ends), strict=True):
         variable.bounds = low, high
     m.other = NetworkBlock(network=bare(margin(outer, other_class)), inputs=m.x, relation="<=")
-    excesses = [m.other.outputs[0] - resolve_level(other_level, outer)]
+    excesses = []  # the hard one comes last, to get all the time that the others leave
     if outer.metadata.lower is not None:
         for variable, low, high in zip(m.x.values(), *outer.domain, strict=True):
             excesses += [float(low) - variable, variable - float(high)]
-    return _inclusion(m, excesses, budget)
+    return _inclusion(m, [*excesses, m.other.outputs[0] - resolve_level(other_level, outer)], budget)

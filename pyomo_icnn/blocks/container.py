@@ -12,7 +12,7 @@ from ..arguments import require_sizes
 from ..errors import Error
 from ..network import Network
 from ..onnx_io import load, open_reader
-from .inputs import context_values, flat_context, linear_inputs
+from .inputs import Slices, context_values, flat_context, linear_inputs
 
 
 class Container(Block):
@@ -20,6 +20,7 @@ class Container(Block):
 
     _source: Any
     _options: Any
+    _slices: Any
     kinds: tuple[type, type]  # the scalar and the indexed subclass
 
     def __new__(cls, *index: Any, **options: Any) -> Any:
@@ -31,7 +32,7 @@ class Container(Block):
             self._source = load(network)
         else:
             self._source = open_reader(network)
-        self._options = options
+        self._options, self._slices = options, Slices()
         if not index:
             self._ComponentDataClass.__init__(self, component=self)
         Block.__init__(self, *index, rule=_build, doc=doc)
@@ -48,15 +49,15 @@ class Container(Block):
             if self.parent_block() is not None:
                 self.parent_block().del_component(self)
             raise
-        self._source = self._options = None  # rules are often lambdas, which cannot be pickled
+        self._source = self._options = self._slices = None  # rules are often lambdas, which cannot be pickled
 
     def option(self, name: str, index: tuple[Any, ...]) -> Any:
         """An option's value for one index: a rule is called with the model and the index."""
         given = self._options[name]
         pyomo = ComponentBase | ComponentData | NumericValue | IndexedComponent_slice
-        return (
-            given(self.parent_block(), *index) if callable(given) and not isinstance(given, pyomo) else given
-        )
+        if callable(given) and not isinstance(given, pyomo):
+            return self._slices.expanded(given(self.parent_block(), *index))
+        return given
 
 
 def _build(block: Any, *index: Any) -> None:

@@ -11,7 +11,7 @@ from ..errors import Error
 from ..formulation import Embedding, Summary, UnboundedInput, embed
 from ..network import Array, Network, Sides, first_offender, needed_sides
 from .inputs import box_of, context_values, flat_context, values_of
-from .interior import Guard, Interior
+from .interior import Interior, declare_guard
 from .result_bounds import ResultBounds
 
 
@@ -132,7 +132,7 @@ class EmbeddedData(BlockData):
         self.network, self.inputs, self._tighten_seconds = network, inputs, tighten_seconds
         self._context, self._built_context = context, context_values(context)
         self.interior, self.result_bounds = Interior(self), ResultBounds(self.results)
-        self.guard = Guard(mutable=True, initialize=0.0)
+        declare_guard(self)
 
     def _build(self, context: Any, sides: Sides) -> None:
         """Replace the interior. Whatever can fail comes before the first change."""

@@ -1,12 +1,13 @@
 """What users pass as `inputs=` and `context=`: flattening it, and reading its values and bounds."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Set
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from pyomo.contrib.fbbt.fbbt import compute_bounds_on_expr
-from pyomo.core.base.indexed_component import IndexedComponent
+from pyomo.core.base.indexed_component import IndexedComponent, normalize_index
 from pyomo.core.base.indexed_component_slice import IndexedComponent_slice
 from pyomo.core.base.var import VarData
 from pyomo.core.expr.numvalue import NumericValue, value
@@ -38,6 +39,31 @@ def flatten(given: Any, what: str) -> Iterator[Any]:
         raise Error(
             f"{what} cannot hold a {type(given).__name__}. Give Pyomo variables or numbers, in order."
         )
+
+
+class Slices:
+    """Expands many slices of a component in one pass over it, where Pyomo would take a pass for each."""
+
+    def __init__(self) -> None:
+        self._groups: dict[Any, tuple[Any, dict[Any, list[Any]]]] = {}
+
+    def expanded(self, given: Any) -> Any:
+        """`given`, with a list in place of each plain slice such as `x[t, :]`."""
+        if type(given) in (list, tuple):
+            return [self.expanded(item) for item in given]
+        if not isinstance(given, IndexedComponent_slice) or given._len > 1:
+            return given
+        component, fixed, sliced, ellipsis = given._call_stack[0][1]
+        if ellipsis is not None or not fixed or not sliced or not normalize_index.flatten:
+            return given
+        key = id(component), len(component), tuple(fixed), len(sliced)
+        if key not in self._groups:
+            groups = defaultdict(list)
+            for index, item in component.items():
+                if isinstance(index, tuple) and len(index) == len(fixed) + len(sliced):
+                    groups[tuple(index[place] for place in fixed)].append(item)
+            self._groups[key] = component, groups  # holding the component keeps its id its own
+        return self._groups[key][1].get(tuple(fixed.values()), given)
 
 
 def linear_inputs(given: Any, count: int) -> list[Any]:
@@ -88,9 +114,19 @@ def _ranges(inputs: list[Any], ignore_fixed: bool) -> tuple[Array, Array]:
         return compute_bounds_on_expr(item, ignore_fixed=ignore_fixed)
 
     try:
-        lower, upper = np.array([interval(item) for item in inputs], dtype=float).T
+        return ends_of([interval(item) for item in inputs])
     except (ValueError, TypeError) as error:
         raise Error(f"The bounds of the inputs cannot be evaluated: {error}") from error
+
+
+def bounds_of(variables: list[Any]) -> tuple[Array, Array]:
+    """The bounds of variables. Both are the value for one that is fixed."""
+    return _ranges(variables, ignore_fixed=False)
+
+
+def ends_of(pairs: list[Any]) -> tuple[Array, Array]:
+    """Pairs of bounds as two arrays, infinite where Pyomo has None."""
+    lower, upper = np.array(pairs, dtype=float).reshape(-1, 2).T
     return np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)
 
 

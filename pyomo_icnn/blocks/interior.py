@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 from pyomo.common.gc_manager import PauseGC
-from pyomo.core import Binary, NonNegativeIntegers
+from pyomo.core import Binary, NonNegativeIntegers, Param
 from pyomo.core.base.constraint import IndexedConstraint
-from pyomo.core.base.param import ParamData, ScalarParam
 from pyomo.core.base.var import IndexedVar, VarData
 from pyomo.core.expr.numeric_expr import LinearExpression, MonomialTermExpression
 
@@ -39,15 +38,24 @@ class DeferredConstraint(_Deferred, IndexedConstraint):
     pass
 
 
-class Guard(ScalarParam):
-    """A Param that is 0 while its block is up to date and numerically sound, and raises otherwise.
+class _Watched(dict[None, Any]):
+    """A scalar Param's `_data`, whose truth Pyomo tests whenever it evaluates the Param."""
+
+    def __bool__(self) -> bool:
+        self[None].parent_block()._require_solvable()
+        return True
+
+
+def declare_guard(block: Any) -> None:
+    """Add a Param that is 0 while its block is up to date and numerically sound, and raises otherwise.
 
     Solvers and writers evaluate Params at each solve, so a solve that could be wrong fails loudly.
+    It is no subclass of Param, as some solvers dispatch on exact types.
     """
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        self.parent_block()._require_solvable()
-        return ParamData.__call__(self, *args, **kwargs)
+    block.guard = Param(mutable=True, initialize=0.0)
+    block.guard.construct()
+    block.guard._data = _Watched(block.guard._data)
+    block.guard.is_reference = bool  # which Pyomo would infer from any `_data` but a plain dict
 
 
 class Interior:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..errors import Error
 from ..network import Affine, Array, Bounds, Network, Sides, needed_sides
-from .program import INFINITE, Program, Rows
+from .program import INFINITE, MAX_BOOST, Program, Rows
 
 BLUR = 1e-6  # the tolerance of a MIP solver on a variable
 FAR = 1e8  # the most that a column without bounds is taken to reach
@@ -84,7 +84,10 @@ def formulate(
         over_first = over_first.scaled(~slacks) + slack
         over_second = over_second.scaled(~sloped) + (z - (z - slack).scaled(slope)).scaled(sloped)
     low, high = (np.where(at_most, end, 0.0) for end in outward(low, high))
-    gaps = Affine.columns(n + np.arange(network.n_logits)) - network.output.of(values)
+    logits = network.output.of(values)
+    faint = logits.row_max(abs(logits.weight.data))  # a tiny logit's row would hold within any tolerance
+    boost = 2.0 ** np.round(-np.log2(np.where((faint > 0) & (faint < 1e-3), faint, 1.0)))
+    gaps = (Affine.columns(n + np.arange(network.n_logits)) - logits).scaled(boost.clip(1, MAX_BOOST))
     rows += [
         Rows.between(0, over_second[units & off], 0),
         Rows.between(0, over_first[at_least & ~slacks], np.inf),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..arguments import numbers
 from ..errors import Error
 
 FEWEST_ROWS = 10
@@ -42,22 +43,22 @@ def table(values: Any, name: str, rows: int | None = None, infinite: bool = Fals
                     f"{name} holds '{cell}' in {place(row, column)}, which is not a number. "
                     "Drop that column or code it as numbers."
                 ) from error
-    numbers = cells.astype(float)
-    bad = np.isnan(numbers) if infinite else ~np.isfinite(numbers)
+    parsed = cells.astype(float)
+    bad = np.isnan(parsed) if infinite else ~np.isfinite(parsed)
     if bad.any():
         row, column = np.argwhere(bad)[0]
         raise Error(
-            f"{name} holds {numbers[row, column]} in {place(row, column)} "
+            f"{name} holds {parsed[row, column]} in {place(row, column)} "
             f"({bad.any(axis=1).sum()} of {len(bad)} rows are like it). Drop or fill those rows."
         )
-    return numbers
+    return parsed
 
 
 def column(values: Any, name: str, rows: int, infinite: bool = False) -> np.ndarray:
-    numbers = table(values, name, rows, infinite)
-    if numbers.shape[1] != 1:
-        raise Error(f"{name} has {numbers.shape[1]} columns. Give one value per row of X.")
-    return numbers[:, 0]
+    parsed = table(values, name, rows, infinite)
+    if parsed.shape[1] != 1:
+        raise Error(f"{name} has {parsed.shape[1]} columns. Give one value per row of X.")
+    return parsed[:, 0]
 
 
 def as_rows(values: ArrayLike, name: str, width: int) -> np.ndarray:
@@ -103,8 +104,8 @@ class Samples:
         share = np.ones(rows) if weights is None else column(weights, "weights", rows)
         if share.min() < 0 or not share.any():
             raise Error("weights must be zero or more, and not all zero.")
-        low = points.min(axis=0) if lower is None else _corner(lower, "lower", width)
-        high = points.max(axis=0) if upper is None else _corner(upper, "upper", width)
+        low = points.min(axis=0) if lower is None else numbers(lower, (width,), "lower")
+        high = points.max(axis=0) if upper is None else numbers(upper, (width,), "upper")
         if (low > high).any():
             raise Error(f"lower is above upper for input {np.argmax(low > high)}. Swap or widen them.")
         extra = np.empty((rows, 0)) if context is None else table(context, "context", rows)
@@ -114,13 +115,6 @@ class Samples:
         """A 64-bit hash of each row."""
         rows = np.ascontiguousarray(np.hstack([self.X, self.context]))
         return np.frombuffer(b"".join(hashlib.blake2b(row, digest_size=8).digest() for row in rows), "<u8")
-
-
-def _corner(values: ArrayLike, name: str, width: int) -> np.ndarray:
-    corner = table(np.ravel(values), name)[:, 0]
-    if len(corner) not in (1, width):
-        raise Error(f"X has {width} columns but {name} has {len(corner)} values. Give one per column.")
-    return np.broadcast_to(corner, width).copy()
 
 
 @dataclass

@@ -187,9 +187,10 @@ class Network:
         maps[:, :, :n] = (maps[:, :, :n] - maps[:, :, n:]) / step
         return maps[:, : self.n_units], maps[:, self.n_units :]
 
-    def pattern(self, X: Array) -> Array:
+    def pattern(self, X: ArrayLike) -> Array:
         """Which units are on, for each row of `X`."""
-        return np.hstack([np.zeros((len(X), 0), bool), *self.forward(X)[1]])
+        patterns = ([np.zeros((len(rows), 0), bool), *self.forward(rows)[1]] for rows in self._batches(X))
+        return np.concatenate([*map(np.hstack, patterns)])
 
     def pull_back(
         self, terms: dict[int, Array], constant: Array, share: Callable[[int, Array], Array]

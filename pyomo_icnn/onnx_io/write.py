@@ -1,9 +1,7 @@
 """Writing ONNX files."""
 
 import os
-import uuid
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,7 @@ from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
 from scipy.sparse import issparse
 
-from ..errors import Error
+from ..files import write_file
 from ..network import Array, Head, Metadata, Network
 from ..network.affine import BatchedAffine
 from .metadata import write_metadata
@@ -79,20 +77,7 @@ class Graph:
 
 
 def save(model: onnx.ModelProto, path: str | os.PathLike[str]) -> None:
-    """Write one file atomically: after a failure, what was at `path` is still there."""
-    target = Path(os.path.realpath(path))
-    scratch = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with scratch.open("xb") as file:
-            file.write(model.SerializeToString())
-            file.flush()
-            os.fsync(file.fileno())
-        scratch.replace(target)
-    except OSError as error:
-        raise Error(f"Cannot write '{path}': {error.strerror}. Choose another path.") from error
-    finally:
-        if scratch.exists():
-            scratch.unlink()
+    write_file(path, model.SerializeToString())
 
 
 def to_onnx(network: Network) -> onnx.ModelProto:

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..arguments import numbers
 from ..errors import Error
 
 
@@ -17,18 +18,15 @@ class Features:
     """
 
     def __init__(self, decision: ArrayLike, scenario: ArrayLike, exposure: ArrayLike | None = None) -> None:
-        try:
-            self.decision, self.scenario = np.array(decision, float), np.array(scenario, float)
-            self.exposure = (
-                np.eye(len(self.scenario))[:, None] if exposure is None else np.array(exposure, float)
-            )
-        except (TypeError, ValueError) as error:
-            raise Error(f"Features must be arrays of numbers: {error}") from error
+        self.decision, self.scenario = (
+            numbers(decision, None, "decision"),
+            numbers(scenario, None, "scenario"),
+        )
+        own = np.eye(len(np.atleast_1d(self.scenario)))[:, None]
+        self.exposure = own if exposure is None else numbers(exposure, None, "exposure")
         parts = self.decision, self.scenario, self.exposure
         if [part.ndim for part in parts] != [2, 2, 3] or len(self.exposure) != len(self.scenario):
             raise Error("Features take two matrices with a row per item, and one exposure matrix per item.")
-        if not all(np.isfinite(part).all() for part in parts):
-            raise Error("The features hold NaN or infinity. Check the data behind them.")
 
     @property
     def widths(self) -> tuple[int, int]:

@@ -36,6 +36,7 @@ class Effort:
     deadline: Deadline = Deadline()  # noqa: RUF009  (never changed)
     insist: bool = True  # go past `nodes` until there is a point
     thorough: bool = False  # run the dearer heuristics too
+    interior: bool = False  # solve an LP by the interior-point method
 
     def __post_init__(self) -> None:
         require_sizes(gap=self.gap)
@@ -57,6 +58,8 @@ def minimise(program: Program, cost: Affine, effort: Effort = EXACT) -> Solved:
     highs = program.to_highs(**OPTIONS, mip_rel_gap=effort.gap, time_limit=effort.deadline.left)
     for heuristic in ("rins", "root_reduced_cost"):
         highs.setOptionValue(f"mip_heuristic_run_{heuristic}", effort.thorough)
+    if effort.interior and not program.integer.any():
+        highs.setOptionValue("solver", "ipm")
     if effort.nodes is not None:
         highs.setOptionValue("mip_max_nodes", effort.nodes)
     set_cost(highs, cost.matrix(len(program.lower)).toarray()[0])

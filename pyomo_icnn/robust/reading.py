@@ -8,7 +8,7 @@ from pyomo.core import Var, value
 from pyomo.core.expr.visitor import identify_mutable_parameters, replace_expressions
 from pyomo.repn import generate_standard_repn
 
-from ..blocks.inputs import flatten
+from ..blocks.inputs import bounds_of, flatten
 from ..errors import Error
 from ..formulation import Program
 from ..network import Array
@@ -51,11 +51,9 @@ def read(compiled: Compiled, variables: list[Any], params: list[Any]) -> tuple[P
     cost = reader.biaffine([(compiled.sign * compiled.objective.expr, compiled.objective)])
 
     kept, position = host.rows[certain], positions(compiled.variables, variables)
-    lower, upper = np.array([(v.value,) * 2 if v.fixed else v.bounds for v in variables], float).T
     program = Program(
         replace(kept, body=kept.body.renumbered(position, len(variables))),
-        np.where(np.isnan(lower), -np.inf, lower),
-        np.where(np.isnan(upper), np.inf, upper),
+        *bounds_of(variables),
         np.array([v.is_integer() and not v.fixed for v in variables]),
     )
     return program, reader.biaffine(rows).normalised(), cost

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arguments import require_counts
+from ..arguments import numbers, require_counts
 from ..deadline import Deadline
 from ..network import Array
 from .counterpart import counterpart
@@ -23,7 +23,9 @@ def score(
     problem: Problem, decision: ArrayLike, *, steps: int | None = None, timelimit: float | None = None
 ) -> Score:
     """Score a decision exactly. If it takes more than `steps` scenarios or `timelimit`, bound it."""
-    return Scorer(problem, steps, Deadline(timelimit))(problem.decision(decision))
+    return Scorer(problem, steps, Deadline(timelimit))(
+        numbers(decision, (problem.n_first,), "decision", repeat=False)
+    )
 
 
 class Scorer:

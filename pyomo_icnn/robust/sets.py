@@ -7,6 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..arguments import numbers
+from ..blocks.inputs import bounds_of
 from ..errors import Error
 from ..formulation import Program, Rows
 from ..network import Affine, Array
@@ -88,17 +90,14 @@ class Polyhedron:
         if program.integer.any():
             raise Error("The set's model needs integer variables, so it is no polyhedron. Make it an LP.")
         found = positions(chosen, compiled.variables)
-        lower, upper = np.array([(v.value,) * 2 if v.fixed else v.bounds for v in chosen], float).T
-        box = np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)
+        box = bounds_of(chosen)
         program = program.extended([], box[0][found < 0], box[1][found < 0])  # for those in no constraint
         found[found < 0] = np.arange(len(program.lower) - (found < 0).sum(), len(program.lower))
         return image(program, Affine.columns(found), *box)
 
     def worst_case(self, direction: ArrayLike) -> WorstCase:
         """Maximise `direction @ ξ` over the set."""
-        weights = np.asarray(direction, float)
-        if weights.shape != (self.size,) or not np.isfinite(weights).all():
-            raise Error(f"The direction must be {self.size} finite numbers, one per uncertain parameter.")
+        weights = numbers(direction, (self.size,), "direction", repeat=False)
         set_cost(self._highs, -weights / (abs(weights).max() or 1.0))
         self._highs.clearSolver()  # ties are broken the same way whatever came before
         if (status := run(self._highs)) == Status.kInfeasible:
@@ -117,9 +116,7 @@ class Polyhedron:
         return values
 
     def contains(self, scenario: ArrayLike, tolerance: float = 1e-7) -> bool:
-        point = np.asarray(scenario, float)
-        if point.shape != (self.size,):
-            raise Error(f"A scenario has {self.size} entries, not the shape {point.shape}.")
+        point = numbers(scenario, (self.size,), "scenario", repeat=False)
         near = Rows(Affine.columns(np.arange(self.size)), point - tolerance, point + tolerance)
         return minimise(self.program.extended([near]), Affine.constant(0)).point is not None
 

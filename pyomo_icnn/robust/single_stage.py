@@ -27,8 +27,9 @@ def solve_single_stage(problem: Problem, deadline: Deadline) -> Result:
 
 def _dualised(problem: Problem, inner: Polyhedron, outer: Polyhedron, deadline: Deadline) -> Result:
     """A decision that is safe for a polyhedron around the set, and a bound from one inside it."""
-    safe = minimise(*counterpart(problem, outer), Effort(3e-5, None, deadline))
-    loose = safe if inner is outer else minimise(*counterpart(problem, inner), Effort(3e-5, None, deadline))
+    effort = Effort(3e-5, None, deadline, interior=inner is not outer)  # simplex crawls on a round set
+    safe = minimise(*counterpart(problem, outer), effort)
+    loose = safe if inner is outer else minimise(*counterpart(problem, inner), effort)
     steps = []
     if safe.point is not None:
         decision = safe.point[: problem.n_first]

@@ -105,16 +105,6 @@ class Problem:
         later = rows.body.row_max(rows.body.weight.indices >= self.n_first)
         return rows[~later], rows[later]
 
-    def decision(self, values: ArrayLike) -> Array:
-        """`values` as a vector with one entry per first-stage variable."""
-        try:
-            vector = np.array(values, float, ndmin=1)
-        except (TypeError, ValueError) as error:
-            raise Error(f"A decision is a sequence of numbers: {error}") from error
-        if vector.shape != (self.n_first,) or not np.isfinite(vector).all():
-            raise Error(f"A decision is {self.n_first} finite numbers, one per first-stage variable.")
-        return vector
-
     def admits(self, point: Array) -> bool:
         """Whether a decision, or a decision with its recourse, meets the certain constraints."""
         program, own = self.program, slice(len(point))

@@ -2,7 +2,6 @@
 
 from .compile import Compiled, Compiler
 from .direct import Lifted
-from .node_lps import batched_simplex
 from .plugin import Solver, load
 from .problem import Problem, Use
 from .run import Run, Settings
@@ -19,7 +18,6 @@ __all__ = [
     "Settings",
     "Solver",
     "Use",
-    "batched_simplex",
     "load",
     "solve",
 ]

@@ -13,6 +13,7 @@ from pyomo.repn import generate_standard_repn
 from scipy.sparse import csr_array
 
 from ..blocks import EmbeddedData
+from ..blocks.inputs import ends_of
 from ..errors import Error
 from ..formulation import Program, Rows
 from ..network import Affine, Array
@@ -82,14 +83,7 @@ class Compiler:
             self._rows[id(constraint)] = entry
             table.add(entry[2], constraint)
             ends.append([end if end is None else _number(end, constraint) for end in entry[3:]])
-        lower, upper = np.array(ends, dtype=float).reshape(-1, 2).T
-        rows = [
-            Rows(
-                table.take(),
-                np.where(np.isnan(lower), -np.inf, lower),
-                np.where(np.isnan(upper), np.inf, upper),
-            )
-        ]
+        rows = [Rows(table.take(), *ends_of(ends))]
 
         objective, *others = list(model.component_data_objects(Objective, active=True)) or [None]
         if others:
@@ -173,7 +167,7 @@ class _Table:
 
     def box(self) -> tuple[Any, Any, Any]:
         ends = [(_number(v, v),) * 2 if v.fixed else v.bounds for v in self.variables]
-        lower, upper = np.array(ends, dtype=float).reshape(-1, 2).T
+        lower, upper = ends_of(ends)
         integer = np.array([not (v.fixed or v.is_continuous()) for v in self.variables], bool)
         for variable in (self.variables[i] for i in np.flatnonzero(integer)):
             if not variable.is_integer():

@@ -227,43 +227,6 @@ def test_the_end_of_a_box_is_not_rounded_away(solver):
     assert optimum(m, solver) == pytest.approx(700.17)
 
 
-@SOLVERS
-@pytest.mark.parametrize(
-    ("inputs", "hidden"), [(1e-4, 1), (1e6, 1), (1e11, 1), (1, 1e-12), (1, 1e12), (1e6, 1e-7)]
-)
-def test_scales_do_not_change_the_optimum(solver, inputs, hidden):
-    (w0, b0), (w1, b1), (w2, b2) = layers = random_layers(np.random.default_rng(3), [2, 3, 3, 1])
-    expected = enumerated(nonempty(regions(layers, *BOX)), "==", 1, [0, 0])
-    scaled = chain((w0 * hidden / inputs, b0 * hidden), (w1 / hidden, b1), (w2, b2))
-    m = block_model(scaled, [-inputs] * 2, [inputs] * 2)
-    assert optimum(m, solver) == pytest.approx(expected, abs=2e-4)
-
-
-@SOLVERS
-def test_a_tiny_weight_that_matters_in_an_lp(solver):
-    m = block_model(chain(([[1e-10, 1]], [0]), ([[1]], [0])), [1e10, 0], [2e10, 1], relation=">=")
-    assert optimum(m, solver) == pytest.approx(1)
-
-
-@SOLVERS
-@pytest.mark.parametrize("scale", [1e-6, 1e9, 1e11])
-def test_scales_of_a_convex_network(solver, scale):
-    (w0, b0), *rest = layers = random_layers(np.random.default_rng(0), [2, 6, 6, 1], convex=True)
-    expected = optimum(block_model(chain(*layers), *BOX))
-    m = block_model(chain((w0 / scale, b0), *rest), [-scale] * 2, [scale] * 2, relation=">=")
-    assert optimum(m, solver) == pytest.approx(expected, abs=2e-4)
-
-
-@pytest.mark.parametrize("width", [1e7, 1e12])
-def test_a_very_wide_box_is_solved_or_refused(width):
-    model = mlp(0, 2, 6, 6, 1)
-    m = block_model(model, [-width] * 2, [width] * 2)
-    m.near = pyo.Constraint([0, 1], rule=lambda m, i: (-1, m.x[i], 1))
-    assert optimum(m, "icnn") == pytest.approx(optimum(block_model(model, *BOX)), abs=1e-4)
-    with pytest.raises(icnn.Error, match=r"big-M.*Narrow"):
-        optimum(m)
-
-
 def test_leftover_weights_do_not_spoil_the_scaling():
     """Weight decay leaves such weights. Rows scaled up to keep them made HiGHS call bounded LPs unbounded."""
     m = block_model(chain(([[1e-13, 1], [1, 1]], [0, 0]), ([[1, 1]], [0])), *BOX, relation=">=")

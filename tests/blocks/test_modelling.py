@@ -10,8 +10,9 @@ import pytest
 from pyomo.gdp import Disjunct, Disjunction
 
 import pyomo_icnn as icnn
+from pyomo_icnn.blocks.inputs import flatten
 from pyomo_icnn.network import Metadata
-from pyomo_icnn.onnx_io import Graph
+from pyomo_icnn.onnx_io.write import Graph
 from tests.networks import ABS, PHI, PICNN, block_model, chain, mlp, model_on, optimum, runtime
 
 BOX = [-1, -1], [1, 1]
@@ -302,3 +303,32 @@ def test_bad_input_leaves_the_model_untouched(build, message):
 def test_check_before_a_solve():
     with pytest.raises(icnn.Error, match=r"x\[0\].*Solve"):
         block_model(PHI, *BOX).net.check()
+
+
+def test_rules_get_the_slices_that_pyomo_gives():
+    m = pyo.ConcreteModel()
+    m.x = pyo.Var(["b", "a"], [(2, "u"), (1, "u"), (1, "v")], bounds=(0, 1))
+    rules = [
+        lambda m, site: m.x[site, :, "u"],
+        lambda m, site: [m.x[:, 1, "v"]],
+        lambda m, site: (m.x[site, 2, :], m.x[site, ..., "v"]),
+    ]
+    for rule in rules:
+        m.del_component("net")
+        m.net = icnn.NetworkBlock(["a", "b"], network=PHI, inputs=rule)
+        for site, block in m.net.items():
+            assert list(map(id, block.inputs)) == list(map(id, flatten(rule(m, site), "inputs")))
+
+
+@pytest.mark.parametrize("name", ["scip_direct", "scip_persistent"])
+def test_scip_solves_a_block_and_is_refused_an_outdated_one(name):
+    m, solver = block_model(PHI, [-1, -1], [1, 1], sense=pyo.maximize), pyo.SolverFactory(name)
+    solver.solve(m)
+    assert m.cost() == pytest.approx(18.8)
+    m.x[0].setub(2)
+    for model in (m, m.clone(), pickle.loads(pickle.dumps(m))):
+        with pytest.raises(icnn.Error, match="rebuild"):
+            (solver if model is m else pyo.SolverFactory(name)).solve(model)
+    m.net.rebuild()
+    solver.solve(m)
+    assert m.cost() == pytest.approx(28.7)

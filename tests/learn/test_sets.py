@@ -206,7 +206,7 @@ HALF = GOOD[:, 0] > 0
         ({"X": np.ones((50, 2))}, "Every row of X is the same"),
         ({"violation": GOOD[:, 0]}, "disagree"),
         ({"weights": -np.ones(50)}, "weights must be"),
-        ({"lower": [0, 0, 0]}, "lower has 3 values"),
+        ({"lower": [0, 0, 0]}, "lower needs 2 values"),
         ({"lower": 2}, "lower is above upper"),
         ({"names": ["a"]}, "1 names"),
         ({"parts": 0}, "parts must be"),

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
 import pyomo_icnn as icnn
-from pyomo_icnn.onnx_io import to_onnx
+from pyomo_icnn.onnx_io.write import to_onnx
 from tests.networks import graph, runtime
 
 rng = np.random.default_rng(0)

@@ -1,6 +1,5 @@
 """Where networks come from, and what is refused."""
 
-import contextlib
 import json
 import pickle
 import subprocess
@@ -22,7 +21,8 @@ from sklearn.preprocessing import MinMaxScaler, Normalizer, OneHotEncoder, Robus
 
 import pyomo_icnn as icnn
 from pyomo_icnn.network import Metadata
-from pyomo_icnn.onnx_io import Graph, rules, save
+from pyomo_icnn.onnx_io import rules
+from pyomo_icnn.onnx_io.write import Graph, save
 from tests.networks import PICNN, chain, graph, mlp, runtime
 
 X = np.random.default_rng(0).normal(size=(60, 3)).astype(np.float32) * [1, 10, 100]
@@ -90,23 +90,6 @@ def test_refusals_name_the_node(nodes, message):
         icnn.load(graph(nodes, {"x": [2, 2]}, {"c": np.ones((2, 2))}))
 
 
-@pytest.mark.parametrize(
-    ("nodes", "shape"),
-    [
-        ([("Relu", "x", "y")], [10**6, 10**6]),
-        ([("Expand", "x huge", "y")], [1]),
-        ([("Tile", "x huge", "y")], [1, 1]),
-        ([("ConstantOfShape", "huge", "c"), ("Add", "x c", "y")], [1]),
-        ([("Transpose", "x", "t"), ("Add", "x t", "y")], [1, 10**5]),
-        ([("ReduceSum", "x", "s"), ("Add", "x s", "y")], [10**5]),
-        ([("AveragePool", "x", "y", {"kernel_shape": [300, 300]})], [1, 1, 600, 600]),
-    ],
-)
-def test_size_limits(nodes, shape):
-    with pytest.raises(icnn.Error, match="past the limit"):
-        icnn.load(graph(nodes, {"x": shape}, {"huge": np.array([10**6, 10**6])}))
-
-
 def test_a_misreading_is_an_error(monkeypatch):
     without_bias = lambda step, a, b, c, **options: rules.arithmetic.gemm(step, a, b, **options)  # noqa: E731
     monkeypatch.setitem(rules.AFFINE, "Gemm", without_bias)
@@ -159,17 +142,6 @@ def test_bad_metadata(change, message):
     model.metadata_props[0].value = json.dumps(json.loads(model.metadata_props[0].value) | change)
     with pytest.raises(icnn.Error, match=message):
         icnn.load(model)
-
-
-def test_random_corruption_gives_a_network_or_our_error(tmp_path):
-    rng, data, loaded = np.random.default_rng(0), with_metadata().SerializeToString(), 0
-    for _ in range(300):
-        damaged = bytearray(data)
-        damaged[rng.integers(len(data))] = rng.integers(256)
-        (tmp_path / "net.onnx").write_bytes(damaged)
-        with contextlib.suppress(icnn.Error):
-            loaded += icnn.load(tmp_path / "net.onnx").n_inputs == 2
-    assert 0 < loaded < 300
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

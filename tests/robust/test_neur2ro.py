@@ -6,7 +6,7 @@ from joblib import parallel_config
 import pyomo_icnn as icnn
 from examples import capital_budgeting, facility_location, knapsack
 from pyomo_icnn import robust
-from pyomo_icnn.onnx_io import to_onnx
+from pyomo_icnn.onnx_io.write import to_onnx
 from pyomo_icnn.robust.milp import EXACT
 from pyomo_icnn.robust.neural.adversaries import by_gradient, by_milp
 from pyomo_icnn.robust.neural.surrogate import Surrogate

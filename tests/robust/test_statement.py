@@ -104,7 +104,7 @@ def test_bad_sets_are_refused(arguments, message):
 def test_bad_calls_are_refused():
     problem = stated(small())
     for call, message in [
-        (lambda: robust.score(problem, [1, 0]), "1 finite numbers"),
+        (lambda: robust.score(problem, [1, 0]), "decision needs 1"),
         (lambda: robust.ccg(problem, iterations=0), "iterations"),
         (lambda: robust.static(problem, timelimit=-1), "timelimit"),
         (lambda: robust.k_adaptable(problem, 0), "k must"),

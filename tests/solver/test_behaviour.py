@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from pyomo.gdp import Disjunction
 
 import pyomo_icnn as icnn
-from pyomo_icnn.solver import Run, batched_simplex
+from pyomo_icnn.solver import Run
+from pyomo_icnn.solver.node_lps import batched_simplex
 from tests.networks import ABS, PHI, PICNN, block_model, chain, lp, mlp, model_on, optimum, runtime
 
 Condition = pyo.TerminationCondition

@@ -96,6 +96,10 @@ class Replacement:
         for part in self._replaced:
             part.deactivate()
 
+    def __repr__(self) -> str:
+        state = "undone" if self.block.parent_block() is None else f"in the block '{self.block.name}'"
+        return f"Replacement, {state}. {self.learned}"
+
     def undo(self) -> None:
         """Take the block out, and put the constraints and the objective back. The values stay."""
         if self.block.parent_block() is not None:

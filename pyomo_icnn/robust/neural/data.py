@@ -1,6 +1,7 @@
 """Training data: each problem's recourse values on a grid of decisions and scenarios."""
 
 import hashlib
+import io
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import numpy as np
 
 from ...arguments import require_counts
 from ...errors import Error
+from ...files import write_file
 from ...learn import Labeller
 from ...network import Affine, Array
 from ...progress import progress
@@ -124,10 +126,10 @@ def _fingerprint(problem: Problem, decisions: Array, scenarios: Array) -> str:
 
 
 def _read(path: str | os.PathLike[str] | None) -> dict[str, Array]:
-    if path is None or not Path(path).exists():
+    if path is None or not Path(path).expanduser().exists():
         return {}
     try:
-        with np.load(path, allow_pickle=False) as file:
+        with np.load(Path(path).expanduser(), allow_pickle=False) as file:
             return dict(
                 zip(file["fingerprints"].tolist(), np.split(file["costs"], file["ends"]), strict=False)
             )
@@ -136,17 +138,9 @@ def _read(path: str | os.PathLike[str] | None) -> dict[str, Array]:
 
 
 def _write(path: str | os.PathLike[str] | None, known: dict[str, Array]) -> None:
-    if path is None:
-        return
-    scratch, costs = Path(f"{path}.{os.getpid()}.tmp"), list(known.values())
-    try:
-        with scratch.open("wb") as file:
-            np.savez(
-                file,
-                fingerprints=list(known),
-                costs=np.concatenate(costs),
-                ends=np.cumsum(list(map(len, costs))),
-            )
-        scratch.replace(path)
-    except OSError as error:
-        raise Error(f"Cannot write '{path}': {error.strerror}. Choose another path.") from error
+    if path is not None:
+        file, costs = io.BytesIO(), list(known.values())
+        np.savez(
+            file, fingerprints=list(known), costs=np.concatenate(costs), ends=np.cumsum([*map(len, costs)])
+        )
+        write_file(path, file.getvalue())

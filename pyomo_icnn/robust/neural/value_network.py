@@ -9,7 +9,7 @@ from onnx import numpy_helper
 
 from ...errors import Error
 from ...network import Array, Metadata
-from ...onnx_io import Graph, save
+from ...onnx_io.write import Graph, save
 from ..features import Features
 from ..statement import Problem
 
@@ -66,7 +66,7 @@ class ValueNetwork:
     def load(cls, path: str | os.PathLike[str]) -> "ValueNetwork":
         """Read a file that `save` wrote."""
         try:
-            graph = onnx.load(path, format="protobuf", load_external_data=False).graph
+            graph = onnx.load(os.path.expanduser(path), format="protobuf", load_external_data=False).graph
             stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
             layers = [(stored[n.input[1]], stored[n.input[2]]) for n in graph.node if n.op_type == "Gemm"]
             network = cls.of(layers)

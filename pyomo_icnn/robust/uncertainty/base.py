@@ -6,36 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...arguments import numbers
 from ...errors import Error
 from ...network import Array
-from ...onnx_io import save
+from ...onnx_io.write import save
 from ..sets import WHOLE, WorstCase
 
 SEEN = "seen patterns"
 TOLERANCE = 1e-6  # of membership, relative to the radius and to the box
 
 
-def finite(values: ArrayLike, name: str) -> Array:
-    try:
-        array = np.array(values, float)
-    except (TypeError, ValueError) as error:
-        raise Error(f"{name} must hold numbers: {error}") from None
-    if not np.isfinite(array).all():
-        raise Error(f"{name} holds NaN or infinity. Give finite numbers.")
-    return array
-
-
-def vector(values: ArrayLike, name: str, size: int, *, repeat: bool = False) -> Array:
-    """`size` finite numbers. With `repeat`, one number stands for all."""
-    array = finite(values, name)
-    if array.size != size and not (repeat and array.size == 1):
-        raise Error(f"{name} needs {size} values, but has {array.size}.")
-    return np.resize(array, size)
-
-
 def rows(values: ArrayLike, name: str, size: int) -> Array:
     """A matrix with `size` columns. A vector of that size is one row."""
-    array = finite(values, name)
+    array = numbers(values, None, name)
     if array.ndim > 2 or not (array.shape[-1:] == (size,) or (size == 1 and array.ndim < 2)):
         raise Error(f"{name} has shape {array.shape}, but needs {size} values per row.")
     return array.reshape(-1, size)
@@ -61,9 +44,9 @@ class ScenarioSet(Saved):
     scope = WHOLE
 
     def __init__(self, size: int, radius: float, lower: ArrayLike, upper: ArrayLike) -> None:
-        self.size, self.radius = size, float(vector(radius, "radius", 1)[0])
-        self.lower = vector(lower, "lower", size, repeat=True)
-        self.upper = vector(upper, "upper", size, repeat=True)
+        self.size, self.radius = size, float(numbers(radius, (), "radius"))
+        self.lower = numbers(lower, (size,), "lower")
+        self.upper = numbers(upper, (size,), "upper")
         if (self.lower > self.upper).any():
             raise Error(f"lower is above upper for entry {np.argmax(self.lower > self.upper)}. Swap them.")
 

@@ -8,10 +8,11 @@ import onnx
 from numpy.typing import ArrayLike
 from onnx.reference import ReferenceEvaluator
 
+from ...arguments import numbers
 from ...errors import Error
 from ...network import Array
 from ...onnx_io import load, open_reader
-from .base import TOLERANCE, Saved, ScenarioSet, in_box, rows, vector
+from .base import TOLERANCE, Saved, ScenarioSet, in_box, rows
 from .convex import ConvexSet
 
 
@@ -23,7 +24,7 @@ class ContextualSet(Saved):
 
     def at(self, context: ArrayLike) -> ScenarioSet:
         """The set for one context."""
-        return self._at(vector(context, "context", self.n_context))
+        return self._at(numbers(context, (self.n_context,), "context", repeat=False))
 
     def contains(self, X: ArrayLike, context: ArrayLike) -> Any:
         """Whether each scenario is in the set of its context. One context may serve all rows."""
@@ -82,9 +83,9 @@ class MovingSet(ContextualSet):
         if set(self._read.shapes) != {"x", "context"}:
             raise Error(f"The model's inputs must be 'x' and 'context', not {list(self._read.shapes)}.")
         self.size, self.n_context = (self._read.shapes[name][-1] for name in ("x", "context"))
-        self.radius = float(vector(radius, "radius", 1)[0])
-        self.lower = vector(lower, "lower", self.size, repeat=True)
-        self.upper = vector(upper, "upper", self.size, repeat=True)
+        self.radius = float(numbers(radius, (), "radius"))
+        self.lower = numbers(lower, (self.size,), "lower")
+        self.upper = numbers(upper, (self.size,), "upper")
 
     def arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("model", "radius", "lower", "upper")}

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...arguments import numbers
 from ...errors import Error
 from ...formulation import Program, Rows, embed
 from ...network import Affine, Array, Sides
 from ..milp import nonpositive
 from ..sets import Polyhedron, WorstCase, image
 from .ball import ball
-from .base import ScenarioSet, finite, vector
+from .base import ScenarioSet
 from .one_class import without_head
 
 
@@ -34,8 +35,7 @@ class ConvexSet(ScenarioSet, Polyhedron):  # type: ignore[misc]
         low[:size], high[:size], high[size] = self.lower, self.upper, self.radius
         self._adopt(replace(program, lower=low, upper=high), size)
 
-    def worst_case(self, direction: ArrayLike) -> WorstCase:
-        return Polyhedron.worst_case(self, vector(direction, "direction", self.size))
+    worst_case = Polyhedron.worst_case
 
     def arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("network", "radius", "lower", "upper")}
@@ -87,20 +87,20 @@ class Ellipsoid(ScenarioSet):
     """The scenarios `center + shape @ u` with `‖u‖₂ <= radius`. A zero row of `shape` is a constant entry."""
 
     def __init__(self, center: ArrayLike, shape: ArrayLike, radius: float) -> None:
-        self.center, self.shape = finite(center, "center").ravel(), finite(shape, "shape")
+        self.center, self.shape = numbers(center, None, "center").ravel(), numbers(shape, None, "shape")
         if self.shape.ndim != 2 or len(self.shape) != len(self.center):
             raise Error(f"shape must be a matrix with {len(self.center)} rows, one per entry of the center.")
         lengths = np.linalg.norm(self.shape, axis=1)
         if np.linalg.matrix_rank(self.shape / np.where(lengths, lengths, 1)[:, None]) < (lengths > 0).sum():
             raise Error("The ellipsoid is flat: rows of shape depend on each other. Give it some thickness.")
-        if (reach := vector(radius, "radius", 1)) < 0:
+        if (reach := numbers(radius, (), "radius")) < 0:
             raise Error(f"radius must not be negative, but is {radius}.")
         super().__init__(len(lengths), radius, self.center - reach * lengths, self.center + reach * lengths)
         scale = np.divide(1, lengths, out=np.zeros(self.size), where=lengths > 0)
         self._inverse = np.linalg.pinv(self.shape * scale[:, None]) * scale
 
     def worst_case(self, direction: ArrayLike) -> WorstCase:
-        weights = vector(direction, "direction", self.size)
+        weights = numbers(direction, (self.size,), "direction", repeat=False)
         pull = weights @ self.shape
         point = self.center + self.shape @ pull * (self.radius / (np.linalg.norm(pull) or 1.0))
         return WorstCase(float(weights @ point), point)

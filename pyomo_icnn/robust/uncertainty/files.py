@@ -10,7 +10,8 @@ import onnx
 
 from ...errors import Error
 from ...network import Affine, Builder, Network
-from ...onnx_io import load, open_reader, to_onnx
+from ...onnx_io import load, open_reader
+from ...onnx_io.write import to_onnx
 from .base import Saved
 from .contextual import ClusteredSets, MovingSet
 from .convex import ConvexSet, Ellipsoid, UnionSet
@@ -49,14 +50,18 @@ def load_uncertainty(path: str | os.PathLike[str]) -> Any:
     def decode(fields: dict[str, Any]) -> Any:
         kind = fields.pop("kind", None)
         if kind == "Network":
-            return _part(load(model), fields["inputs"], np.arange(*fields["outputs"]))
+            whole = load(model)
+            outputs = np.arange(whole.n_logits)[slice(*fields["outputs"])]
+            return _part(whole, range(whole.n_inputs + 1)[fields["inputs"]], outputs)
         return fields if kind is None else model if kind == "Model" else KINDS[kind](**fields)
 
     try:
         if json.loads(text)["version"] > VERSION:
             raise Error(f"'{path}' holds a set in a newer format. Upgrade pyomo_icnn.")
-        return json.loads(text, object_hook=decode)["set"]
-    except (ValueError, TypeError, KeyError, IndexError, AttributeError) as error:
+        if not isinstance(found := json.loads(text, object_hook=decode)["set"], Saved):
+            raise TypeError("it is of no known kind")
+        return found
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
         raise Error(f"The set in '{path}' is damaged ({error!r}). Save it again.") from error
 
 

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...arguments import numbers
 from ...deadline import Deadline
 from ...errors import Error
 from ...network import Array, Network
 from ...onnx_io import load
 from ..milp import Effort
 from ..sets import WHOLE, WorstCase
-from .base import SEEN, ScenarioSet, rows, vector
+from .base import SEEN, ScenarioSet, rows
 from .patterns import GAP, Patterns, Search
 from .relaxation import normalised
 
@@ -54,7 +55,7 @@ class OneClassSet(ScenarioSet):
     ) -> None:
         self.network, self.norm = without_head(network), require_norm(norm)
         super().__init__(self.network.n_inputs, radius, lower, upper)
-        self.center = vector(center, "center", self.network.n_outputs, repeat=True)
+        self.center = numbers(center, (self.network.n_outputs,), "center")
         if self.radius <= 0:
             raise Error(f"radius must be positive, not {radius}. Take a quantile of the past distances.")
         if scope not in (WHOLE, SEEN):
@@ -98,7 +99,7 @@ class OneClassSet(ScenarioSet):
         Once it has a point, the search stops after about `nodes` nodes or `timelimit` seconds, or at a
         value above `enough`.
         """
-        weights, width = vector(direction, "direction", self.size), self.upper - self.lower
+        weights, width = numbers(direction, (self.size,), "direction", repeat=False), self.upper - self.lower
         scale, offset = abs(weights * width).max() or 1.0, weights @ self.lower
         effort = Effort(0.0, nodes, Deadline(timelimit))
         best = Search(self._shared, weights * width / scale, effort, (enough - offset) / scale)

@@ -8,7 +8,8 @@ from scipy.cluster.vq import kmeans
 from ....arguments import require_counts
 from ....errors import Error
 from ....network import Array, Metadata, Network
-from ....onnx_io import Graph, load
+from ....onnx_io import load
+from ....onnx_io.write import Graph
 from ..base import ScenarioSet
 from ..contextual import ClusteredSets
 from .past import Past

@@ -13,7 +13,8 @@ from ....errors import Error
 from ....learn.loop import train
 from ....learn.modules import Feed, Module, array
 from ....learn.scaling import Scaling
-from ....onnx_io import Graph, load
+from ....onnx_io import load
+from ....onnx_io.write import Graph
 from ..one_class import OneClassSet, require_norm
 from .noise import Noise, gentle_rate
 from .past import Past

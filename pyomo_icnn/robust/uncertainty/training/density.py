@@ -19,7 +19,8 @@ from ....learn.loop import train
 from ....learn.modules import ICNN, PICNN, Feed, Module
 from ....learn.scaling import Scaling
 from ....network import Array
-from ....onnx_io import Graph, load
+from ....onnx_io import load
+from ....onnx_io.write import Graph
 from ..base import in_box
 from ..contextual import MovingSet, evaluate
 from ..convex import ConvexSet, UnionSet

@@ -14,7 +14,7 @@ from ....learn.data import Samples, Split
 from ....learn.modules import Module
 from ....learn.scaling import Scaling
 from ....network import Array, Metadata
-from ....onnx_io import Graph
+from ....onnx_io.write import Graph
 from ..base import in_box
 
 NEIGHBOUR = 5  # a row is as isolated as this neighbour is far

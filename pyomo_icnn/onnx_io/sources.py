@@ -11,25 +11,10 @@ import onnx
 from onnx import external_data_helper
 
 from ..errors import Error, needs_extra
-from ..network import Network
 from .reader import Reader, reading
 
 
-def load(source: Any, example_input: Any = None, *, context: Any = None) -> Network:
-    """Read a piecewise-linear network, and check the reading against onnxruntime.
-
-    Args:
-        source: An ONNX path or `ModelProto`, a result of `learn`, a `Network`, or a torch module.
-        example_input: For a torch module: a tensor, or a tuple of tensors, with a batch of one.
-        context: For a partially convex network: `{input name: values}`. The values alone are
-            enough if the input is called "context" or the file's metadata names it.
-    """
-    if isinstance(source, Network):
-        return source if context is None else source.with_context(context)
-    return open_reader(source, example_input)(context)
-
-
-def open_reader(source: Any, example_input: Any = None) -> Reader:
+def reader_of(source: Any, example_input: Any) -> Reader:
     if isinstance(source, str | os.PathLike):
         return Reader(_read_file(Path(source).expanduser()), f"'{source}'")
     if isinstance(source, onnx.ModelProto):
