@@ -15,7 +15,7 @@ from pathlib import Path
 from .calls import CALLS
 from .report import timed, write_table
 
-LIMIT = 30
+LIMIT = 30  # seconds
 
 
 def _mib(field, process="self"):

@@ -26,7 +26,7 @@ METHODS = {
     "default": robust.solve,
     "static": robust.static,
     "relaxed": robust.relaxed,
-    "2-adaptable": partial(robust.k_adaptable, gap=1e-3, iterations=20),
+    "2-adaptable": partial(robust.k_adaptable, gap=1e-3, iterations=20, timelimit=10),
     "neur2ro": partial(robust.neur2ro, nodes=20),
     "neur2ro-plain": partial(robust.neur2ro, nodes=20),
     "neur2ro-max": partial(robust.neur2ro, nodes=20, main="max"),

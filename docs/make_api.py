@@ -33,13 +33,15 @@ def section(title, items):
         entries.append(entry(name, item))
         methods = vars(item).items() if inspect.isclass(item) else ()
         for method, function in methods:
-            internal = method.startswith("_") or method in INTERNAL
+            internal = method.startswith("_") or not INTERNAL.isdisjoint({method, f"{name}.{method}"})
             if inspect.isfunction(function) and function.__doc__ and not internal:
                 entries.append(entry(f"{name}.{method}", function))
     return f"\n## {title}\n\n```text\n" + "\n\n".join(entries) + "\n```\n"
 
 
 INTERNAL = {"forward", "linearise", "pull_back", "regions", "with_output", "load_point", "write"}
+INTERNAL |= {"admits", "joined", "largest", "project", "regress", "some_point", "surround"}
+INTERNAL |= {"Problem.at", "Problem.worst_case"}
 
 
 def page():
@@ -49,7 +51,8 @@ def page():
     ]
     for name in ("learn", "analysis", "robust"):
         module = importlib.import_module(f"pyomo_icnn.{name}")
-        sections.append(section(module.__name__, {name: getattr(module, name) for name in module.__all__}))
+        names = sorted([*module.__all__, *getattr(module, "TRAINING", ())])
+        sections.append(section(module.__name__, {name: getattr(module, name) for name in names}))
     own = {n: f for n, f in vars(plot).items() if inspect.isfunction(f) and f.__module__ == plot.__name__}
     return "".join([HEADER, *sections, section(plot.__name__, {n: f for n, f in own.items() if n[0] != "_"})])
 

@@ -127,7 +127,7 @@ def _numbers(instance):
 def _read(path):
     """The records of a file, all checked before any is solved."""
     try:
-        records = json.loads(path.read_text("utf-8"))
+        records = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise click.ClickException(f"Cannot read '{path}' as JSON: {error}") from None
     if not isinstance(records, list) or not all(isinstance(r, dict) and "name" in r for r in records):

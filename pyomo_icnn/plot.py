@@ -189,8 +189,8 @@ def sweep(result: Any, *, ax: Axes | None = None) -> Axes:
     ax.plot(levels, objectives, color=GREY)
     ax.plot(levels[met], objectives[met], "o", color=BLUE, label="true constraints met")
     ax.plot(levels[~met], objectives[~met], "x", color=ORANGE, label="true constraints violated")
-    if result.bound is not None:
-        ax.axhline(result.bound, color=BLUE, linestyle=":", label="best checked objective")
+    if result.best is not None:
+        ax.axhline(result.best, color=BLUE, linestyle=":", label="best checked objective")
     ax.set(xlabel="level", ylabel="optimal value")
     ax.legend()
     return ax

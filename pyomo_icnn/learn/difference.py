@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentSet
-from pyomo.common.modeling import unique_component_name
 from pyomo.core.expr import identify_variables
 
 from ..blocks import NetworkBlock
@@ -15,7 +14,7 @@ from ..errors import Error
 from ..network import Network
 from ..onnx_io import load
 from .functions import LearnedFunction
-from .replacing.solving import find_solver, solve
+from .replacing.solving import find_solver, solve, switched, temporary
 
 MOST_LPS = 100  # per start
 
@@ -63,32 +62,28 @@ def minimize_difference(
     variables = ComponentSet([*model.component_data_objects(pyo.Var), *identify_variables(sum(x))])
     best, kept, lps = None, [variable.value for variable in variables], 0
 
-    block = pyo.Block(concrete=True)
-    model.add_component(unique_component_name(model, "difference"), block)
     try:
-        for objective in objectives:
-            objective.deactivate()
-        block.added = NetworkBlock(network=added, inputs=x, relation=">=")
-        block.slope = pyo.Param(range(len(x)), mutable=True, initialize=0.0)
-        tangent = sum(block.slope[i] * item for i, item in enumerate(x))
-        block.objective = pyo.Objective(expr=own + block.added.outputs[0] - tangent)
-        for point in _first_points(added, subtracted, x, starts, seed):
-            last = np.inf
-            for _ in range(MOST_LPS):
-                block.slope.store_values(dict(enumerate(subtracted.gradient(point)[0].tolist())))
-                if not solve(solver, model):
-                    raise Error("The model has no solution inside the network's box. Check its constraints.")
-                point, lps = np.nan_to_num(values_of(x)), lps + 1
-                value = float(pyo.value(own) + added(point).item() - subtracted(point).item())
-                if best is None or value < best[0]:
-                    best, kept = (value, point), [variable.value for variable in variables]
-                if value > last - 1e-9 * (1 + abs(value)):
-                    break
-                last = value
+        with temporary(model, "difference", pyo.Block(concrete=True)) as block, switched(off=objectives):
+            block.added = NetworkBlock(network=added, inputs=x, relation=">=")
+            block.slope = pyo.Param(range(len(x)), mutable=True, initialize=0.0)
+            tangent = sum(block.slope[i] * item for i, item in enumerate(x))
+            block.objective = pyo.Objective(expr=own + block.added.outputs[0] - tangent)
+            for point in _first_points(added, subtracted, x, starts, seed):
+                last = np.inf
+                for _ in range(MOST_LPS):
+                    block.slope.store_values(dict(enumerate(subtracted.gradient(point)[0].tolist())))
+                    if not solve(solver, model):
+                        raise Error(
+                            "The model has no solution inside the network's box. Check its constraints."
+                        )
+                    point, lps = np.nan_to_num(values_of(x)), lps + 1
+                    value = float(pyo.value(own) + added(point).item() - subtracted(point).item())
+                    if best is None or value < best[0]:
+                        best, kept = (value, point), [variable.value for variable in variables]
+                    if value > last - 1e-9 * (1 + abs(value)):
+                        break
+                    last = value
     finally:
-        model.del_component(block)
-        for objective in objectives:
-            objective.activate()
         for variable, number in zip(variables, kept, strict=True):
             variable.set_value(number, skip_validation=True)
     assert best is not None

@@ -17,7 +17,7 @@ from ..errors import Error
 from ..network.metadata import Metadata
 from ..onnx_io.write import Graph, save
 from .data import Samples, Split, as_rows
-from .loop import CHUNK, History, train
+from .loop import CHUNK, History, train, zero_small
 from .modules import Module, array
 from .scaling import Scaling
 
@@ -167,4 +167,7 @@ class Learned:
             cap=cap,
             **schedule.options(len(split.training), gentle),
         )
+        matrices = [weight for network in self.module.networks() for weight in (network.Wx, *network.Wz)]
+        rows, share = (torch.as_tensor(a, device=device) for a in (split.training, weights[split.training]))
+        zero_small(matrices, row_losses, rows, share)
         self.module.cpu().double()

@@ -14,6 +14,7 @@ from ..progress import progress
 ROUNDS = 20  # how often a run measures its losses
 PATIENCE = 8  # rounds without a better validation loss before it stops
 CHUNK = 4096  # rows per forward pass when measuring
+HARMLESS = 1e-3  # the share by which zeroing small weights may raise the loss
 
 
 @dataclass
@@ -112,6 +113,26 @@ def train(
                 module.load_state_dict(best[2])
                 break
     return history
+
+
+@torch.no_grad()
+def zero_small(
+    parameters: Sequence[Tensor], loss: Callable[[Tensor], Tensor], rows: Tensor, share: Tensor
+) -> None:
+    """Zero the weights under the largest size that leaves the weighted loss all but the same.
+
+    Training leaves many near zero. They would cost a solver time, and spoil its scaling.
+    """
+
+    def total() -> float:
+        return float(torch.cat([loss(chunk) for chunk in rows.split(CHUNK)]).double() @ share)
+
+    originals, allowed = [parameter.clone() for parameter in parameters], total() * (1 + HARMLESS)
+    for size in (1e-2, 3e-3, 1e-3, 1e-4, 1e-6, 0.0):
+        for parameter, original in zip(parameters, originals, strict=True):
+            parameter.copy_(original * (original.abs() >= size))
+        if total() <= allowed:
+            return
 
 
 def _priority(losses: np.ndarray, share: np.ndarray) -> np.ndarray:

@@ -57,12 +57,12 @@ __all__ = [
     "static",
 ]
 
-_TRAINING = {"Samples": "data", "collect": "data", "fit_value_network": "training"}
+TRAINING = {"collect": "data", "fit_value_network": "training"}
 
 
 def __getattr__(name: str) -> Any:
     """Import what trains on first use, as it needs the 'train' extra."""
-    if name not in _TRAINING:
+    if name not in TRAINING:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     with needs_extra("train"):
-        return getattr(import_module(f"{__name__}.neural.{_TRAINING[name]}"), name)
+        return getattr(import_module(f"{__name__}.neural.{TRAINING[name]}"), name)

@@ -1,7 +1,7 @@
 """A linear host model with networks in it, as plain arrays."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from graphlib import TopologicalSorter
 
@@ -42,9 +42,6 @@ class Problem:
 
     def value(self, point: Array) -> float:
         return float(self.cost @ point + self.offset)
-
-    def with_box(self, lower: Array, upper: Array) -> "Problem":
-        return replace(self, host=replace(self.host, lower=lower, upper=upper))
 
     @cached_property
     def stages(self) -> list[list[int]]:

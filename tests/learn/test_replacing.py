@@ -74,8 +74,8 @@ def test_a_sweep_brackets_the_optimum_and_changes_nothing(capfd):
     sweep = replacement.sweep()
     assert (np.diff(sweep.objectives) > -1e-7).all()
     np.testing.assert_array_equal(sweep.feasible, (sweep.X**2).sum(axis=1) <= 1)
-    assert 1.35 < sweep.bound <= 2**0.5
-    assert sweep.estimate is None or sweep.bound <= sweep.estimate < 1.5
+    assert 1.35 < sweep.best <= 2**0.5
+    assert sweep.estimate is None or sweep.best <= sweep.estimate < 1.5
     assert np.isnan(replacement.sweep([-1e6]).objectives[0])
     assert state(m) == before
     assert replacement.block.level.value == 0

@@ -1,7 +1,6 @@
 """The true problem: what was taken out of the user's model, and how to check a point against it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -178,22 +177,6 @@ class Problem:
             if variable not in sampled and variable not in self.inner:
                 raise Error(f"The objective is nonlinear in '{variable.name}'. Add it to variables.")
         return objectives[0], sign, linear, rest
-
-
-@contextmanager
-def switched(on: Sequence[Any] = (), off: Sequence[Any] = ()) -> Iterator[None]:
-    """Activate and deactivate components for a while."""
-    changed = [part for part in on if not part.active] + [part for part in off if part.active]
-
-    def flip() -> None:
-        for part in changed:
-            part.deactivate() if part.active else part.activate()
-
-    flip()
-    try:
-        yield
-    finally:
-        flip()
 
 
 def _members(given: Any, kind: type, model: Any) -> list[Any]:

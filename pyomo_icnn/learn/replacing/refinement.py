@@ -14,7 +14,7 @@ from ...progress import progress
 from .local import fit_locally
 from .problem import Point, Problem
 from .sampling import Box, excess, explore, is_feasible, spread
-from .solving import added, find_solver, solve
+from .solving import find_solver, solve, temporary
 from .surrogates import Classified, Limits
 
 TRIAL = 8  # rounds that every start gets, before only the best goes on
@@ -172,7 +172,7 @@ class Refiner:
             self.problem.variables, box.lower.tolist(), box.width.tolist(), strict=True
         ):
             block.inside.add(2 / width * (x - lower) - 1 == next(u) if width else x == lower)
-        with added(self.problem.model, "trust_region", block):
+        with temporary(self.problem.model, "trust_region", block):
             yield block
 
 

@@ -16,11 +16,11 @@ from ..data import table
 from ..sets import LearnedSet, fit_set
 from .labelling import Interrupted
 from .learning import learn_set
-from .problem import Point, Problem, switched
+from .problem import Point, Problem
 from .refinement import Refiner
 from .results import Solution, Sweep
 from .sampling import is_feasible, spread
-from .solving import find_solver, solve
+from .solving import find_solver, solve, switched
 from .submodel import SubModel
 from .warm_start import solve_from_here
 
@@ -172,8 +172,8 @@ class Replacement:
         feasible = np.isfinite(true)
         best = true[feasible].min(initial=np.inf)
         hopes = [value for value in objectives[levels == widest].tolist() if problem.sign * value <= best]
-        bound = float(problem.sign * best) if feasible.any() else None
-        return Sweep(levels, objectives, X, feasible, bound, hopes[0] if hopes else None)
+        checked = float(problem.sign * best) if feasible.any() else None
+        return Sweep(levels, objectives, X, feasible, checked, hopes[0] if hopes else None)
 
     def polish(self, *, solver: Any = "ipopt", tolerance: float = 1e-6) -> Solution:
         """Solve the original model with a nonlinear solver, warm-started from the variables' values.

@@ -38,16 +38,16 @@ class Sweep:
         objectives: The model's optimal values.
         X: Its solutions, in the sampled variables.
         feasible: Whether each meets the true constraints.
-        bound: The best true objective among those that do: the true optimum is at least this good.
+        best: The best true objective among those that do: the true optimum is at least this good.
         estimate: The model's value at the widest default level: an estimate, not a proof, of how good
-            the true optimum can be. None if that level was not solved, or `bound` refutes it.
+            the true optimum can be. None if that level was not solved, or `best` refutes it.
     """
 
     levels: np.ndarray
     objectives: np.ndarray
     X: np.ndarray
     feasible: np.ndarray
-    bound: float | None
+    best: float | None
     estimate: float | None
 
     def __str__(self) -> str:
@@ -55,7 +55,7 @@ class Sweep:
         for level, objective, feasible in zip(self.levels, self.objectives, self.feasible, strict=True):
             verdict = "no solution" if np.isnan(objective) else "met" if feasible else "violated"
             lines.append(f"{level:10.4g} {objective:14.7g}  {verdict}")
-        found = "none" if self.bound is None else f"{self.bound:.7g}"
+        found = "none" if self.best is None else f"{self.best:.7g}"
         hoped = "none" if self.estimate is None else f"{self.estimate:.7g}"
         return "\n".join(
             [*lines, f"Best checked objective: {found}. Unproved estimate of the limit: {hoped}."]

@@ -1,6 +1,6 @@
 """Solving a Pyomo model that may well be infeasible."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,19 +22,35 @@ def find_solver(solver: Any) -> Any:
 
 
 @contextmanager
-def added(model: Any, name: str, component: Any) -> Iterator[None]:
+def temporary(model: Any, name: str, component: Any) -> Iterator[Any]:
     """Add a component for a while."""
     model.add_component(unique_component_name(model, name), component)
     try:
-        yield
+        yield component
     finally:
         model.del_component(component)
+
+
+@contextmanager
+def switched(on: Sequence[Any] = (), off: Sequence[Any] = ()) -> Iterator[None]:
+    """Activate and deactivate components for a while."""
+    changed = [part for part in on if not part.active] + [part for part in off if part.active]
+
+    def flip() -> None:
+        for part in changed:
+            part.deactivate() if part.active else part.activate()
+
+    flip()
+    try:
+        yield
+    finally:
+        flip()
 
 
 def solve(solver: Any, model: Any) -> bool:
     """Whether the solver found an optimum, which is then loaded. Otherwise the values stay."""
     if not list(model.component_data_objects(pyo.Objective, active=True)):
-        with added(model, "anything", pyo.Objective(expr=0)):  # without one, HiGHS returns no point
+        with temporary(model, "anything", pyo.Objective(expr=0)):  # without one, HiGHS returns no point
             return solve(solver, model)
     try:
         results = solver.solve(model, load_solutions=False)
