@@ -1,6 +1,6 @@
 # Each target makes its own virtual environment, from the tested versions in constraints.txt.
 PYTHON ?= python3
-BENCHMARKS ?= solver core verification
+BENCHMARKS ?= solver core verification timing
 
 .PHONY: demo test lint bench
 

@@ -11,7 +11,7 @@ from ..errors import Error
 from ..formulation import Embedding, Summary, UnboundedInput, embed
 from ..network import Array, Network, Sides, first_offender, needed_sides
 from .inputs import box_of, context_values, flat_context, values_of
-from .interior import Interior, declare_guard
+from .interior import Interior
 from .result_bounds import ResultBounds
 
 
@@ -132,7 +132,6 @@ class EmbeddedData(BlockData):
         self.network, self.inputs, self._tighten_seconds = network, inputs, tighten_seconds
         self._context, self._built_context = context, context_values(context)
         self.interior, self.result_bounds = Interior(self), ResultBounds(self.results)
-        declare_guard(self)
 
     def _build(self, context: Any, sides: Sides) -> None:
         """Replace the interior. Whatever can fail comes before the first change."""

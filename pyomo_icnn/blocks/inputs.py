@@ -96,7 +96,7 @@ def values_of(items: list[Any]) -> Array:
 def box_of(inputs: list[Any], *, may_unfix: bool) -> tuple[Array, Array]:
     """The range of each input. With `may_unfix`, fixed variables range over any bounds they have."""
     lower, upper = _ranges(inputs, ignore_fixed=False)
-    if may_unfix:
+    if may_unfix and not all(isinstance(item, VarData) and not item.fixed for item in inputs):
         low, high = _ranges(inputs, ignore_fixed=True)
         bounded = np.isfinite(high - low)
         return np.where(bounded, np.minimum(low, lower), lower), np.where(

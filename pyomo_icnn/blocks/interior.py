@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from pyomo.common.gc_manager import PauseGC
-from pyomo.core import Binary, NonNegativeIntegers, Param
+from pyomo.core import Binary, NonNegativeIntegers, Param, Reals
 from pyomo.core.base.constraint import IndexedConstraint
 from pyomo.core.base.var import IndexedVar, VarData
 from pyomo.core.expr.numeric_expr import LinearExpression, MonomialTermExpression
@@ -39,23 +39,14 @@ class DeferredConstraint(_Deferred, IndexedConstraint):
 
 
 class _Watched(dict[None, Any]):
-    """A scalar Param's `_data`, whose truth Pyomo tests whenever it evaluates the Param."""
+    """The `_data` of a block's guard: a Param that is 0, or raises if the block is out of date or unsound.
+
+    Solvers and writers evaluate Params at each solve, and Pyomo then tests the truth of `_data`.
+    """
 
     def __bool__(self) -> bool:
         self[None].parent_block()._require_solvable()
         return True
-
-
-def declare_guard(block: Any) -> None:
-    """Add a Param that is 0 while its block is up to date and numerically sound, and raises otherwise.
-
-    Solvers and writers evaluate Params at each solve, so a solve that could be wrong fails loudly.
-    It is no subclass of Param, as some solvers dispatch on exact types.
-    """
-    block.guard = Param(mutable=True, initialize=0.0)
-    block.guard.construct()
-    block.guard._data = _Watched(block.guard._data)
-    block.guard.is_reference = bool  # which Pyomo would infer from any `_data` but a plain dict
 
 
 class Interior:
@@ -79,12 +70,21 @@ class Interior:
             component = DeferredConstraint(NonNegativeIntegers) if sparse is None else sparse
             self._block.add_component(name, component)
             del component._data
+        if self._is_guarded and self._block.component("guard") is None:
+            guard = self._block.guard = Param(within=Reals, mutable=True, initialize=0.0)
+            guard.construct()
+            # No subclass will do, as some solvers dispatch on exact types. Nor is it a Reference.
+            guard._data, guard.is_reference = _Watched(guard._data), bool
+
+    @property
+    def _is_guarded(self) -> bool:
+        return self._block.embedding.box is not None or self._block._context is not None
 
     def write(self) -> None:
         block, formulation = self._block, self._block.embedding.formulation
         with PauseGC():  # collections would take longer than the writing
             _write(block, formulation, block.inputs, block.results)
-        if block.embedding.box is not None or block._context is not None:
+        if self._is_guarded:
             _add_guard(block)
         self._as_written = self._fingerprint()
         if self._point is not None:

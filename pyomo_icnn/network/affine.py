@@ -22,7 +22,7 @@ class Affine:
     @classmethod
     def constant(cls, values: ArrayLike) -> "Affine":
         bias = np.asarray(values, dtype=float).ravel()
-        return cls(csr_array((len(bias), 0)), bias)
+        return cls.indexed(np.zeros((len(bias), 0)), np.zeros((len(bias), 0), int)).shifted(bias)
 
     @classmethod
     def dense(cls, weight: Array, bias: Array) -> "Affine":
@@ -102,6 +102,8 @@ class Affine:
             return _EMPTY
         if len(rows) == len(self) and np.array_equal(rows, np.arange(len(self))):
             return self
+        if not self.weight.nnz:
+            return Affine.constant(self.bias[rows])
         return Affine(self.weight[rows], self.bias[rows])
 
     def __add__(self, other: "Affine") -> "Affine":
@@ -135,7 +137,7 @@ class Affine:
 
     def mapped(self, matrix: Any) -> "Affine":
         """`matrix @ self`, for a dense or sparse matrix."""
-        matrix = csr_array(matrix)
+        matrix = matrix if isinstance(matrix, csr_array) else csr_array(matrix)
         return Affine(matrix @ self.weight, matrix @ self.bias)
 
     def of(self, values: "Affine") -> "Affine":

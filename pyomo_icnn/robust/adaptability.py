@@ -16,7 +16,7 @@ from .counterpart import counterpart
 from .milp import Effort, minimise
 from .recourse import Plan
 from .results import Result, Step, closed
-from .scoring import STEPS, Scorer
+from .scoring import SEARCH, STEPS, Scorer
 from .search import Search
 from .statement import MARGIN, Problem
 
@@ -43,7 +43,8 @@ def k_adaptable(
         steps: The most scenarios that one scoring looks at.
     """
     require_counts(k=k, iterations=iterations)
-    effort = Effort(gap / 2, None, Deadline(timelimit))
+    scorer = Scorer(problem, steps, Deadline(timelimit))
+    effort = Effort(gap / 2, None, scorer.deadline.share(SEARCH))
     program, cost = counterpart(problem)
     best = minimise(program, cost, Effort(gap, NODES, effort.deadline, thorough=True)).point
     best_cost = np.inf if best is None else float(cost(best)[0])
@@ -69,7 +70,7 @@ def k_adaptable(
     if best is None:
         return Result.best_of(problem, f"{k}-adaptable", [])
     best = best[: problem.n_first]
-    found = Scorer(problem, steps, effort.deadline)(best)
+    found = scorer(best)
     found = replace(found, most_cost=max(found.least_cost, min(found.most_cost, best_cost)))
     return Result.best_of(
         problem, f"{k}-adaptable", [Step(best, found.scenario, problem.sign * -np.inf, found)]

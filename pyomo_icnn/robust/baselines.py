@@ -9,7 +9,7 @@ from .counterpart import counterpart
 from .exact import with_copies
 from .milp import Effort, minimise
 from .results import Result, Step
-from .scoring import STEPS, Scorer
+from .scoring import SEARCH, STEPS, Scorer
 from .statement import Problem
 
 
@@ -27,7 +27,10 @@ def static(
         gap, nodes: The MILP ends at this relative gap, or after so many nodes once it has a solution.
         steps: The most scenarios that scoring looks at.
     """
-    return _dualised(problem, "static", Effort(gap, nodes, Deadline(timelimit), thorough=True), steps)
+    scorer = Scorer(problem, steps, Deadline(timelimit))
+    return _dualised(
+        problem, "static", scorer, Effort(gap, nodes, scorer.deadline.share(SEARCH), thorough=True)
+    )
 
 
 def relaxed(
@@ -44,16 +47,15 @@ def relaxed(
     If only the objective is uncertain this is one MILP. Otherwise it generates up to `iterations`
     scenarios. Either way it proves a bound on the optimum. The other arguments are as for `static`.
     """
-    effort = Effort(gap, nodes, Deadline(timelimit))
+    scorer = Scorer(problem, steps, Deadline(timelimit))
+    effort = Effort(gap, nodes, scorer.deadline.share(SEARCH))
     if len(problem.rows):
-        return with_copies(
-            problem, "relaxed", Scorer(problem, steps, effort.deadline), effort, iterations, True
-        )
-    return _dualised(problem, "relaxed", effort, steps)
+        return with_copies(problem, "relaxed", scorer, effort, iterations, relaxed=True)
+    return _dualised(problem, "relaxed", scorer, effort)
 
 
-def _dualised(problem: Problem, method: str, effort: Effort, steps: int | None) -> Result:
-    scorer, (program, cost) = Scorer(problem, steps, effort.deadline), counterpart(problem)
+def _dualised(problem: Problem, method: str, scorer: Scorer, effort: Effort) -> Result:
+    program, cost = counterpart(problem)
     if method == "relaxed":
         program = replace(
             program, integer=program.integer & (np.arange(len(program.lower)) < problem.n_first)

@@ -10,7 +10,7 @@ from .copies import Copies
 from .generation import Reply, generate, is_among
 from .milp import Effort, Solved, minimise
 from .results import Result, Score, closed
-from .scoring import Scorer
+from .scoring import SEARCH, Scorer
 from .statement import Problem
 
 PROBE = 100  # steps of a short search
@@ -33,8 +33,8 @@ def ccg(
         nodes: Each main problem ends after so many nodes, once it has a solution.
         steps: The most scenarios that one scoring looks at.
     """
-    effort = Effort(gap, nodes, Deadline(timelimit))
-    return with_copies(problem, "ccg", Scorer(problem, steps, effort.deadline), effort, iterations)
+    scorer = Scorer(problem, steps, Deadline(timelimit))
+    return with_copies(problem, "ccg", scorer, Effort(gap, nodes, scorer.deadline.share(SEARCH)), iterations)
 
 
 def with_copies(
@@ -48,7 +48,7 @@ def with_copies(
     """The loop with true scores. Finding a bad scenario is quick and proving the worst is not, so a
     decision gets only a short search until it looks like the best."""
     copies, inner = Copies(problem), replace(effort, gap=effort.gap / 2)
-    probe = Scorer(problem, min(scorer.steps or PROBE, PROBE), effort.deadline)
+    probe = Scorer(problem, min(scorer.steps or PROBE, PROBE), scorer.deadline)
     scores: dict[bytes, Score] = {}
     finished: set[bytes] = set()
 

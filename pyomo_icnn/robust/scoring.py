@@ -17,6 +17,7 @@ from .search import Search
 from .statement import MARGIN, Problem
 
 STEPS = 2000  # of one scoring, where a method does not promise an exact one
+SEARCH = 3 / 4  # the share of a time limit that a method may use before it scores its decision
 
 
 def score(

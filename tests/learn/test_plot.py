@@ -60,9 +60,7 @@ def test_bad_input_names_its_cause(diamond, options, message):
 
 def test_a_sweep_marks_checked_solutions(ax):
     levels, objectives = np.array([1.0, -1, 0]), np.array([3.0, 5, 4])
-    icnn.plot.sweep(
-        SimpleNamespace(levels=levels, objectives=objectives, feasible=levels < 1, best=4), ax=ax
-    )
+    icnn.plot.sweep(SimpleNamespace(levels=levels, objectives=objectives, feasible=levels < 1, best=4), ax=ax)
     assert [line.get_ydata().tolist() for line in ax.lines[:3]] == [[5, 4, 3], [5, 4], [3]]
 
 

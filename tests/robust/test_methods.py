@@ -1,6 +1,7 @@
 """The methods without a network, against enumeration and published values."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -122,3 +123,11 @@ def test_the_default_finds_the_optimum_under_uncertain_constraints(seed):
     result = robust.solve(problem)
     assert (result.status, result.value) == ("optimal", pytest.approx(best, rel=1e-4))
     assert result.bound >= best * (1 - 1e-6)
+
+
+def test_a_search_that_runs_out_of_time_leaves_some_for_scoring(monkeypatch):
+    clock = itertools.count()  # a second passes whenever it is read
+    monkeypatch.setattr("pyomo_icnn.deadline.time", SimpleNamespace(monotonic=lambda: next(clock)))
+    problem = capital_budgeting.problem(capital_budgeting.generate(0, 6))
+    result = robust.k_adaptable(problem, 3, iterations=None, timelimit=200)
+    assert next(clock) > 150 and result.score.steps > 20

@@ -12,7 +12,7 @@ from ..baselines import static
 from ..generation import Reply, generate, is_among
 from ..milp import Effort
 from ..results import Result
-from ..scoring import STEPS, Scorer
+from ..scoring import SEARCH, STEPS, Scorer
 from ..statement import Problem
 from .adversaries import by_gradient, by_milp
 from .mains import ArgmaxMain, MaxMain
@@ -59,8 +59,11 @@ def neur2ro(
     surrogate = Surrogate(
         problem, network if isinstance(network, ValueNetwork) else ValueNetwork.load(network)
     )
-    effort, random = Effort(gap, nodes, Deadline(timelimit)), np.random.default_rng(seed)
-    scorer, polyhedron = Scorer(problem, steps, effort.deadline), problem.polyhedron
+    deadline = Deadline(timelimit)
+    # Under uncertain constraints, as much time again is kept for the static decision.
+    scorer = Scorer(problem, steps, deadline.share(1 / 2 if len(problem.rows) else 1))
+    effort, random = Effort(gap, nodes, scorer.deadline.share(SEARCH)), np.random.default_rng(seed)
+    polyhedron = problem.polyhedron
     fatal: list[Array] = []
 
     def attack(decision: Array, bound: float, scenarios: list[Array]) -> Reply:
@@ -85,6 +88,6 @@ def neur2ro(
         history[index] = replace(step, score=found)
         if found.feasible:
             return Result.best_of(problem, "neur2ro", history, bound)
-    if bound < np.inf and (safe := static(problem, steps=steps, timelimit=effort.deadline.left)).score:
+    if bound < np.inf and (safe := static(problem, steps=steps, timelimit=deadline.left)).score:
         return Result.best_of(problem, "static", history + safe.history, bound)
     return Result.best_of(problem, "neur2ro", history, bound)
