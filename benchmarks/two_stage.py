@@ -150,7 +150,8 @@ def measure_facility(names, every, jobs):
             gains = np.array([_proved_gain(*pair) for pair in pairs])
             exact, seconds = sum(ours.score.exact for ours, _ in pairs), np.mean([s for _, s in column])
             counts = f"{len(pairs)} / {exact} / {(gains >= -TIE).sum()}"
-            cells.setdefault(method, []).append(f"{counts} / {100 * gains.mean():z.1f} / {seconds:.1f}")
+            saving = f"{100 * gains.mean():z.1f}" if pairs else "-"
+            cells.setdefault(method, []).append(f"{counts} / {saving} / {seconds:.1f}")
     write("facility", FACILITY_SIZES, cells, f"{len(instances)} each", offline)
 
 

@@ -33,7 +33,7 @@ class Table:
         """The header is the first row that names the column `key`, whichever the separator."""
         try:
             text = path.read_text(encoding)
-            readings = [_rows(text, separator) for separator in SEPARATORS]
+            readings = [_rows(text, separator) for separator in SEPARATORS if separator in text]
         except (OSError, UnicodeError, LookupError, csv.Error) as error:
             raise Error(
                 f"Cannot read '{path}': {error}. Save it as CSV in UTF-8, or give --encoding."

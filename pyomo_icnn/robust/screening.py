@@ -53,9 +53,8 @@ def screen(result: Result, scorer: Scorer) -> Result:
             distance = Affine.dense((1 - 2 * decision)[None], decision.sum(keepdims=True))
             copies.program = copies.program.extended([Rows.between(1, distance, np.inf)])
             ruled_out = min(ruled_out, found.least_cost)
-    return (
-        best.result if best.result.decision is result.decision else replace(best.result, method="screening")
-    )
+    improved = best.result.decision is not result.decision
+    return replace(best.result, method="screening") if improved else best.result
 
 
 def _relaxed_cost(problem: Problem, decision: Array, scenario: Array) -> float:

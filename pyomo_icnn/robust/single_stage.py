@@ -14,15 +14,15 @@ from .uncertainty import Ellipsoid, UnionSet, generate_constraints
 
 def solve_single_stage(problem: Problem, deadline: Deadline) -> Result:
     """Dualise a set that polyhedra can stand for, and generate scenarios from any other."""
-    region = problem.uncertainty
+    region, result = problem.uncertainty, None
     if isinstance(region, Ellipsoid):
         result = _dualised(problem, *region.polyhedra, deadline)
     elif isinstance(region, UnionSet | Polyhedron):
         hull = region.hull if isinstance(region, UnionSet) else region
         result = _dualised(problem, hull, hull, deadline)
-    else:
-        result = Result.best_of(problem, "", [])
-    return generate_constraints(problem, timelimit=deadline.left) if result.status == "unknown" else result
+    if result is None or result.status == "unknown":
+        return generate_constraints(problem, timelimit=deadline.left)
+    return result
 
 
 def _dualised(problem: Problem, inner: Polyhedron, outer: Polyhedron, deadline: Deadline) -> Result:

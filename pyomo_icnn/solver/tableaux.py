@@ -1,8 +1,7 @@
 """A dense dual simplex for a batch of nodes at once, each from its parent's tableau.
 
-The variables are the LP's columns, its rows and the objective. A tableau gives the basic
-ones in terms of the others. Bounds are computed afresh from the root's tableau, so they hold whatever
-happens to the pivots.
+The variables are the LP's columns, its rows and the objective. A tableau gives the basic ones in terms of
+the others. Bounds are computed afresh from the root's tableau, so they hold whatever happens to the pivots.
 """
 
 from dataclasses import dataclass
@@ -14,8 +13,10 @@ import numpy as np
 from ..formulation import Program
 from ..network import Affine, Array
 
-FEASIBLE, PIVOT, TIE = 1e-8, 1e-7, 1e-9  # for variables that are scaled to a range of about 1
-VALUE, LOWER, UPPER, NAME, PRICE, WAY = range(6)  # what is kept of each variable while pivoting
+FEASIBLE, PIVOT, TIE, ROUNDING = 1e-8, 1e-7, 1e-9, 1e-12  # for variables scaled to a range of about 1
+# What is kept of each variable. One that is not basic has a reduced cost as its price, and a way in which
+# it can leave its bound: 1, -1 or 0.
+VALUE, LOWER, UPPER, NAME, PRICE, WAY = range(6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,7 @@ class Tableaux:
         status, kinds = np.array([*map(int, basis.col_status + basis.row_status)]), highspy.HighsBasisStatus
         basic = np.append(len(status), np.flatnonzero(status == int(kinds.kBasic)))
         idle = np.flatnonzero(status != int(kinds.kBasic))
-        fixed = idle[self.lower[idle] == self.upper[idle]]
+        fixed = idle[self.lower[idle] == self.upper[idle]][: len(idle) - 1]  # a table needs a column
         system[:, -1] += system[:, fixed] @ self.lower[fixed]
         idle = np.setdiff1d(idle, fixed)
         table = np.linalg.solve(system[:, basic], -system[:, np.append(idle, -1)])
@@ -109,7 +110,8 @@ class Tableaux:
         factors = np.hstack([own, weights @ self.table])
         ends = np.where(factors > 0, low[:, self.order], high[:, self.order])
         ends[np.isinf(ends) & (abs(factors) <= 10 * TIE)] = 0.0
-        return np.vecdot(factors, ends) + weights @ self.constants
+        least = np.vecdot(factors, ends) + weights @ self.constants - ROUNDING * abs(own).sum(axis=1)
+        return np.where(least < np.inf, least, -np.inf)  # after an overflow, nothing is proved
 
 
 def _pivot(

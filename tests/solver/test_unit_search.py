@@ -10,7 +10,7 @@ from pyomo_icnn.formulation import Program, Rows
 from pyomo_icnn.network import Affine
 from pyomo_icnn.solver import strategy, tree, unit_search
 from pyomo_icnn.solver.tableaux import Tableaux
-from tests.networks import block_model, lp, mlp, optimum, random_graph
+from tests.networks import block_model, lp, mlp, optimum, random_graph, runtime
 
 
 @settings(max_examples=30)
@@ -49,3 +49,13 @@ def test_each_path_finds_the_optimum(monkeypatch, patch, seed):
     results = pyo.SolverFactory("icnn").solve(m)
     assert results.solver.message.startswith("unit search") and m.net.check()
     assert m.cost() == pytest.approx(optimum(m), rel=2e-4, abs=1e-5)
+
+
+@pytest.mark.parametrize("radius", [1e-3, 1])
+def test_rows_that_leave_no_freedom(radius):
+    """In the narrow box no unit is open either."""
+    network, rng = mlp(0, 10, 6, 1), np.random.default_rng(0)
+    m = block_model(network, np.full(10, 0.5 - radius), np.full(10, 0.5 + radius))
+    A = rng.normal(size=(10, 10))
+    m.rows = pyo.Constraint(range(10), rule=lambda m, i: sum(A[i, j] * (m.x[j] - 0.5) for j in m.x) == 0)
+    assert optimum(m, "icnn") == pytest.approx(runtime(network, np.full(10, 0.5)).item(), abs=1e-6)
