@@ -82,7 +82,7 @@ def test_conditions_on_probabilities(head, outputs):
         ((0, np.inf, [[1]], [0]), "finite"),
         ((0, 1, [[1, 2]], [0]), "1 outputs"),
         ((0, 1, [[1]], [0, 0]), "b needs 1"),
-        ((0, 1, [[np.nan]], [0]), "A must"),
+        ((0, 1, [[np.nan]], [0]), "A holds NaN"),
         ((0, 1, [[1]], [0], -1), "timelimit"),
     ],
 )
