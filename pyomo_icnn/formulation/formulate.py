@@ -85,8 +85,9 @@ def formulate(
         over_second = over_second.scaled(~sloped) + (z - (z - slack).scaled(slope)).scaled(sloped)
     low, high = (np.where(at_most, end, 0.0) for end in outward(low, high))
     logits = network.output.of(values)
-    faint = logits.row_max(abs(logits.weight.data))  # a tiny logit's row would hold within any tolerance
-    boost = 2.0 ** np.round(-np.log2(np.where((faint > 0) & (faint < 1e-3), faint, 1.0)))
+    # The row of a tiny logit would hold within a solver's tolerance whatever the units do.
+    largest = np.maximum(logits.row_max(abs(logits.weight.data)), abs(logits.bias))
+    boost = 2.0 ** np.round(-np.log2(np.where((largest > 0) & (largest < 1e-3), largest, 1.0)))
     gaps = (Affine.columns(n + np.arange(network.n_logits)) - logits).scaled(boost.clip(1, MAX_BOOST))
     rows += [
         Rows.between(0, over_second[units & off], 0),

@@ -168,6 +168,7 @@ class Learned:
             **schedule.options(len(split.training), gentle),
         )
         matrices = [weight for network in self.module.networks() for weight in (network.Wx, *network.Wz)]
-        rows, share = (torch.as_tensor(a, device=device) for a in (split.training, weights[split.training]))
-        zero_small(matrices, row_losses, rows, share)
+        zero_small(
+            matrices, row_losses, torch.as_tensor(split.training, device=device), weights[split.training]
+        )
         self.module.cpu().double()

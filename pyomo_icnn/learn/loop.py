@@ -117,7 +117,7 @@ def train(
 
 @torch.no_grad()
 def zero_small(
-    parameters: Sequence[Tensor], loss: Callable[[Tensor], Tensor], rows: Tensor, share: Tensor
+    parameters: Sequence[Tensor], loss: Callable[[Tensor], Tensor], rows: Tensor, share: np.ndarray
 ) -> None:
     """Zero the weights under the largest size that leaves the weighted loss all but the same.
 
@@ -125,7 +125,7 @@ def zero_small(
     """
 
     def total() -> float:
-        return float(torch.cat([loss(chunk) for chunk in rows.split(CHUNK)]).double() @ share)
+        return float(torch.cat([loss(chunk) for chunk in rows.split(CHUNK)]).cpu().numpy() @ share)
 
     originals, allowed = [parameter.clone() for parameter in parameters], total() * (1 + HARMLESS)
     for size in (1e-2, 3e-3, 1e-3, 1e-4, 1e-6, 0.0):

@@ -72,8 +72,9 @@ class Scorer:
 
     def _without_recourse(self, decision: Array) -> Score:
         problem = self.problem
-        rows = map(problem.worst_case, problem.rows.given(decision))
+        rows = [problem.worst_case(row) for row in problem.rows.given(decision)]
         if (broken := max(rows, key=lambda found: found.value, default=None)) and broken.value > MARGIN:
             return Score(problem.sign, np.inf, np.inf, broken.point, 1)
         worst = problem.worst_case(problem.cost.given(decision)[0])
-        return Score(problem.sign, worst.value, worst.value, worst.point, 1)
+        proved = all(found.bound <= MARGIN for found in rows)
+        return Score(problem.sign, worst.value, worst.bound if proved else np.inf, worst.point, 1)

@@ -136,7 +136,7 @@ class Problem:
             raise Error(
                 f"worst_case must give a finite value and {len(direction)} finite entries, not {found}."
             )
-        return WorstCase(value + float(row[-1]), point)
+        return WorstCase(value + float(row[-1]), point, getattr(found, "gap", 0.0))
 
     def _nominal(self, current: Array) -> Array:
         """The Params' current values if they are known to be in the set, or else another of its points."""

@@ -93,3 +93,11 @@ def test_thirty_layers(solver, relation):
     m = block_model(deep, [-1], [1], relation=relation)
     assert grid.min() - 1e-3 * np.ptp(grid) <= optimum(m, solver) <= grid.min() + 1e-4 * np.ptp(grid)
     assert np.ptp(grid) > 1 and m.net.check()
+
+
+@USES
+def test_tiny_weights_beside_a_huge_bias(solver, relation):
+    *hidden, (weight, _) = layers_for(relation)
+    m = block_model(chain(*hidden, (weight * 1e-6, [1e6])), *BOX, relation=relation)
+    assert optimum(m, solver) == pytest.approx(1e6, abs=1e-4)
+    assert abs(m.net.embedding.formulation.program.rows.body.bias).max() <= 1e6 + 1

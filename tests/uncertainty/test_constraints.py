@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pyomo.environ as pyo
 import pytest
@@ -143,3 +145,11 @@ def test_an_ellipsoid_lies_between_its_polyhedra(seed):
         )
         assert true * (1 - 3e-6) <= inner <= true * (1 + 1e-8)
         assert true * (1 - 1e-8) <= outer <= true * (1 + 3e-6)
+
+
+def test_a_worst_case_that_is_not_proved_gives_no_exact_score():
+    unsure = SimpleNamespace(
+        worst_case=lambda direction: robust.WorstCase(direction.sum(), np.ones(2), gap=5)
+    )
+    assert robust.score(problem_of(mixture(), unsure), [0.5, 0.5]).bounds == (1, 6)
+    assert robust.score(problem_of(packing(), unsure), [1, 1]).feasible is None
