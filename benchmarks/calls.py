@@ -15,6 +15,7 @@ from pyomo_icnn import analysis, learn, plot, robust
 from pyomo_icnn.onnx_io.write import save
 from tests.networks import block_model, mlp, model_on, optimum
 
+from .contenders import with_sets
 from .hosts import schedule
 from .networks import convex_set, regressor
 from .uncertainty import linear_model
@@ -53,11 +54,6 @@ def network_file(weights, convex=True):
     width = round((weights / 2) ** 0.5)
     save(mlp(0, 10, width, width, width, 1, convex=convex, dtype=np.float32), f"{weights}{convex}.onnx")
     return f"{weights}{convex}.onnx"
-
-
-def solved(m, solver):
-    optimum(m, solver)
-    return m
 
 
 def drawn(draw, *arguments):
@@ -136,20 +132,14 @@ def _(n):
     return block_model(learn.PICNN(5, 3, [round(n**0.5)] * 2), *cube(5), relation=">=", context=[0, 0, 0])
 
 
-def with_sets(network, periods):
-    m = schedule(5, periods, 0)
-    m.set = icnn.FeasibleSetBlock(m.T, network=network, inputs=lambda m, t: m.x[t, :])
-    return m
-
-
 @timed_as("periods, 2×64", 96, FeasibleSetBlock=lambda s: with_sets(*s))
 def _(n):
-    return convex_set(5, (64, 64), 0), n
+    return convex_set(5, (64, 64), 0), (5, n, 0)
 
 
-@timed_as("periods, 2×64", 96, **{'solve, "icnn", LP': partial(solved, solver="icnn")})
+@timed_as("periods, 2×64", 96, **{'solve, "icnn", LP': partial(optimum, solver="icnn")})
 def _(n):
-    return with_sets(convex_set(5, (64, 64), 0), n)
+    return with_sets(convex_set(5, (64, 64), 0), (5, n, 0))
 
 
 def with_functions(periods):
@@ -164,7 +154,7 @@ timed_as("periods, 2×32", 24, drop_sides=pyo.TransformationFactory("icnn.drop_s
 )
 
 
-@timed_as("units, 3 inputs", 40, **{'solve, "icnn", MIP': partial(solved, solver="icnn")})
+@timed_as("units, 3 inputs", 40, **{'solve, "icnn", MIP': partial(optimum, solver="icnn")})
 def _(n):
     return block_model(regressor(3, (n // 2,) * 2, 0), *cube(3))
 

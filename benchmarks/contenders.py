@@ -12,6 +12,7 @@ import pyomo_icnn as icnn
 
 from .hosts import dot, host, schedule
 from .networks import chain_layers, convex_set, regressor
+from .report import mib
 
 logging.getLogger("pyomo").setLevel(logging.ERROR)  # stopping at the time limit is expected
 
@@ -127,11 +128,15 @@ def scip(formulation):
     return contender
 
 
+def with_sets(path, case):
+    m = schedule(*case)
+    m.set = icnn.FeasibleSetBlock(m.T, network=path, inputs=lambda m, t: m.x[t, :])
+    return m
+
+
 def set_blocks(solver):
     def contender(path, case, limit):
-        m = schedule(*case)
-        m.set = icnn.FeasibleSetBlock(m.T, network=path, inputs=lambda m, t: m.x[t, :])
-        return solved(m, solver, limit)
+        return solved(with_sets(path, case), solver, limit)
 
     return contender
 
@@ -169,6 +174,4 @@ def in_new_process(function, *args):
 
 
 def _with_peak(function, *args):
-    result = function(*args)
-    with open("/proc/self/status") as status:  # unlike getrusage, this does not inherit the parent's peak
-        return result, next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
+    return function(*args), mib("VmHWM")  # unlike getrusage, this does not inherit the parent's peak

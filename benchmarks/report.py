@@ -17,6 +17,12 @@ def timed(function, *args, **kwargs):
     return time.perf_counter() - start, result
 
 
+def mib(field, process="self"):
+    """A memory figure from Linux, or 0 for a process that has just ended."""
+    found = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
+    return int(found[1]) / 1024 if found else 0
+
+
 def geometric_mean(values):
     return float(np.exp(np.mean(np.log(values))))
 

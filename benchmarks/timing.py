@@ -6,29 +6,22 @@ With words, only the calls whose names hold one of them are timed. It needs Linu
 import gc
 import multiprocessing
 import os
-import re
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from .calls import CALLS
-from .report import timed, write_table
+from .report import mib, timed, write_table
 
 LIMIT = 30  # seconds
 
 
-def _mib(field, process="self"):
-    """0 for a process that has just ended."""
-    found = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
-    return int(found[1]) / 1024 if found else 0
-
-
 def _measure(call, pipe):
     gc.freeze()  # or a collection would copy all the parent's pages
-    before = _mib("VmRSS")
+    before = mib("VmRSS")
     seconds, peak = timed(call)
-    pipe.send((seconds, peak if isinstance(call, Command) else _mib("VmHWM") - before))
+    pipe.send((seconds, peak if isinstance(call, Command) else mib("VmHWM") - before))
 
 
 class Command:
@@ -44,7 +37,7 @@ class Command:
                 assert process.wait(0.005) == 0
                 return peak
             except subprocess.TimeoutExpired:
-                peak = max(peak, _mib("VmHWM", process.pid))
+                peak = max(peak, mib("VmHWM", process.pid))
 
 
 def measured(call):

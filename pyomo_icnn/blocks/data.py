@@ -178,9 +178,7 @@ class EmbeddedData(BlockData):
 
     def _require_solvable(self) -> None:
         problem = self.outdated()
-        if (
-            problem and not self.interior.is_rewritten()
-        ):  # as by scaling, after which bounds are in other units
+        if problem and not self.interior.is_rewritten():  # as by scaling, which changes the bounds' units
             raise Error(problem)
         big_m = self.embedding.formulation.largest_big_m
         if big_m > (self.embedding.safe_big_m if self.max_big_m is None else self.max_big_m):

@@ -9,7 +9,7 @@ from onnx import numpy_helper
 
 from ..errors import Error
 from ..network import Affine, Array, Builder, Network, Node
-from .rules import AFFINE, ELEMENTWISE, WITH_HEADS, heads, maxima
+from .rules import AFFINE, AFTER_HEAD, WITH_HEADS, heads, maxima
 from .step import Step
 from .tensors import MAX_ELEMENTS, MAX_TOTAL, MAX_WEIGHTS, Condition, Tensor, Unreadable, check_size
 
@@ -89,15 +89,13 @@ class Interpreter:
                 if bad.any():
                     raise Error(f"the weights '{name}' hold NaN or infinite values. Train the network again")
         head = next((x.head for x in tensors if x.head), None)
-        if head and (selects or step.kind not in (*ELEMENTWISE, "Normalizer")):
+        if head and (selects or step.kind not in AFTER_HEAD):
             return Unreadable(heads.hidden_activation(head))
         if selects or step.kind in maxima.RULES:
             rule = maxima.where if selects else maxima.RULES[step.kind]
             return rule(self.builder, step, *operands, **step.attributes)
         if step.kind in WITH_HEADS:
             return WITH_HEADS[step.kind](self.heads, step, *operands, **step.attributes)
-        if step.kind == "OneHotEncoder":
-            raise Error("encode the categories before the network, and give one binary input for each")
         if step.kind not in AFFINE:
             raise Error("this is not a supported piecewise-linear operator. Retrain with ReLU or its kin")
         result = AFFINE[step.kind](step, *operands, **step.attributes)

@@ -18,12 +18,12 @@ class Features:
     """
 
     def __init__(self, decision: ArrayLike, scenario: ArrayLike, exposure: ArrayLike | None = None) -> None:
-        self.decision, self.scenario = (
-            numbers(decision, None, "decision"),
-            numbers(scenario, None, "scenario"),
-        )
-        own = np.eye(len(np.atleast_1d(self.scenario)))[:, None]
-        self.exposure = own if exposure is None else numbers(exposure, None, "exposure")
+        self.decision = numbers(decision, None, "decision")
+        self.scenario = numbers(scenario, None, "scenario")
+        if exposure is None:
+            self.exposure = np.eye(len(np.atleast_1d(self.scenario)))[:, None]
+        else:
+            self.exposure = numbers(exposure, None, "exposure")
         parts = self.decision, self.scenario, self.exposure
         if [part.ndim for part in parts] != [2, 2, 3] or len(self.exposure) != len(self.scenario):
             raise Error("Features take two matrices with a row per item, and one exposure matrix per item.")

@@ -63,10 +63,9 @@ class UnitSearch:
 
     def _expand(self, nodes: Nodes) -> Nodes:
         run, tree = self.run, self.tree
-        solved = self._solved(nodes)
+        solved, scores = self._solved(nodes)
         nodes["bound"], nodes["start"] = np.maximum(nodes["bound"], solved.bound), solved.start
         alive = tree.survivors(nodes["bound"]) & (solved.bound > -np.inf)
-        scores = self._scores(nodes, solved)
         for index in np.flatnonzero(alive & ~scores.any(axis=1)):
             if nodes["bound"][index] <= run.threshold:
                 run.offer(solved.point[index])
@@ -76,20 +75,23 @@ class UnitSearch:
         tree.floor = min(tree.floor, nodes["bound"][~alive].min(initial=np.inf))
         return self._children(select(nodes, alive), scores[alive], solved.point[alive])
 
-    def _solved(self, nodes: Nodes) -> Solved:
-        """By the tableaux, and by HiGHS where they neither close a node nor show where to branch."""
+    def _solved(self, nodes: Nodes) -> tuple[Solved, Array]:
+        """The LPs and their scores. HiGHS takes the nodes that the tableaux neither close nor can split."""
         count, ends = len(nodes["bound"]), (nodes["lower"], nodes["upper"])
         if self.tableaux is None:
             blank = np.zeros((count, self.highs.getNumCol())), np.zeros((count, self.highs.getNumRow()))
             solved, doubtful = Solved(np.zeros(count), *blank, nodes["start"]), np.ones(count, bool)
         else:
             solved = self.tableaux(nodes["start"], *ends, self.run.threshold)
-            can_branch = solved.start.astype(bool) & self._scores(nodes, solved).any(axis=1)
+            scores = self._scores(nodes, solved)
+            can_branch = solved.start.astype(bool) & scores.any(axis=1)
             doubtful = (solved.bound <= self.run.threshold) & (solved.bound < np.inf)
             doubtful &= ~can_branch | (solved.bound == -np.inf)
+            if not doubtful.any():
+                return solved, scores
         for index in np.flatnonzero(doubtful).tolist():
             solved.bound[index] = self._by_highs(solved, index, ends[0][index], ends[1][index])
-        return solved
+        return solved, self._scores(nodes, solved)
 
     def _by_highs(self, solved: Solved, index: int, lower: Array, upper: Array) -> float:
         """Fill in one node's entries, and return its bound."""

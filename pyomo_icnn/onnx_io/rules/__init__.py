@@ -5,7 +5,6 @@ from typing import Any
 
 from . import arithmetic, heads, moves, scikit, spatial
 
-# These may follow a head, as in 1 - p.
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(moves.MOVES, moves.move),
     "Add": arithmetic.add,
@@ -23,6 +22,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Sub": arithmetic.subtract,
     "ZipMap": moves.identity,
 }
+AFTER_HEAD = {*ELEMENTWISE, "Normalizer"}  # these may follow a head, as in 1 - p
 
 AFFINE: dict[str, Callable[..., Any]] = {
     **ELEMENTWISE,
@@ -37,6 +37,7 @@ AFFINE: dict[str, Callable[..., Any]] = {
     "Imputer": scikit.imputer,
     "MatMul": arithmetic.matmul,
     "Mean": arithmetic.mean,
+    "OneHotEncoder": scikit.one_hot,
     "Pow": arithmetic.power,
     "ReduceMean": spatial.reduce_mean,
     "ReduceSum": spatial.reduce_sum,

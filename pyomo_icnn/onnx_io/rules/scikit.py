@@ -21,6 +21,10 @@ def imputer(step: Step, x: Tensor, *, replaced_value_float: float = 0.0, **fills
     return x
 
 
+def one_hot(step: Step, x: Tensor, **categories: Any) -> Tensor:
+    raise Error("encode the categories before the network, and give one binary input for each")
+
+
 def scaler(step: Step, x: Tensor, *, offset: Sequence[float] = (0,), scale: Sequence[float] = (1,)) -> Tensor:
     return multiply(step, add(step, x, -constant(offset)), scale)
 

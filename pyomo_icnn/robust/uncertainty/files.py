@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -47,10 +48,12 @@ def load_uncertainty(path: str | os.PathLike[str]) -> Any:
     if text is None:
         raise Error(f"'{path}' holds a network, but no uncertainty set. Wrap it in OneClassSet or ConvexSet.")
 
+    read = cache(lambda: load(model))  # only if the set has networks, and once for all of them
+
     def decode(fields: dict[str, Any]) -> Any:
         kind = fields.pop("kind", None)
         if kind == "Network":
-            whole = load(model)
+            whole = read()
             outputs = np.arange(whole.n_logits)[slice(*fields["outputs"])]
             return _part(whole, range(whole.n_inputs + 1)[fields["inputs"]], outputs)
         return fields if kind is None else model if kind == "Model" else KINDS[kind](**fields)
