@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..arguments import points
 from ..errors import Error
 from .affine import Affine, Array, BatchedAffine
 from .head import Head
@@ -116,7 +117,8 @@ class Network:
 
     def logits(self, X: ArrayLike) -> Array:
         """The outputs before any Sigmoid, Softmax or LogSoftmax head."""
-        return np.concatenate([self.batched_output(self.forward(rows)[0]) for rows in self._batches(X)])
+        batches = self._batches(X, finite=False)
+        return np.concatenate([self.batched_output(self.forward(rows)[0]) for rows in batches])
 
     def gradient(self, X: ArrayLike, weights: ArrayLike | None = None) -> Array:
         """The gradient of `weights @ logits` (by default, their sum) at each row of `X`."""
@@ -205,13 +207,7 @@ class Network:
             constant += self.batched[group - 1].pull_back(total, share(group - 1, total), terms)
         return terms.get(0, np.zeros((len(constant), self.n_inputs))), constant
 
-    def _batches(self, X: ArrayLike) -> Iterator[Array]:
-        try:
-            rows = np.atleast_2d(np.asarray(X, dtype=float))
-        except (TypeError, ValueError) as error:
-            raise Error(f"The points must be an array of numbers: {error}") from error
-        rows = rows.reshape(len(rows), int(np.prod(rows.shape[1:])))
-        if rows.shape[1] != self.n_inputs:
-            raise Error(f"The network takes {self.n_inputs} inputs, but each row has {rows.shape[1]}.")
+    def _batches(self, X: ArrayLike, *, finite: bool = True) -> Iterator[Array]:
+        rows = points(X, "X", self.n_inputs, self.metadata.input_names, finite=finite)
         step = max(1, min(1024, BATCH_ENTRIES // self.n_values))
         return (rows[start : start + step] for start in range(0, max(len(rows), 1), step))
