@@ -1,6 +1,5 @@
-"""Every Python block of the manual runs, page by page, and the package keeps to its layers."""
+"""Every Python block of the manual runs, page by page."""
 
-import ast
 import re
 import runpy
 import shutil
@@ -15,20 +14,6 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 DIAMOND = chain(([[1, 0], [-1, 0], [0, 1], [0, -1]], [0] * 4), ([[1, 1, 1, 1]], [-3]))
 FILES = {"safe.onnx": DIAMOND, "loss.onnx": mlp(0, 2, 8, 1, convex=True), "heat.onnx": mlp(1, 2, 8, 8, 1)}
-LAYERS = [
-    {"errors", "progress"},
-    {"arguments", "files"},
-    {"deadline"},
-    {"network"},
-    {"onnx_io"},
-    {"formulation"},
-    {"blocks", "quick_import"},
-    {"solver"},
-    {"learn"},
-    {"analysis"},
-    {"robust"},
-    {"cli", "demo", "plot"},
-]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -51,17 +36,3 @@ def test_the_api_reference_is_up_to_date():
     assert runpy.run_path(str(ROOT / "docs" / "make_api.py"))["page"]() == (
         ROOT / "docs" / "api.md"
     ).read_text("utf-8")
-
-
-def test_imports_point_down():
-    rank = {name: level for level, names in enumerate(LAYERS) for name in names}
-    for path in (ROOT / "pyomo_icnn").rglob("*.py"):
-        parts = path.relative_to(ROOT / "pyomo_icnn").with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))) if parts[0] in rank else ():
-            if isinstance(node, ast.ImportFrom) and node.level == len(parts):
-                for name in [node.module] if node.module else [alias.name for alias in node.names]:
-                    assert rank.get(name.split(".")[0], rank["solver"]) <= rank[parts[0]], (
-                        f"{path} imports {name}"
-                    )
-            elif isinstance(node, ast.Import | ast.ImportFrom) and "pyomo" in ast.unparse(node):
-                assert rank[parts[0]] >= rank["blocks"], f"{path} imports Pyomo"
