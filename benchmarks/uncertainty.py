@@ -17,7 +17,6 @@ from pyomo_icnn import robust
 from pyomo_icnn.network import Metadata
 from pyomo_icnn.onnx_io.write import Graph
 from pyomo_icnn.progress import progress
-from pyomo_icnn.robust import uncertainty
 from tests.corpus import DATA
 
 from .report import DOCS, timed, write_table
@@ -56,7 +55,7 @@ def published_set(key, quantile=0.9, norm=2):
     distances = np.linalg.norm(outputs - center, norm, axis=1)
     radius = np.quantile(distances, quantile)
     inside = X[distances <= radius]
-    return uncertainty.OneClassSet(chain(weights), center, radius, inside.min(0), inside.max(0), norm, seen=X)
+    return robust.OneClassSet(chain(weights), center, radius, inside.min(0), inside.max(0), norm, seen=X)
 
 
 def linear_model(size, **variables):
@@ -71,7 +70,7 @@ def solve(m, region):
     problem = robust.Problem(m, uncertain=m.xi, uncertainty=region, first_stage=m.x)
     if isinstance(region, robust.Polyhedron):
         return robust.static(problem)
-    return uncertainty.generate_constraints(problem, gap=GAP if region.size > 2 else 1e-5)
+    return robust.generate_constraints(problem, gap=GAP if region.size > 2 else 1e-5)
 
 
 def allocate(region, total):
@@ -193,12 +192,12 @@ def trained():
     covered = [published_set(r["key"]).contains(Y).mean() for r, Y in zip(instances, tests, strict=True)]
     published_seconds = np.mean([record["net"]["time"] for record in instances])
     rows = [row("published networks", theirs, np.array(covered), "", f"{published_seconds:.0f}")]
-    uncertainty.fit_uncertainty(tests[0][:500], steps=1)  # torch loads parts of itself on first use
+    robust.fit_uncertainty(tests[0][:500], steps=1)  # torch loads parts of itself on first use
     for name, options in KINDS.items():
         measured = []
         for record, test in progress(list(zip(instances, tests, strict=True)), name):
             X = arrays()[f"{record['key']}_train"]
-            fitting, region = timed(uncertainty.fit_uncertainty, X, outliers=0.05, **options)
+            fitting, region = timed(robust.fit_uncertainty, X, outliers=0.05, **options)
             searched = region.seen_only() if options["kind"] == "deep" and region.size > 2 else region
             solving, result = timed(allocate, searched, record["p"])
             measured.append(
@@ -247,12 +246,12 @@ def pictures():
     X = 3 * np.column_stack([np.cos(angles), np.sin(angles)]) + 0.25 * random.normal(size=(1000, 2))
     figure, axes = plt.subplots(1, 4, figsize=(12, 3.3), layout="constrained", sharex=True, sharey=True)
     for ax, kind in zip(axes, ("ellipsoid", "convex", "union", "deep"), strict=True):
-        region = uncertainty.fit_uncertainty(X, kind, **({"parts": 3} if kind == "union" else {}))
+        region = robust.fit_uncertainty(X, kind, **({"parts": 3} if kind == "union" else {}))
         icnn.plot.uncertainty(region, X, ax=ax).set(title=kind, xlim=(-5, 5), ylim=(-1.5, 5.8))
     figure.savefig(DOCS / "images" / "uncertainty-kinds.png", dpi=80)
 
     past = signals(1000, random)
-    moving = uncertainty.fit_contextual(returns(past, random)[:, :2], past)
+    moving = robust.fit_contextual(returns(past, random)[:, :2], past)
     figure, axes = plt.subplots(1, 3, figsize=(9, 3.3), layout="constrained", sharex=True, sharey=True)
     days = {
         "calm, growth favoured": [-1.5, 2, 0],

@@ -8,7 +8,6 @@ import numpy as np
 import pyomo.environ as pyo
 
 from pyomo_icnn import robust
-from pyomo_icnn.robust import uncertainty
 
 ASSETS = "growth", "value", "bonds", "gold"
 MEANS = np.array([[1.2, 1.0, 0.2, 0.0], [-1.5, -1.2, 0.5, 1.0]])  # of returns in %, when calm and in stress
@@ -55,7 +54,7 @@ def invest(m, scenarios):
     problem = robust.Problem(m, uncertain=m.gain, uncertainty=scenarios, first_stage=m.share)
     if isinstance(scenarios, robust.Polyhedron):
         return robust.static(problem).decision  # one LP
-    return uncertainty.generate_constraints(problem, gap=1e-3).decision
+    return robust.generate_constraints(problem, gap=1e-3).decision
 
 
 def backtest(name, seed, history=1000, days=60, draws=200):
@@ -65,10 +64,10 @@ def backtest(name, seed, history=1000, days=60, draws=200):
     X, context = returns(past, random), today.repeat(draws, axis=0)
     outcomes = returns(context, random)
     if contextual:
-        learned = uncertainty.fit_contextual(X, past, coverage=COVERAGE, seed=seed, **options)
+        learned = robust.fit_contextual(X, past, coverage=COVERAGE, seed=seed, **options)
         sets, covered = [learned.at(signal) for signal in today], learned.contains(outcomes, context)
     else:
-        learned = uncertainty.fit_uncertainty(X, coverage=COVERAGE, seed=seed, **options)
+        learned = robust.fit_uncertainty(X, coverage=COVERAGE, seed=seed, **options)
         sets, covered = [learned] * days, learned.contains(outcomes)
     shares = {scenarios: invest(m, scenarios) for scenarios in dict.fromkeys(sets)}
     losses = -np.vecdot(outcomes, np.repeat([shares[scenarios] for scenarios in sets], draws, axis=0))

@@ -4,36 +4,39 @@ from importlib import import_module
 from typing import Any
 
 from ..errors import needs_extra
-from .adaptability import k_adaptable
-from .baselines import relaxed, static
-from .default import solve
-from .exact import ccg
-from .features import Features
+from .adversary.scoring import score
+from .methods.adaptability import k_adaptable
+from .methods.baselines import relaxed, static
+from .methods.ccg import ccg
+from .methods.constraints import generate_constraints
+from .methods.default import solve
+from .methods.polishing import polish
 from .neural.method import neur2ro
 from .neural.value_network import ValueNetwork
-from .polishing import polish
+from .problem import Features, Problem
 from .results import Result, Score
-from .scoring import score
-from .sets import Polyhedron, WorstCase
-from .statement import Problem
-from .uncertainty import (
+from .sets import (
+    ClusteredSets,
     ContextualSet,
     ConvexSet,
     Ellipsoid,
+    MovingSet,
     OneClassSet,
     ScenarioSet,
     UnionSet,
     fit_contextual,
     fit_uncertainty,
-    generate_constraints,
     load_uncertainty,
 )
+from .sets.polyhedron import Polyhedron, WorstCase
 
 __all__ = [
+    "ClusteredSets",
     "ContextualSet",
     "ConvexSet",
     "Ellipsoid",
     "Features",
+    "MovingSet",
     "OneClassSet",
     "Polyhedron",
     "Problem",

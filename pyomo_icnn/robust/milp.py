@@ -28,7 +28,7 @@ OPTIONS: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class Effort:
+class Limits:
     """When a MILP solve ends: at a relative gap, after a number of nodes, or at a deadline."""
 
     gap: float = 0.0
@@ -43,7 +43,7 @@ class Effort:
         require_counts(nodes=self.nodes)
 
 
-EXACT = Effort()
+EXACT = Limits()
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,18 +54,18 @@ class Solved:
     bound: float
 
 
-def minimise(program: Program, cost: Affine, effort: Effort = EXACT) -> Solved:
-    highs = program.to_highs(**OPTIONS, mip_rel_gap=effort.gap, time_limit=effort.deadline.left)
+def minimise(program: Program, cost: Affine, limits: Limits = EXACT) -> Solved:
+    highs = program.to_highs(**OPTIONS, mip_rel_gap=limits.gap, time_limit=limits.deadline.left)
     for heuristic in ("rins", "root_reduced_cost"):
-        highs.setOptionValue(f"mip_heuristic_run_{heuristic}", effort.thorough)
-    if effort.interior and not program.integer.any():
+        highs.setOptionValue(f"mip_heuristic_run_{heuristic}", limits.thorough)
+    if limits.interior and not program.integer.any():
         highs.setOptionValue("solver", "ipm")
-    if effort.nodes is not None:
-        highs.setOptionValue("mip_max_nodes", effort.nodes)
+    if limits.nodes is not None:
+        highs.setOptionValue("mip_max_nodes", limits.nodes)
     set_cost(highs, cost.matrix(len(program.lower)).toarray()[0])
     highs.changeObjectiveOffset(cost.bias[0])
     status = run(highs)
-    if status == Status.kSolutionLimit and effort.insist and not highs.getSolution().value_valid:
+    if status == Status.kSolutionLimit and limits.insist and not highs.getSolution().value_valid:
         highs.setOptionValue("mip_max_nodes", highspy.kHighsIInf)
         highs.setOptionValue("mip_max_improving_sols", 1)
         status = run(highs)

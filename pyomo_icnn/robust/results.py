@@ -6,8 +6,8 @@ import numpy as np
 
 from ..errors import Error
 from ..network import Array
-from .sets import WHOLE
-from .statement import Problem
+from .problem import Problem
+from .sets.polyhedron import WHOLE
 
 GAP = 1e-6  # relative; bounds this close count as equal
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from examples import capital_budgeting, facility_location, knapsack
 from pyomo_icnn import robust
-from pyomo_icnn.robust.recourse import best_point
+from pyomo_icnn.robust.adversary.recourse import best_point
 from tests.robust.brute import knapsack_score, published
 
 

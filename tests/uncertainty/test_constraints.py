@@ -9,7 +9,7 @@ from benchmarks.uncertainty import chain, linear_model
 from pyomo_icnn import robust
 from pyomo_icnn.network import Metadata
 from pyomo_icnn.onnx_io.write import Graph
-from pyomo_icnn.robust.uncertainty import ConvexSet, Ellipsoid, OneClassSet, UnionSet, generate_constraints
+from pyomo_icnn.robust import ConvexSet, Ellipsoid, OneClassSet, UnionSet, generate_constraints
 
 from .test_one_class import FOLD, random_set
 

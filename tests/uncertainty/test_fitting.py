@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 import pyomo_icnn as icnn
 from examples.portfolio import backtest
-from pyomo_icnn.robust.uncertainty import fit_contextual, fit_uncertainty, load_uncertainty
-from pyomo_icnn.robust.uncertainty.training.deep import quantile_loss
+from pyomo_icnn.robust.sets import fit_contextual, fit_uncertainty, load_uncertainty
+from pyomo_icnn.robust.sets.training.deep import quantile_loss
 
 from .test_one_class import FOLD, grid_of
 

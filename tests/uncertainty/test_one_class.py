@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 
 import pyomo_icnn as icnn
 from benchmarks.uncertainty import FOLDER, allocate, arrays, chain, published_set, records, route
-from pyomo_icnn.robust.uncertainty import OneClassSet, load_uncertainty, patterns
+from pyomo_icnn.robust.sets import OneClassSet, load_uncertainty, patterns
 
 needs_data = pytest.mark.skipif(FOLDER is None, reason="PYOMO_ICNN_DATA is not set")
 # |x| and |y|, so the set around (2, 2) is four separate discs.
@@ -120,8 +120,8 @@ def test_it_survives_pickling_and_saving_and_needs_no_torch(tmp_path):
     region.seen_only().save(tmp_path / "set.onnx")
     assert load_uncertainty(tmp_path / "set.onnx").scope == "seen patterns"
     code = (
-        "import sys; from pyomo_icnn.robust import uncertainty;"
-        "print(uncertainty.load_uncertainty(sys.argv[1]).worst_case([1, 1]).value);"
+        "import sys; from pyomo_icnn import robust;"
+        "print(robust.load_uncertainty(sys.argv[1]).worst_case([1, 1]).value);"
         "assert 'torch' not in sys.modules"
     )
     printed = subprocess.check_output([sys.executable, "-c", code, tmp_path / "set.onnx"], text=True)

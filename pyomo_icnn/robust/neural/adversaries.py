@@ -5,19 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from ...network import Array, Network
-from ..milp import Effort
-from ..sets import Polyhedron
-from .mains import minimise_with, with_outputs
+from ..milp import Limits
+from ..sets.polyhedron import Polyhedron
+from .masters import minimise_with, with_outputs
 
 STARTS, STEPS = 5, 40
 
 
-def by_milp(network: Network, polyhedron: Polyhedron, effort: Effort) -> Array | None:
-    """The global maximum, within the effort. For a concave network this is an LP."""
+def by_milp(network: Network, polyhedron: Polyhedron, limits: Limits) -> Array | None:
+    """The global maximum, within the limits. For a concave network this is an LP."""
     program, rest = polyhedron.program, slice(polyhedron.size, None)
     lower, upper = map(np.append, polyhedron.box, (program.lower[rest], program.upper[rest]))
     program, output = with_outputs(replace(program, lower=lower, upper=upper), network)
-    point = minimise_with(program, -output, network, output, effort).point
+    point = minimise_with(program, -output, network, output, limits).point
     return None if point is None else point[: polyhedron.size]
 
 

@@ -17,17 +17,17 @@ from ...files import write_file
 from ...learn import Labeller
 from ...network import Affine, Array
 from ...progress import progress
-from ..copies import Copies
-from ..milp import Effort, minimise
-from ..recourse import best_point
-from ..statement import Problem
+from ..adversary.recourse import best_point
+from ..methods.master import MasterProblem
+from ..milp import Limits, minimise
+from ..problem import Problem
 
 GROUP = 16  # problems between checkpoints
 DRAWS = 20  # of a random decision, before the nearest feasible one is taken
 
 
 @dataclass(frozen=True, eq=False)
-class Samples:
+class CostGrid:
     """`costs[d, s]` is the minimised cost of decision d in scenario s, infinite without a recourse."""
 
     problem: Problem
@@ -44,7 +44,7 @@ def collect(
     n_jobs: int | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     seed: int = 0,
-) -> list[Samples]:
+) -> list[CostGrid]:
     """Solve the recourse of each problem for every pair of some random decisions and scenarios.
 
     Args:
@@ -69,7 +69,7 @@ def collect(
             known |= {keys[index]: row for index, row in zip(missing, labels, strict=True)}
             _write(checkpoint, known)
         samples += [
-            Samples(*grid, known[key].reshape(decisions, -1)) for grid, key in zip(grids, keys, strict=True)
+            CostGrid(*grid, known[key].reshape(decisions, -1)) for grid, key in zip(grids, keys, strict=True)
         ]
     return samples
 
@@ -93,10 +93,10 @@ def _decision(problem: Problem, random: np.random.Generator) -> Array:
         point = np.where(integer, np.floor(point + random.random(n)), point)
         if problem.admits(point):
             return point
-    copies = Copies(problem)
-    copies.add([problem.nominal])
+    master = MasterProblem(problem)
+    master.add([problem.nominal])
     towards = Affine.dense((lower + upper - 2 * point)[None], np.zeros(1))
-    if (found := minimise(copies.program, towards, Effort(0.1, 1)).point) is None:
+    if (found := minimise(master.program, towards, Limits(0.1, 1)).point) is None:
         raise Error("A problem has no feasible decision, so there is nothing to learn. Leave it out.")
     return found[:n]
 

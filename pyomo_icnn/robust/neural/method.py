@@ -8,18 +8,18 @@ import numpy as np
 from ...deadline import Deadline
 from ...errors import Error
 from ...network import Array
-from ..baselines import static
-from ..generation import Reply, generate, is_among
-from ..milp import Effort
+from ..adversary.scoring import SEARCH, STEPS, Scorer
+from ..methods.baselines import static
+from ..methods.generation import Reply, generate, is_among
+from ..milp import Limits
+from ..problem import Problem
 from ..results import Result
-from ..scoring import SEARCH, STEPS, Scorer
-from ..statement import Problem
 from .adversaries import by_gradient, by_milp
-from .mains import ArgmaxMain, MaxMain
+from .masters import ArgmaxMaster, MaxMaster
 from .surrogate import Surrogate
 from .value_network import ValueNetwork
 
-MAINS = {"argmax": ArgmaxMain, "max": MaxMain}
+MASTERS = {"argmax": ArgmaxMaster, "max": MaxMaster}
 ADVERSARIES = "milp", "gradient"
 
 
@@ -52,8 +52,8 @@ def neur2ro(
         gap, nodes: Each MILP ends at this relative gap, or after so many nodes once it has a solution.
         steps: The most scenarios that one scoring looks at.
     """
-    if main not in MAINS or adversary not in (None, *ADVERSARIES):
-        raise Error(f"main must be one of {tuple(MAINS)}, and adversary one of {ADVERSARIES}.")
+    if main not in MASTERS or adversary not in (None, *ADVERSARIES):
+        raise Error(f"main must be one of {tuple(MASTERS)}, and adversary one of {ADVERSARIES}.")
     if not tolerance >= 0:
         raise Error(f"tolerance must be at least 0, not {tolerance}.")
     surrogate = Surrogate(
@@ -62,14 +62,14 @@ def neur2ro(
     deadline = Deadline(timelimit)
     # Under uncertain constraints, as much time again is kept for the static decision.
     scorer = Scorer(problem, steps, deadline.share(1 / 2 if len(problem.rows) else 1))
-    effort, random = Effort(gap, nodes, scorer.deadline.share(SEARCH)), np.random.default_rng(seed)
+    limits, random = Limits(gap, nodes, scorer.deadline.share(SEARCH)), np.random.default_rng(seed)
     polyhedron = problem.polyhedron
     fatal: list[Array] = []
 
     def attack(decision: Array, bound: float, scenarios: list[Array]) -> Reply:
         function = surrogate.of_scenario(decision)
         exactly = adversary == "milp" or (adversary is None and function.proved[1].all())
-        found = by_milp(function, polyhedron, effort) if exactly else None
+        found = by_milp(function, polyhedron, limits) if exactly else None
         scenario = by_gradient(function, polyhedron, random) if found is None else found
         *old, new = surrogate.outputs(decision, np.array([*scenarios, scenario]))
         before, after = surrogate.cost(decision, max(old)), surrogate.cost(decision, new)
@@ -81,7 +81,7 @@ def neur2ro(
         return Reply(scenario, after <= before + tolerance * abs(before) + 1e-9, None, prediction)
 
     history, bound = generate(
-        problem, MAINS[main](surrogate, fatal, effort), attack, iterations, effort.deadline
+        problem, MASTERS[main](surrogate, fatal, limits), attack, iterations, limits.deadline
     )
     for index, step in reversed(list(enumerate(history))):
         found = step.score or scorer(step.decision, [step.scenario])

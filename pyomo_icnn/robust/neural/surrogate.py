@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import eye_array, kron
 
 from ...network import Affine, Array, Builder, Network, Node
-from ..statement import Problem
+from ..problem import Problem
 from .value_network import (
     Linear,
     Perceptron,

@@ -11,7 +11,7 @@ from ...arguments import require_counts
 from ...errors import Error
 from ...learn import train
 from ...network import Array
-from .data import Samples
+from .data import CostGrid
 from .value_network import (
     ValueNetwork,
     cost_unit,
@@ -75,7 +75,7 @@ class SetModule(nn.Module):
 
 
 def fit_value_network(
-    samples: Sequence[Samples],
+    samples: Sequence[CostGrid],
     *,
     concave: bool = False,
     widths: tuple[int, int, int, int] = (16, 8, 12, 6),
@@ -149,7 +149,7 @@ def fit_value_network(
     return ValueNetwork.of(layers)
 
 
-def _learned_part(sample: Samples) -> Array:
+def _learned_part(sample: CostGrid) -> Array:
     known = known_cost(sample.problem)
     return (sample.costs - (sample.decisions @ known[:-1] + known[-1])[:, None]) / cost_unit(sample.problem)
 

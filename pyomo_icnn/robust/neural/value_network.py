@@ -10,8 +10,7 @@ from onnx import numpy_helper
 from ...errors import Error
 from ...network import Array, Metadata
 from ...onnx_io.write import Graph, save
-from ..features import Features
-from ..statement import Problem
+from ..problem import Features, Problem
 
 Linear = tuple[Array, Array]  # weight and bias
 Perceptron = tuple[Linear, Linear]  # with a ReLU between

@@ -1,0 +1,1 @@
+"""The exact adversary: the worst scenario for a decision, and so its score."""

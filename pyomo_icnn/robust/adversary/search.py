@@ -1,0 +1,198 @@
+"""The exact adversary: branch and bound over the scenarios.
+
+A node is a region of the set. Its LP finds the scenario that is worst for the plans met on the way
+there. A plan for that scenario splits the region: either one of the plan's rows is violated, or its
+cost is an upper bound. If only the objective is uncertain there is one child, and this is a
+cutting-plane method.
+"""
+
+import heapq
+import itertools
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...deadline import Deadline
+from ...errors import Error
+from ...network import Array
+from ...progress import progress
+from ..milp import OPTIONS, Status, run
+from ..problem import MARGIN, Problem
+from ..results import GAP, Score, closed
+from .recourse import Plan
+
+SATISFIED, VIOLATED, COSTS = range(3)
+NEAR = 1e-5  # a region with this relative gap is searched at its costliest scenario
+SHARE = 0.1  # of a wider gap, that a scenario must be able to close
+
+
+@dataclass(frozen=True, eq=False)
+class RegionRow:
+    """A row over (ξ, 1) that is satisfied, is violated, or bounds the cost."""
+
+    kind: int
+    row: Array
+
+
+Region = tuple[RegionRow, ...]
+UNKNOWN = Plan(np.zeros(0), np.zeros(0))  # time ran out; it has no rows, so its region stays whole
+
+
+class RegionLP:
+    """One LP for all nodes. Its last columns are the cost and the least violation."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.size, self.width = problem.n_uncertain, len(problem.polyhedron.program.lower)
+        program = problem.polyhedron.program.extended([], [-np.inf, MARGIN], [np.inf, 1.0])
+        self.highs, self.fixed_rows = program.to_highs(**OPTIONS, presolve="off"), len(program.rows)
+        self.loaded: Region = ()
+
+    def worst(self, region: Region) -> tuple[Array, float] | None:
+        """The costliest scenario of a region with a bound on its cost, or None if the region is empty."""
+        self._load(region)
+        values = self._maximise(self.width, -np.inf)
+        return None if values is None else (values[: self.size], values[self.width])
+
+    def deepest(self, region: Region, least_cost: float) -> Array | None:
+        """Of the scenarios that may cost this much, the one where the region's plans fail most."""
+        self._load(region)
+        values = self._maximise(self.width + 1, least_cost)
+        return None if values is None else values[: self.size]
+
+    def _maximise(self, column: int, least_cost: float) -> Array | None:
+        last = self.width + np.arange(2)
+        self.highs.changeColsCost(2, last, -1.0 * (last == column))
+        self.highs.changeColBounds(self.width, least_cost, np.inf)
+        if (status := run(self.highs)) == Status.kInfeasible:
+            return None
+        if status != Status.kOptimal:
+            raise Error(
+                "HiGHS could not solve an LP of the scenario search. Rescale the model's coefficients."
+            )
+        return np.array(self.highs.getSolution().col_value) + 0.0
+
+    def _load(self, region: Region) -> None:
+        same = [*map(operator.is_, region, self.loaded), False]
+        shared = same.index(False)
+        if stale := len(self.loaded) - shared:
+            self.highs.deleteRows(stale, self.fixed_rows + shared + np.arange(stale))
+        for condition in region[shared:]:
+            columns = np.flatnonzero(condition.row[:-1])
+            slopes, constant = condition.row[columns], condition.row[-1]
+            if condition.kind == SATISFIED:
+                self.highs.addRow(-np.inf, MARGIN - constant, len(columns), columns, slopes)
+            else:
+                columns = np.append(columns, self.width + (condition.kind == VIOLATED))
+                self.highs.addRow(-constant, np.inf, len(columns), columns, np.append(slopes, -1.0))
+        self.loaded = region
+
+
+class ScenarioSearch:
+    """The worst scenario for a decision whose best plan in each scenario comes from `respond`."""
+
+    def __init__(self, problem: Problem, respond: Callable[[Array], Plan | None]) -> None:
+        self.problem, self.respond = problem, respond
+        self.cost, self.scenario, self.steps = -np.inf, problem.nominal, 0
+        self._plans: list[Plan] = []
+        self._costs = self._rows = np.zeros((0, problem.n_uncertain + 1))  # of those plans, stacked
+        self._starts = np.zeros(0, int)
+        self._everywhere: Region = ()  # the costs of plans that are feasible in every scenario
+
+    @cached_property
+    def _lp(self) -> RegionLP:
+        return RegionLP(self.problem)
+
+    def visit(self, scenario: Array) -> Plan | None:
+        """Find the best plan in a scenario. Its cost is a lower bound on the score."""
+        try:
+            plan = self.respond(scenario)
+        except TimeoutError:
+            return UNKNOWN
+        cost = np.inf if plan is None else float(plan.cost @ np.append(scenario, 1))
+        self.steps += 1
+        if cost > self.cost:
+            self.cost, self.scenario = cost, scenario
+        return None if plan is None else self.add(plan)
+
+    def add(self, plan: Plan) -> Plan:
+        """Keep a plan, with only the rows that some scenario violates."""
+        if len(plan.rows):
+            excess = (
+                self.problem.polyhedron.largest(plan.rows[:, :-1], MARGIN - plan.rows[:, -1])
+                + plan.rows[:, -1]
+            )
+            plan = Plan(plan.cost, plan.rows[np.argsort(-excess)[: (excess > MARGIN).sum()]])
+        if len(plan.rows):
+            self._plans.append(plan)
+            self._starts = np.append(self._starts, len(self._rows))
+            self._costs, self._rows = np.vstack([self._costs, plan.cost]), np.vstack([self._rows, plan.rows])
+        else:
+            self._everywhere += (RegionRow(COSTS, plan.cost),)
+        return plan
+
+    def run(
+        self, steps: int | None, deadline: Deadline, cutoff: float = np.inf, target: float = -np.inf
+    ) -> Score:
+        """Search until the bounds meet, one of them passes `cutoff` or `target`, or a limit is hit."""
+        order = itertools.count()
+        nodes: list[tuple[float, int, Region]] = [(-np.inf, 0, ())]  # minus the bound; the newest first
+        most = -np.inf
+        with progress(None, "Scoring", steps) as bar:
+            while nodes and self.cost < cutoff and not closed(self.cost, -nodes[0][0], GAP / 2):
+                key, _, region = heapq.heappop(nodes)
+                if (found := self._worst(region)) is None:
+                    continue
+                scenario, bound = found[0], min(found[1], -key)
+                if closed(self.cost, bound, GAP / 2):
+                    most = max(most, bound)
+                    continue
+                if (steps is not None and self.steps >= steps) or not deadline.left or -key <= target:
+                    most = max(most, bound)
+                    break
+                bar.update()
+                if plan := self._known_plan(scenario) or self.visit(scenario):
+                    for child in self._split(region, plan):
+                        heapq.heappush(nodes, (-bound, -next(order), child))
+        most = max(most, self.cost, -nodes[0][0] if nodes else -np.inf)
+        return Score(self.problem.sign, self.cost, most, self.scenario, self.steps)
+
+    def _worst(self, region: Region) -> tuple[Array, float] | None:
+        """The scenario to look at next, and a bound on the region's costs."""
+        conditions = self._everywhere + region
+        kinds = {condition.kind for condition in conditions}
+        if COSTS not in kinds:
+            scenario = self._lp.deepest(conditions, -np.inf)
+            return None if scenario is None else (scenario, np.inf)
+        found = self._lp.worst(conditions)
+        if (
+            found is None
+            or VIOLATED not in kinds
+            or self.cost == -np.inf
+            or closed(self.cost, found[1], NEAR)
+        ):
+            return found
+        # The costliest scenario barely violates the last plan, so its own plan would cover little more.
+        scenario = self._lp.deepest(conditions, self.cost + SHARE * (found[1] - self.cost))
+        return found if scenario is None else (scenario, found[1])
+
+    def _known_plan(self, scenario: Array) -> Plan | None:
+        """The roomiest kept plan that shows this scenario to be no worse than the worst so far."""
+        if not self._plans:
+            return None
+        point = np.append(scenario, 1)
+        excess = np.maximum.reduceat(self._rows @ point, self._starts)
+        excess[self._costs @ point > self.cost] = np.inf
+        if excess.min() > 0:
+            return None
+        self.steps += 1
+        return self._plans[excess.argmin()]
+
+    def _split(self, region: Region, plan: Plan) -> list[Region]:
+        if not len(plan.rows):
+            return [region]
+        held = tuple(RegionRow(SATISFIED, row) for row in plan.rows)
+        children = [(*region, *held[:index], RegionRow(VIOLATED, row)) for index, row in enumerate(plan.rows)]
+        return [(*region, *held, RegionRow(COSTS, plan.cost)), *reversed(children)]

@@ -1,0 +1,1 @@
+"""The methods that choose a decision, and the parts that they share."""

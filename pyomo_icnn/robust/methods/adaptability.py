@@ -1,0 +1,83 @@
+"""K-adaptability (Subramanyam, Gounaris and Wiesemann, 2020): a few recourse plans, fixed in advance."""
+
+import heapq
+import itertools
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ...arguments import require_counts
+from ...deadline import Deadline
+from ...network import Array
+from ...progress import progress
+from ..adversary.recourse import Plan
+from ..adversary.scoring import SEARCH, STEPS, Scorer
+from ..adversary.search import ScenarioSearch
+from ..milp import Limits, minimise
+from ..problem import MARGIN, Problem
+from ..problem.counterpart import counterpart
+from ..results import Result, Step, closed
+from .master import MasterProblem
+
+NODES = 100  # of the static MILP
+Assignment = tuple[tuple[Array, ...], ...]  # the scenarios that each plan must serve
+
+
+def k_adaptable(
+    problem: Problem,
+    k: int = 2,
+    *,
+    gap: float = 1e-4,
+    iterations: int | None = 100,
+    steps: int | None = STEPS,
+    timelimit: float | None = None,
+) -> Result:
+    """Choose the decision with `k` plans, of which each scenario gets the best. Score it with free recourse.
+
+    A branch and bound, from the static solution, assigns scenarios to plans.
+
+    Args:
+        gap: The relative gap at which the plans count as the best.
+        iterations: The most nodes of that search, each a MILP.
+        steps: The most scenarios that one scoring looks at.
+    """
+    require_counts(k=k, iterations=iterations)
+    scorer = Scorer(problem, steps, Deadline(timelimit))
+    limits = Limits(gap / 2, None, scorer.deadline.share(SEARCH))
+    program, cost = counterpart(problem)
+    best = minimise(program, cost, Limits(gap, NODES, limits.deadline, thorough=True)).point
+    best_cost = np.inf if best is None else float(cost(best)[0])
+    order = itertools.count()
+    nodes: list[tuple[float, int, Assignment]] = [(-np.inf, 0, ((problem.nominal,),))]
+    for _ in progress(itertools.islice(itertools.count(), iterations), "K-adaptability", iterations):
+        if not nodes or not limits.deadline.left or closed(nodes[0][0], best_cost, gap):
+            break
+        assignment, master = heapq.heappop(nodes)[2], MasterProblem(problem)
+        variables = [master.add(scenarios) for scenarios in assignment]
+        solved = minimise(master.program, master.cost, limits)
+        if solved.point is None or closed(solved.bound, best_cost, gap):
+            continue
+        plans = [Plan.constant(problem, own(solved.point)) for own in variables]
+        worst = ScenarioSearch(problem, partial(_best_of, plans)).run(None, limits.deadline)
+        if worst.most_cost < best_cost:
+            best, best_cost = solved.point, worst.most_cost
+        if not closed(solved.bound, worst.most_cost, gap):
+            groups = assignment + ((),) * (len(assignment) < k)  # unused plans are all alike
+            for index, group in enumerate(groups):
+                child = (*assignment[:index], (*group, worst.scenario), *assignment[index + 1 :])
+                heapq.heappush(nodes, (solved.bound, -next(order), child))
+    if best is None:
+        return Result.best_of(problem, f"{k}-adaptable", [])
+    best = best[: problem.n_first]
+    found = scorer(best)
+    found = replace(found, most_cost=max(found.least_cost, min(found.most_cost, best_cost)))
+    return Result.best_of(
+        problem, f"{k}-adaptable", [Step(best, found.scenario, problem.sign * -np.inf, found)]
+    )
+
+
+def _best_of(plans: list[Plan], scenario: Array) -> Plan | None:
+    point = np.append(scenario, 1)
+    feasible = (plan for plan in plans if (plan.rows @ point <= MARGIN / 2).all())
+    return min(feasible, key=lambda plan: float(plan.cost @ point), default=None)

@@ -1,0 +1,72 @@
+"""Methods that need no network and no search over the decisions."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...deadline import Deadline
+from ..adversary.scoring import SEARCH, STEPS, Scorer
+from ..milp import Limits, minimise
+from ..problem import Problem
+from ..problem.counterpart import counterpart
+from ..results import Result, Step
+from .ccg import with_copies
+
+
+def static(
+    problem: Problem,
+    *,
+    gap: float = 1e-4,
+    nodes: int | None = 100,
+    steps: int | None = STEPS,
+    timelimit: float | None = None,
+) -> Result:
+    """Choose one recourse for all scenarios, keep only the decision, and score it with free recourse.
+
+    Args:
+        gap, nodes: The MILP ends at this relative gap, or after so many nodes once it has a solution.
+        steps: The most scenarios that scoring looks at.
+    """
+    scorer = Scorer(problem, steps, Deadline(timelimit))
+    return _dualised(
+        problem, "static", scorer, Limits(gap, nodes, scorer.deadline.share(SEARCH), thorough=True)
+    )
+
+
+def relaxed(
+    problem: Problem,
+    *,
+    gap: float = 1e-4,
+    nodes: int | None = 100,
+    iterations: int | None = 8,
+    steps: int | None = STEPS,
+    timelimit: float | None = None,
+) -> Result:
+    """Choose the decision as if the recourse were continuous, and score it with the true recourse.
+
+    If only the objective is uncertain this is one MILP. Otherwise it generates up to `iterations`
+    scenarios. Either way it proves a bound on the optimum. The other arguments are as for `static`.
+    """
+    scorer = Scorer(problem, steps, Deadline(timelimit))
+    limits = Limits(gap, nodes, scorer.deadline.share(SEARCH))
+    if len(problem.rows):
+        return with_copies(problem, "relaxed", scorer, limits, iterations, relaxed=True)
+    return _dualised(problem, "relaxed", scorer, limits)
+
+
+def _dualised(problem: Problem, method: str, scorer: Scorer, limits: Limits) -> Result:
+    program, cost = counterpart(problem)
+    if method == "relaxed":
+        program = replace(
+            program, integer=program.integer & (np.arange(len(program.lower)) < problem.n_first)
+        )
+    solved = minimise(program, cost, limits)
+    # By the minimax theorem, a continuous recourse gains nothing by waiting for the costs.
+    waits_in_vain = not len(problem.rows) and not program.integer[problem.n_first :].any()
+    bound = solved.bound if waits_in_vain or not problem.n_recourse else -np.inf
+    if solved.point is None:
+        return Result.best_of(problem, method, [], bound)
+    decision = solved.point[: problem.n_first]
+    found = scorer(decision, start=solved.point if method == "static" else None)
+    step = Step(decision, found.scenario, problem.sign * bound, found)
+    return Result.best_of(problem, method, [step], bound, limits.gap)

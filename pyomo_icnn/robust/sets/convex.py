@@ -1,0 +1,122 @@
+"""Sets whose worst case is an LP or a formula."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...arguments import numbers
+from ...errors import Error
+from ...formulation import Program, Rows, embed
+from ...network import Affine, Array, Sides
+from ..milp import nonpositive
+from .ball import ball
+from .base import ScenarioSet
+from .one_class import without_head
+from .polyhedron import Polyhedron, WorstCase, image
+
+
+class ConvexSet(ScenarioSet, Polyhedron):  # type: ignore[misc]
+    """The scenarios of a box with `network(ξ) <= radius`, for a network that is proved convex.
+
+    It is a `Polyhedron`, so every robust method takes it, in one stage or two.
+    """
+
+    def __init__(self, network: Any, radius: float, lower: ArrayLike, upper: ArrayLike) -> None:
+        self.network = net = without_head(network)
+        if net.n_outputs != 1 or not net.proved[0].all():
+            raise Error("A ConvexSet needs a network with one output that is proved convex. Use OneClassSet.")
+        ScenarioSet.__init__(self, net.n_inputs, radius, lower, upper)
+        program, size = embed(net, Sides.of(">=", 1), self.lower, self.upper).formulation.program, self.size
+        low, high = program.lower.copy(), program.upper.copy()
+        low[:size], high[:size], high[size] = self.lower, self.upper, self.radius
+        self._adopt(replace(program, lower=low, upper=high), size)
+
+    worst_case = Polyhedron.worst_case
+
+    def arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("network", "radius", "lower", "upper")}
+
+    def _distance(self, points: Array) -> Array:
+        return self.network(points)[:, 0]
+
+
+class UnionSet(ScenarioSet):
+    """The union of some convex sets. A scenario's distance is its least excess over a part's radius."""
+
+    def __init__(self, parts: Sequence[ConvexSet]) -> None:
+        self.parts = list(parts)
+        if not all(isinstance(part, ConvexSet) for part in self.parts) or len({p.size for p in parts}) != 1:
+            raise Error("A UnionSet needs one or more ConvexSets, all with the same number of dimensions.")
+        lower, upper = np.min([part.lower for part in parts], 0), np.max([part.upper for part in parts], 0)
+        super().__init__(len(lower), 0.0, lower, upper)
+
+    def worst_case(self, direction: ArrayLike) -> WorstCase:
+        return max((part.worst_case(direction) for part in self.parts), key=lambda found: found.value)
+
+    @cached_property
+    def hull(self) -> Polyhedron:
+        """The convex hull (Balas). Without recourse it gives the same decisions, and can be dualised."""
+        count = len(self.parts)
+        rows = [Rows.between(1, Affine.dense(np.ones((1, count)), np.zeros(1)), 1)]
+        total, width = Affine.constant(np.zeros(self.size)), count
+        for index, part in enumerate(self.parts):  # each part, scaled by its share of the mixture
+            body, ceiling = part.program.inequalities()
+            copy = Affine.columns(width + np.arange(len(part.program.lower)))
+            room = Affine.columns(np.full(len(body), index)).scaled(ceiling - body.bias)
+            rows.append(nonpositive(body.of(copy).shifted(-body.bias) - room))
+            total, width = total + copy[np.arange(self.size)], width + len(copy)
+        lower = np.where(np.arange(width) < count, 0, -np.inf)
+        mixtures = Program(Rows.stack(rows), lower, np.full(width, np.inf), np.zeros(width, bool))
+        return image(mixtures, total, self.lower, self.upper)
+
+    def arguments(self) -> dict[str, Any]:
+        return {"parts": self.parts}
+
+    def _distance(self, points: Array) -> Array:
+        return np.min([part.distance(points) - part.radius for part in self.parts], axis=0)
+
+    def _contains(self, points: Array, tolerance: float) -> Array:
+        return np.any([part.contains(points, tolerance) for part in self.parts], axis=0)
+
+
+class Ellipsoid(ScenarioSet):
+    """The scenarios `center + shape @ u` with `‖u‖₂ <= radius`. A zero row of `shape` is a constant entry."""
+
+    def __init__(self, center: ArrayLike, shape: ArrayLike, radius: float) -> None:
+        self.center, self.shape = numbers(center, None, "center").ravel(), numbers(shape, None, "shape")
+        if self.shape.ndim != 2 or len(self.shape) != len(self.center):
+            raise Error(f"shape must be a matrix with {len(self.center)} rows, one per entry of the center.")
+        lengths = np.linalg.norm(self.shape, axis=1)
+        if np.linalg.matrix_rank(self.shape / np.where(lengths, lengths, 1)[:, None]) < (lengths > 0).sum():
+            raise Error("The ellipsoid is flat: rows of shape depend on each other. Give it some thickness.")
+        if (reach := numbers(radius, (), "radius")) < 0:
+            raise Error(f"radius must not be negative, but is {radius}.")
+        super().__init__(len(lengths), radius, self.center - reach * lengths, self.center + reach * lengths)
+        scale = np.divide(1, lengths, out=np.zeros(self.size), where=lengths > 0)
+        self._inverse = np.linalg.pinv(self.shape * scale[:, None]) * scale
+
+    def worst_case(self, direction: ArrayLike) -> WorstCase:
+        weights = numbers(direction, (self.size,), "direction", repeat=False)
+        pull = weights @ self.shape
+        point = self.center + self.shape @ pull * (self.radius / (np.linalg.norm(pull) or 1.0))
+        return WorstCase(float(weights @ point), point)
+
+    @cached_property
+    def polyhedra(self) -> tuple[Polyhedron, Polyhedron]:
+        """One just inside and one just around it: their sizes differ by a few parts in a million."""
+        program, reach = ball(self.shape.shape[1])
+        inner, outer = (
+            image(program, Affine.dense(self.shape * radius, self.center), self.lower, self.upper)
+            for radius in (self.radius / reach, self.radius)
+        )
+        return inner, outer
+
+    def arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("center", "shape", "radius")}
+
+    def _distance(self, points: Array) -> Array:
+        return np.linalg.norm((points - self.center) @ self._inverse.T, axis=1)

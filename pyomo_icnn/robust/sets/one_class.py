@@ -1,0 +1,140 @@
+"""Deep one-class sets (Goerigk and Kurtz, 2023)."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...arguments import numbers
+from ...deadline import Deadline
+from ...errors import Error
+from ...network import Array, Network
+from ...onnx_io import load
+from ..milp import Limits
+from .base import SEEN, ScenarioSet, rows
+from .patterns import GAP, Patterns, PatternSearch
+from .polyhedron import WHOLE, WorstCase
+from .relaxation import normalised
+
+
+def require_norm(norm: float | str) -> float:
+    if norm not in (1, 2, np.inf, "inf"):
+        raise Error(f"norm must be 1, 2 or float('inf'), not {norm!r}.")
+    return float(norm)
+
+
+def without_head(network: Any) -> Network:
+    net = load(network)
+    if net.head is not None:
+        raise Error(f"The network ends in {net.head.name}, which is not linear. Export it without that.")
+    return net
+
+
+class OneClassSet(ScenarioSet):
+    """The scenarios of a box with `‖network(ξ) - center‖ <= radius`. It need not be convex or connected.
+
+    Args:
+        network: Anything that `icnn.load` takes.
+        norm: 2, 1 or `float("inf")`.
+        seen: Past scenarios. The activation patterns of those in the set are searched first.
+        scope: "whole set", or "seen patterns" for the part of it with those patterns.
+    """
+
+    def __init__(
+        self,
+        network: Any,
+        center: ArrayLike,
+        radius: float,
+        lower: ArrayLike,
+        upper: ArrayLike,
+        norm: float | str = 2,
+        *,
+        seen: ArrayLike | None = None,
+        scope: str = WHOLE,
+    ) -> None:
+        self.network, self.norm = without_head(network), require_norm(norm)
+        super().__init__(self.network.n_inputs, radius, lower, upper)
+        self.center = numbers(center, (self.network.n_outputs,), "center")
+        if self.radius <= 0:
+            raise Error(f"radius must be positive, not {radius}. Take a quantile of the past distances.")
+        if scope not in (WHOLE, SEEN):
+            raise Error(f"scope must be '{WHOLE}' or '{SEEN}', not {scope!r}.")
+        points = rows(seen, "seen", self.size) if seen is not None and np.size(seen) else self.lower[None][:0]
+        points = points[super()._contains(points, 0.0)]
+        points = points[np.argsort(self._distance(points), kind="stable")]
+        self._patterns, first = np.unique(self.network.pattern(points), axis=0, return_index=True)
+        self.seen, self.scope = points[first], scope  # the most central scenario of each pattern
+        if scope == SEEN and not len(points):
+            raise Error("No seen scenario is in the set, so it has no seen patterns. Give some as seen=.")
+
+    def some_point(self) -> Array:
+        """Any scenario of the set, without the long search that a worst case can take."""
+        return self.worst_case(np.zeros(self.size)).point
+
+    def seen_only(self) -> "OneClassSet":
+        """The part of the set that has the seen patterns. It is quick to search, but may miss scenarios."""
+        arguments: dict[str, Any] = self.arguments() | {"scope": SEEN}
+        return OneClassSet(**arguments)
+
+    @property
+    def collapsed(self) -> bool:
+        """Whether the network tells no scenarios apart: it is constant, or accepts far outside the box."""
+        middle, width = (self.lower + self.upper) / 2, self.upper - self.lower
+        probes = middle + width * np.random.default_rng(0).uniform(-2, 2, (512, self.size))
+        outputs = self.network(probes)
+        constant = np.ptp(outputs, axis=0).max() <= 1e-6 * abs(outputs).max()
+        return bool(constant or (self._distance(probes) <= self.radius).mean() > 0.9)
+
+    def worst_case(
+        self,
+        direction: ArrayLike,
+        *,
+        nodes: int | None = None,
+        timelimit: float | None = None,
+        enough: float = np.inf,
+    ) -> WorstCase:
+        """Maximise `direction @ ξ` over the set, by default until that is proved.
+
+        Once it has a point, the search stops after about `nodes` nodes or `timelimit` seconds, or at a
+        value above `enough`.
+        """
+        weights, width = numbers(direction, (self.size,), "direction", repeat=False), self.upper - self.lower
+        scale, offset = abs(weights * width).max() or 1.0, weights @ self.lower
+        limits = Limits(0.0, nodes, Deadline(timelimit))
+        best = PatternSearch(self._shared, weights * width / scale, limits, (enough - offset) / scale)
+        best.run(self.scope == WHOLE)
+        if best.point is None:
+            raise Error("The uncertainty set is empty. Check the center, or widen the radius or the box.")
+        point = np.minimum(self.lower + width * best.point, self.upper)
+        value = float(weights @ point)
+        gap = 0.0 if best.open <= best.value + GAP else float(offset + scale * best.open) - value
+        return WorstCase(value, point, gap, self.scope)
+
+    def arguments(self) -> dict[str, Any]:
+        norm = "inf" if self.norm == np.inf else self.norm
+        names = "network", "center", "radius", "lower", "upper", "seen", "scope"
+        return {name: getattr(self, name) for name in names} | {"norm": norm}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_shared"}
+
+    @cached_property
+    def _shared(self) -> Patterns:
+        width = np.where(self.upper > self.lower, self.upper - self.lower, 1.0)
+        network = normalised(self.network, self.center, self.radius, self.norm, (self.lower, self.upper))
+        return Patterns(network, self.norm, (self.seen - self.lower) / width)
+
+    def _distance(self, points: Array) -> Array:
+        return np.linalg.norm(self.network(points) - self.center, self.norm, axis=1)
+
+    def _contains(self, points: Array, tolerance: float) -> Array:
+        inside = super()._contains(points, tolerance)
+        if self.scope == SEEN:  # a pattern's region is closed, so units at their kink match either way
+            gaps = self.network.pieces[0] - self.network.pieces[1]
+            values = np.hstack(self.network.forward(points)[0])
+            gap = values @ gaps.matrix(values.shape[1]).T + gaps.bias
+            room = tolerance * (abs(values) @ abs(gaps.matrix(values.shape[1])).T + abs(gaps.bias))
+            clashes = (gap > room) @ ~self._patterns.T | (gap < -room) @ self._patterns.T
+            inside &= ~clashes.all(axis=1)
+        return inside

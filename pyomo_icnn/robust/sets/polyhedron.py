@@ -1,0 +1,185 @@
+"""Uncertainty sets."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...arguments import numbers
+from ...blocks.inputs import bounds_of
+from ...errors import Error
+from ...formulation import Program, Rows
+from ...network import Affine, Array
+from ...solver import Compiler
+from ..components import components, positions
+from ..milp import OPTIONS, Status, lifted, minimise, run, set_cost
+
+WHOLE = "whole set"
+
+
+@dataclass(frozen=True, eq=False)
+class WorstCase:
+    """The largest `direction @ ξ` that was found in a set, and a point that attains it.
+
+    No scenario within `scope` is more than `gap` above `value`.
+    """
+
+    value: float
+    point: Array
+    gap: float = 0.0
+    scope: str = WHOLE
+
+    @property
+    def bound(self) -> float:
+        return self.value + self.gap
+
+    @property
+    def proved(self) -> bool:
+        """Whether `value` is the maximum within `scope`."""
+        return self.gap <= 0
+
+
+class UncertaintySet(Protocol):
+    """All that a problem without recourse asks of its set."""
+
+    def worst_case(self, direction: Array) -> WorstCase: ...
+
+
+class Polyhedron:
+    """The scenarios with `lower <= ξ <= upper` and `A @ ξ <= b`. It must be bounded and not empty.
+
+    Attributes:
+        size: The number of uncertain parameters.
+        program: An LP whose first `size` columns are the scenario.
+        box: Finite bounds on the scenario.
+
+    >>> Polyhedron.budget(3, 1.5).worst_case([1, 3, 2]).point
+    array([0. , 1. , 0.5])
+    """
+
+    def __init__(
+        self, lower: ArrayLike, upper: ArrayLike, A: ArrayLike | None = None, b: ArrayLike | None = None
+    ) -> None:
+        try:
+            matrix = None if A is None else np.array(A, float, ndmin=2)
+            ends = [np.array(end, float, ndmin=1) for end in (lower, upper)]
+            low, high, *_ = np.broadcast_arrays(*ends, *([] if matrix is None else matrix[:1]))
+            ceiling = np.array([] if b is None else b, float, ndmin=1)
+        except (TypeError, ValueError) as error:
+            raise Error(f"lower, upper, A and b must be numbers of matching shapes: {error}") from error
+        matrix = np.zeros((0, len(low))) if matrix is None else matrix
+        if low.ndim != 1 or ceiling.ndim != 1 or matrix.shape != (len(ceiling), len(low)):
+            raise Error("Give one bound and one column of A per parameter, and one entry of b per row of A.")
+        if np.isnan([*low, *high, *ceiling]).any() or not np.isfinite(matrix).all():
+            raise Error("The uncertainty set holds NaN or an infinite coefficient. Check its data.")
+        rows = Rows(Affine.dense(matrix, np.zeros(len(matrix))), np.full(len(matrix), -np.inf), ceiling)
+        self._adopt(Program(rows, low.copy(), high.copy(), np.zeros(len(low), bool)), len(low))
+
+    @classmethod
+    def budget(cls, size: int, gamma: float) -> "Polyhedron":
+        """The scenarios in [0, 1]^size whose entries sum to at most `gamma`."""
+        return cls(0, 1, np.ones((1, size)), gamma)
+
+    @classmethod
+    def from_model(cls, model: Any, variables: Any) -> "Polyhedron":
+        """The values that `variables` can take in a linear Pyomo model, which may hold convex blocks."""
+        compiled, chosen = Compiler()(model), components(variables, "variables", "Var")
+        program = lifted(replace(compiled.problem, cost=np.zeros(compiled.problem.width)))
+        if program.integer.any():
+            raise Error("The set's model needs integer variables, so it is no polyhedron. Make it an LP.")
+        found = positions(chosen, compiled.variables)
+        box = bounds_of(chosen)
+        program = program.extended([], box[0][found < 0], box[1][found < 0])  # for those in no constraint
+        found[found < 0] = np.arange(len(program.lower) - (found < 0).sum(), len(program.lower))
+        return image(program, Affine.columns(found), *box)
+
+    def worst_case(self, direction: ArrayLike) -> WorstCase:
+        """Maximise `direction @ ξ` over the set."""
+        weights = numbers(direction, (self.size,), "direction", repeat=False)
+        set_cost(self._highs, -weights / (abs(weights).max() or 1.0))
+        self._highs.clearSolver()  # ties are broken the same way whatever came before
+        if (status := run(self._highs)) == Status.kInfeasible:
+            raise Error("The uncertainty set is empty. Loosen its bounds or its rows.")
+        if status != Status.kOptimal:
+            raise Error("The uncertainty set is unbounded. Give every parameter a lower and an upper bound.")
+        point = np.array(self._highs.getSolution().col_value[: self.size]) + 0.0
+        return WorstCase(float(weights @ point), point)
+
+    def largest(self, directions: Array, floors: Array) -> Array:
+        """The worst case along each direction, or any bound on it that is at most its floor."""
+        values = np.maximum(*(directions * end for end in self.box)).sum(axis=1)
+        if len(self.program.rows):
+            for index in np.flatnonzero(values > floors):
+                values[index] = self.worst_case(directions[index]).value
+        return values
+
+    def contains(self, scenario: ArrayLike, tolerance: float = 1e-7) -> bool:
+        point = numbers(scenario, (self.size,), "scenario", repeat=False)
+        near = Rows(Affine.columns(np.arange(self.size)), point - tolerance, point + tolerance)
+        return minimise(self.program.extended([near]), Affine.constant(0)).point is not None
+
+    def sample(self, count: int, seed: Any = 0) -> Array:
+        """Random mixtures of vertices, from near a vertex to deep inside. They are not uniform."""
+        random = np.random.default_rng(seed)
+        directions = random.normal(size=(2 * count, self.size))
+        vertices = np.array([self.worst_case(direction).point for direction in directions])
+        spreads = np.exp(random.uniform(np.log(0.2), np.log(6), count)) / len(vertices)
+        return np.array([random.dirichlet(np.full(len(vertices), spread)) for spread in spreads]) @ vertices
+
+    def project(self, points: Array) -> Array:
+        """The nearest scenario to each point: Euclidean if A has at most one row, else in the 1-norm."""
+        (body, ceiling), clipped = self.program.rows.at_most(), points.clip(*self.box)
+        if len(body) > 1 or len(self.program.lower) > self.size:
+            return np.array([self._nearest(point) for point in points])
+        if not len(body):
+            return clipped
+        normal, room = body.matrix(self.size).toarray()[0], ceiling[0] - body.bias[0]
+        # Moving against the normal, the row's value is piecewise linear, with a kink at each bound.
+        kinks = np.hstack([(points - end)[:, normal != 0] / normal[normal != 0] for end in self.box])
+        for index in np.flatnonzero(clipped @ normal > room):
+            shifts = np.unique(np.append(kinks[index].clip(0), 0))[::-1]
+            values = (points[index] - shifts[:, None] * normal).clip(*self.box) @ normal
+            clipped[index] = (points[index] - np.interp(room, values, shifts) * normal).clip(*self.box)
+        return clipped
+
+    def _nearest(self, point: Array) -> Array:
+        above, below = (
+            Affine.columns(len(self.program.lower) + side + 2 * np.arange(self.size)) for side in (0, 1)
+        )
+        rows = Rows(Affine.columns(np.arange(self.size)) - above + below, point, point)
+        found = minimise(
+            self.program.extended([rows], np.zeros(2 * self.size)),
+            (above + below).mapped(np.ones((1, self.size))),
+        ).point
+        assert found is not None  # the set is not empty
+        return found[: self.size]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_highs"}
+
+    @cached_property
+    def _highs(self) -> Any:
+        return self.program.to_highs(**OPTIONS, presolve="off")
+
+    def _adopt(self, program: Program, size: int) -> None:
+        if not size or (program.lower > program.upper).any():
+            raise Error("The uncertainty set is empty. Give it parameters, each with lower <= upper.")
+        self.program, self.size = program, size
+        self.worst_case(np.zeros(size))
+        self.box = program.lower[:size].copy(), program.upper[:size].copy()
+        for sign, end in zip((-1, 1), self.box, strict=True):
+            for index in np.flatnonzero(np.isinf(end)):
+                end[index] = self.worst_case(sign * (np.arange(size) == index)).point[index]
+
+
+def image(program: Program, scenario: Affine, lower: Array, upper: Array) -> Polyhedron:
+    """The values within a box that `scenario` takes over an LP."""
+    size = len(scenario)
+    old = Affine.columns(size + np.arange(len(program.lower)))
+    link = Rows.between(0, Affine.columns(np.arange(size)) - scenario.of(old), 0)
+    rows = replace(program.rows, body=program.rows.body.of(old))
+    polyhedron, own = Polyhedron.__new__(Polyhedron), Program(link, lower, upper, np.zeros(size, bool))
+    polyhedron._adopt(own.extended([rows], program.lower, program.upper), size)
+    return polyhedron

@@ -1,0 +1,136 @@
+"""Past scenarios: checked, split, whitened, and used to calibrate a box and a radius."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
+
+from ....errors import Error
+from ....learn.data import Samples, Split
+from ....learn.modules import Module
+from ....learn.scaling import Scaling
+from ....network import Array, Metadata
+from ....onnx_io.write import Graph
+from ..base import in_box
+
+NEIGHBOUR = 5  # a row is as isolated as this neighbour is far
+REFERENCE = 2000  # the most rows among which neighbours are sought
+CORE = 0.95  # the share of training rows, the least isolated, that sets the coordinates
+FEWEST_TO_TRAIN = 10
+
+
+@dataclass(frozen=True, eq=False)
+class ScenarioHistory:
+    """`held` marks the rows that are kept from training. `context` has no columns where there is none."""
+
+    X: Array
+    context: Array
+    held: Array
+    coverage: float
+    seed: int
+
+    @classmethod
+    def of(
+        cls,
+        X: ArrayLike,
+        context: ArrayLike | None,
+        coverage: float,
+        holdout: float,
+        outliers: float,
+        seed: int,
+    ) -> "ScenarioHistory":
+        for name, share in (("coverage", coverage), ("holdout", holdout), ("outliers", outliers or 0.5)):
+            if not (isinstance(share, float | np.floating) and 0 < share < 1):
+                raise Error(f"{name} is a share: give a number between 0 and 1, not {share!r}.")
+        samples = Samples.of(X, context, None, None, None, None)
+        count = len(samples.X)
+        held = np.ones(count, bool)
+        held[Split.of(samples, np.zeros(count), holdout, seed, None).training] = False
+        history = cls(samples.X, samples.context, held, float(coverage), seed)
+        return history.only(least_isolated(history.X, 1 - outliers) if outliers else np.ones(count, bool))
+
+    def only(self, chosen: Array) -> "ScenarioHistory":
+        """Some of the rows, if they are enough."""
+        history = replace(self, X=self.X[chosen], context=self.context[chosen], held=self.held[chosen])
+        held, needed = history.held.sum(), math.ceil(self.coverage / (1 - self.coverage) - 1e-9)
+        if held < needed or len(history.training) < FEWEST_TO_TRAIN:
+            raise Error(
+                f"Too few scenarios: {len(history.training)} are for training and {held} are held out, but a "
+                f"coverage of {self.coverage:g} takes {FEWEST_TO_TRAIN} and {needed}. Give more rows, change "
+                "holdout, or ask for less coverage."
+            )
+        if not np.ptp(history.X[history.training], axis=0).any():
+            raise Error("Every scenario to train on is the same. Give scenarios that differ.")
+        return history
+
+    def without_context(self) -> "ScenarioHistory":
+        return replace(self, context=self.context[:, :0])
+
+    @cached_property
+    def training(self) -> Array:
+        return np.flatnonzero(~self.held)
+
+    @cached_property
+    def core(self) -> Array:
+        return self.training[least_isolated(self.X[self.training])]
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        return self.whitening(self.core)
+
+    @cached_property
+    def scaled(self) -> tuple[Array, Array]:
+        return self.scaling(self.X, self.context)
+
+    def whitening(self, focus: Array) -> Scaling:
+        """Coordinates in which the training rows `focus` are round."""
+        rows = self.training
+        return Scaling.whitening(self.X[rows], self.context[rows], np.isin(rows, focus))
+
+    def export(self, module: Module, scaling: Scaling) -> onnx.ModelProto:
+        graph = Graph()
+        y = module.write(graph, *scaling.write(graph))
+        return graph.model(
+            {"y": (y, module.n_outputs)}, Metadata(context="context" if module.n_context else None)
+        )
+
+    def context_graph(self) -> tuple[Graph, str]:
+        """A graph that has only scaled the context so far."""
+        graph, scaling = Graph(), self.scaling
+        context = graph.node("Sub", graph.input("x", self.context.shape[1]), scaling.context_centre)
+        return graph, graph.node("Mul", context, scaling.context_scale)
+
+    @cached_property
+    def box(self) -> tuple[Array, Array]:
+        """The training rows' range, padded until it causes at most a quarter of the misses."""
+        trained, width = self.X[self.training], np.ptp(self.X, axis=0)
+        lower, upper = trained.min(axis=0), trained.max(axis=0)
+        beyond = np.maximum(lower - self.X[self.held], self.X[self.held] - upper) / np.where(width, width, 1)
+        pad = max(0.0, _order_statistic(beyond.max(axis=1), (3 + self.coverage) / 4)) * width
+        return lower - pad, upper + pad
+
+    def radius(self, distances: Array) -> float:
+        """The conformal quantile of the held-out rows' distances. A row outside the box is a miss."""
+        inside = in_box(self.X[self.held], *self.box)
+        return self.quantile(np.where(inside, distances, np.inf))
+
+    def quantile(self, distances: Array) -> float:
+        return _order_statistic(distances, self.coverage)
+
+
+def _order_statistic(values: Array, share: float) -> float:
+    """A value that a new one stays under with a probability of `share` or more, or else the largest."""
+    return float(np.sort(values)[min(math.ceil((len(values) + 1) * share - 1e-9), len(values)) - 1])
+
+
+def least_isolated(X: Array, share: float = CORE) -> Array:
+    """Mark the share of the rows whose neighbours are nearest."""
+    spread = X.std(axis=0)
+    points = X / np.where(spread, spread, 1)
+    reference = points[:: math.ceil(len(points) / REFERENCE)]
+    isolation = KDTree(reference).query(points, [NEIGHBOUR + 1])[0][:, 0]
+    return isolation <= np.quantile(isolation, share)
