@@ -136,7 +136,11 @@ class Result:
         return getattr(self.problem.uncertainty, "scope", WHOLE)
 
     def load(self) -> None:
-        """Write the decision into the model's first-stage variables."""
+        """Write the decision into the model's first-stage variables.
+
+        Raises:
+            Error: If there is no decision.
+        """
         if self.decision is None:
             raise Error(f"There is no decision to load: the status is '{self.status}'.")
         for variable, number in zip(self.problem.first_stage, self.decision.tolist(), strict=True):

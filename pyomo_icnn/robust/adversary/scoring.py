@@ -23,7 +23,20 @@ SEARCH = 3 / 4  # the share of a time limit that a method may use before it scor
 def score(
     problem: Problem, decision: ArrayLike, *, steps: int | None = None, timelimit: float | None = None
 ) -> Score:
-    """Score a decision exactly. If it takes more than `steps` scenarios or `timelimit`, bound it."""
+    """Score a decision: find its objective in its worst scenario, under the best recourse there.
+
+    Args:
+        problem: The problem.
+        decision: A value per first-stage variable, in order. Labels are matched to the variables' names,
+            or to their indices.
+        steps, timelimit: The most scenarios to look at, and the most seconds.
+
+    Returns:
+        The exact score, or bounds on it if a limit was reached.
+
+    Raises:
+        Error: If the decision has the wrong size, a limit is invalid, or the objective is unbounded.
+    """
     return Scorer(problem, steps, Deadline(timelimit))(
         numbers(decision, (problem.n_first,), "decision", repeat=False)
     )

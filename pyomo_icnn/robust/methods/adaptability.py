@@ -38,9 +38,18 @@ def k_adaptable(
     A branch and bound, from the static solution, assigns scenarios to plans.
 
     Args:
+        problem: The problem.
+        k: The number of plans.
         gap: The relative gap at which the plans count as the best.
         iterations: The most nodes of that search, each a MILP.
         steps: The most scenarios that one scoring looks at.
+        timelimit: Seconds, of which a quarter are kept for scoring.
+
+    Returns:
+        The decision and its score. It proves no bound.
+
+    Raises:
+        Error: If a limit is invalid, the objective is unbounded, or the set is no `Polyhedron`.
     """
     require_counts(k=k, iterations=iterations)
     scorer = Scorer(problem, steps, Deadline(timelimit))

@@ -24,8 +24,16 @@ def static(
     """Choose one recourse for all scenarios, keep only the decision, and score it with free recourse.
 
     Args:
+        problem: The problem.
         gap, nodes: The MILP ends at this relative gap, or after so many nodes once it has a solution.
         steps: The most scenarios that scoring looks at.
+        timelimit: Seconds, of which a quarter are kept for scoring.
+
+    Returns:
+        The decision and its score, if a static recourse exists.
+
+    Raises:
+        Error: If a limit is invalid, the objective is unbounded, or the set is no `Polyhedron`.
     """
     scorer = Scorer(problem, steps, Deadline(timelimit))
     return _dualised(
@@ -45,7 +53,19 @@ def relaxed(
     """Choose the decision as if the recourse were continuous, and score it with the true recourse.
 
     If only the objective is uncertain this is one MILP. Otherwise it generates up to `iterations`
-    scenarios. Either way it proves a bound on the optimum. The other arguments are as for `static`.
+    scenarios. Either way it proves a bound on the optimum.
+
+    Args:
+        problem: The problem.
+        gap, nodes, steps: As for `static`.
+        iterations: The most scenarios to generate.
+        timelimit: Seconds, of which a quarter are kept for scoring.
+
+    Returns:
+        The best decision that is proved feasible, with its score and a bound on the optimum.
+
+    Raises:
+        Error: If a limit is invalid, the objective is unbounded, or the set is no `Polyhedron`.
     """
     scorer = Scorer(problem, steps, Deadline(timelimit))
     limits = Limits(gap, nodes, scorer.deadline.share(SEARCH))

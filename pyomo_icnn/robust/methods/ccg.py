@@ -28,10 +28,19 @@ def ccg(
     """Solve a problem exactly, or until a limit, with a recourse copy for each scenario found.
 
     Args:
+        problem: The problem.
         gap: The relative gap at which a decision counts as optimal.
         iterations: The most scenarios to generate.
         nodes: Each main problem ends after so many nodes, once it has a solution.
         steps: The most scenarios that one scoring looks at.
+        timelimit: Seconds, of which a quarter are kept for scoring.
+
+    Returns:
+        The best decision that is proved feasible, with its score and a bound on the optimum.
+
+    Raises:
+        Error: If a limit is invalid, the objective is unbounded, or there is recourse and the set is no
+            `Polyhedron`.
     """
     scorer = Scorer(problem, steps, Deadline(timelimit))
     return with_copies(problem, "ccg", scorer, Limits(gap, nodes, scorer.deadline.share(SEARCH)), iterations)

@@ -34,8 +34,17 @@ def generate_constraints(
     A one-class set is searched to the end only when no easy scenario refutes the decision.
 
     Args:
+        problem: The problem.
+        gap: The relative gap at which a decision counts as optimal.
         iterations: The most scenarios to generate.
         nodes: The most nodes in one search of a one-class set.
+        timelimit: Seconds.
+
+    Returns:
+        The best decision that is proved feasible, with its score and a bound on the optimum.
+
+    Raises:
+        Error: If a limit is invalid, the objective is unbounded, or the problem has recourse.
     """
     if problem.n_recourse:
         raise Error("generate_constraints is for problems without recourse. Use solve, with a convex set.")

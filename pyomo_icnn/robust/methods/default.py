@@ -23,7 +23,14 @@ def solve(problem: Problem, *, timelimit: float | None = 120) -> Result:
       lighter form of `ccg`) or `polish` finds one that is proved better.
 
     Args:
+        problem: The problem.
         timelimit: Seconds, shared among these stages. If they run out, the score may be only bounded.
+
+    Returns:
+        The best decision that is proved feasible, with its score and a bound on the optimum.
+
+    Raises:
+        Error: If a limit is invalid, the objective is unbounded, or the set answers with NaN.
     """
     deadline = Deadline(timelimit)
     if not problem.n_recourse:

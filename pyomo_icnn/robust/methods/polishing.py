@@ -24,8 +24,16 @@ def polish(
     A decision is replaced only by one that is proved better.
 
     Args:
+        result: From any method.
         budget: No new decision is tried once this many scenarios have been looked at in all.
         steps: The most scenarios that one scoring looks at.
+        timelimit: Seconds.
+
+    Returns:
+        A result that is at least as good, with the same bound.
+
+    Raises:
+        Error: If a limit is invalid.
     """
     require_counts(budget=budget)
     best, spent = Incumbent(result, Scorer(result.problem, steps, Deadline(timelimit))), 0

@@ -48,8 +48,17 @@ def collect(
     """Solve the recourse of each problem for every pair of some random decisions and scenarios.
 
     Args:
+        problems: A list of problems, each with bounds on its first stage.
+        decisions, scenarios: How many of each to draw for a problem.
         n_jobs: joblib's number of workers. The samples do not depend on it.
         checkpoint: An .npz file that keeps the costs, so that a later call goes on where this one stopped.
+        seed: Decides the draws.
+
+    Returns:
+        A grid of costs per problem, for `fit_value_network`.
+
+    Raises:
+        Error: If a problem has no feasible decision, a recourse solve fails, or `checkpoint` is another file.
     """
     require_counts(decisions=decisions, scenarios=scenarios)
     if not isinstance(problems, Sequence) or not all(isinstance(problem, Problem) for problem in problems):

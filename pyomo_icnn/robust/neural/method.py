@@ -43,6 +43,7 @@ def neur2ro(
     goes on. If it ends without a decision that is proved feasible, the static one is returned.
 
     Args:
+        problem: The problem.
         network: From `fit_value_network`, or the path of one.
         main: "argmax" optimises the true objective in the scenario that the network deems worst.
             "max" optimises the worst prediction.
@@ -51,6 +52,14 @@ def neur2ro(
         iterations: The most main problems to solve.
         gap, nodes: Each MILP ends at this relative gap, or after so many nodes once it has a solution.
         steps: The most scenarios that one scoring looks at.
+        timelimit: Seconds, of which a quarter are kept for scoring.
+        seed: Decides the starts of the gradient adversary.
+
+    Returns:
+        The best decision that is proved feasible, with its score and a bound on the optimum.
+
+    Raises:
+        Error: If a limit is invalid, the objective is unbounded, or the network does not fit the problem.
     """
     if main not in MASTERS or adversary not in (None, *ADVERSARIES):
         raise Error(f"main must be one of {tuple(MASTERS)}, and adversary one of {ADVERSARIES}.")

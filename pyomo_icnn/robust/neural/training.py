@@ -87,10 +87,19 @@ def fit_value_network(
     """Train one network for all the problems that `collect` sampled, whatever their sizes.
 
     Args:
+        samples: From `collect`.
         concave: Keep the predicted cost concave in the scenario, so that its adversary is an LP. The
             true cost is, if only the objective is uncertain.
         widths: The units per item, the length of the codes, the units per set, and the units of the head.
+        steps, rate: The number of training steps, and their largest learning rate.
         batch_size: Problems per step, each with its whole grid.
+        seed: Decides the first weights and the batches.
+
+    Returns:
+        The network, for `neur2ro`.
+
+    Raises:
+        Error: If the samples differ in their grids or kinds of features, or none has a recourse.
     """
     require_counts(**dict(zip(("widths[0]", "widths[1]", "widths[2]", "widths[3]"), widths, strict=False)))
     features = [features_of(sample.problem) for sample in samples]

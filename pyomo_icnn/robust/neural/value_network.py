@@ -63,7 +63,17 @@ class ValueNetwork:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "ValueNetwork":
-        """Read a file that `save` wrote."""
+        """Read a file that `save` wrote.
+
+        Args:
+            path: The ONNX file.
+
+        Returns:
+            The network.
+
+        Raises:
+            Error: If the file cannot be read, or holds anything else.
+        """
         try:
             graph = onnx.load(os.path.expanduser(path), format="protobuf", load_external_data=False).graph
             stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
@@ -81,10 +91,22 @@ class ValueNetwork:
         return network
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one ONNX file, atomically.
+
+        Args:
+            path: The file.
+
+        Raises:
+            Error: If it cannot be written.
+        """
         save(self.to_onnx(), path)
 
     def to_onnx(self) -> onnx.ModelProto:
-        """Each of the inputs "decision" and "scenario" has a row per item, for any number of items."""
+        """The network in ONNX.
+
+        Returns:
+            A model whose inputs "decision" and "scenario" each have a row per item, for any number of items.
+        """
         graph = Graph()
 
         def through(x: str, perceptron: Perceptron) -> str:

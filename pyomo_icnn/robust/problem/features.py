@@ -15,6 +15,9 @@ class Features:
         scenario: One row per item that the scenario acts on.
         exposure: With shape (items, quantities, uncertain parameters). Item i also sees
             `exposure[i] @ ξ`. By default there is one item per parameter, and item i sees ξ[i].
+
+    Raises:
+        Error: If the shapes do not match, or a number is not finite.
     """
 
     def __init__(self, decision: ArrayLike, scenario: ArrayLike, exposure: ArrayLike | None = None) -> None:

@@ -22,11 +22,21 @@ def fit_uncertainty(
     """Learn a set that holds the share `coverage` of scenarios like the rows of `X`.
 
     Args:
+        X: Past scenarios, one per row. The columns of a data frame name the entries.
         kind: "convex", "union", "deep", "box", "budget" or "ellipsoid".
+        coverage: The share of new scenarios that the set should hold. Repeated rows add no confidence.
         holdout: The share of rows that training does not see. They set the radius.
         outliers: The share of rows that are known to be junk. The most isolated ones are dropped.
+        seed: Decides the split and the training.
         options: For "convex", `width`, `steps` and `rate`; for "union", also `parts`; for "deep",
             `loss`, `contrast`, `norm`, `hidden`, `steps` and `rate`.
+
+    Returns:
+        The set.
+
+    Raises:
+        Error: If the data are not finite numbers, there are too few distinct rows for the coverage, an
+            option is unknown, or a deep set collapses.
     """
     with needs_extra("train"):
         from .training import KINDS, ScenarioHistory, choose
@@ -49,10 +59,19 @@ def fit_contextual(
     """Learn a set for each context, from one row of `context` per row of `X`.
 
     Args:
+        X, context: Past scenarios and their contexts. The columns of data frames name the entries.
         method: "picnn" for a convex set that moves continuously, "clusters" to cluster the contexts and
             then fit, or "joint" to train clusters and deep sets together.
+        coverage, holdout, outliers, seed: As for `fit_uncertainty`.
         options: For "picnn", `width`, `steps` and `rate`; for "clusters", `clusters`, `kind` and that
             kind's options; for "joint", `clusters` and those of "deep" but `loss`.
+
+    Returns:
+        The sets, of which `at(context)` gives one.
+
+    Raises:
+        Error: If the data are not finite numbers, there are too few distinct rows for the coverage, an
+            option is unknown, or a deep set collapses.
     """
     with needs_extra("train"):
         from .training import METHODS, ScenarioHistory, choose

@@ -19,7 +19,17 @@ KINDS = {k.__name__: k for k in (OneClassSet, ConvexSet, UnionSet, Ellipsoid, Cl
 
 
 def load_uncertainty(path: str | os.PathLike[str]) -> Any:
-    """Read a set that `save` wrote. This needs no torch."""
+    """Read a set that `save` wrote. This needs no torch.
+
+    Args:
+        path: The ONNX file.
+
+    Returns:
+        A `ScenarioSet` or a `ContextualSet`.
+
+    Raises:
+        Error: If the file cannot be read, holds no set, or is damaged.
+    """
     model = open_reader(path).model
     text = next((entry.value for entry in model.metadata_props if entry.key == KEY), None)
     if text is None:

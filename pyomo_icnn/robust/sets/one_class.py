@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...arguments import numbers
+from ...arguments import Names, numbers, points
 from ...deadline import Deadline
 from ...errors import Error
 from ...network import Array, Network
 from ...onnx_io import load
 from ..milp import Limits
-from .base import SEEN, ScenarioSet, rows
+from .base import SEEN, ScenarioSet
 from .patterns import GAP, Patterns, PatternSearch
 from .polyhedron import WHOLE, WorstCase
 from .relaxation import normalised
@@ -36,9 +36,16 @@ class OneClassSet(ScenarioSet):
 
     Args:
         network: Anything that `icnn.load` takes.
+        center: A value per output.
+        radius: The largest distance from the center in the set.
+        lower, upper: Finite bounds on each entry, or one number for all.
         norm: 2, 1 or `float("inf")`.
         seen: Past scenarios. The activation patterns of those in the set are searched first.
         scope: "whole set", or "seen patterns" for the part of it with those patterns.
+        names: The names of the entries, to which labels are matched. By default, the network's.
+
+    Raises:
+        Error: If an argument has the wrong size or value, or the scope is "seen patterns" and there are none.
     """
 
     def __init__(
@@ -52,20 +59,25 @@ class OneClassSet(ScenarioSet):
         *,
         seen: ArrayLike | None = None,
         scope: str = WHOLE,
+        names: Names = None,
     ) -> None:
         self.network, self.norm = without_head(network), require_norm(norm)
-        super().__init__(self.network.n_inputs, radius, lower, upper)
+        super().__init__(
+            self.network.n_inputs, radius, lower, upper, names=names or self.network.metadata.input_names
+        )
         self.center = numbers(center, (self.network.n_outputs,), "center")
         if self.radius <= 0:
             raise Error(f"radius must be positive, not {radius}. Take a quantile of the past distances.")
         if scope not in (WHOLE, SEEN):
             raise Error(f"scope must be '{WHOLE}' or '{SEEN}', not {scope!r}.")
-        points = rows(seen, "seen", self.size) if seen is not None and np.size(seen) else self.lower[None][:0]
-        points = points[super()._contains(points, 0.0)]
-        points = points[np.argsort(self._distance(points), kind="stable")]
-        self._patterns, first = np.unique(self.network.pattern(points), axis=0, return_index=True)
-        self.seen, self.scope = points[first], scope  # the most central scenario of each pattern
-        if scope == SEEN and not len(points):
+        rows = np.zeros((0, self.size))
+        if seen is not None and np.size(seen):
+            rows = points(seen, "seen", self.size, self.names)
+        rows = rows[super()._contains(rows, 0.0)]
+        rows = rows[np.argsort(self._distance(rows), kind="stable")]
+        self._patterns, first = np.unique(self.network.pattern(rows), axis=0, return_index=True)
+        self.seen, self.scope = rows[first], scope  # the most central scenario of each pattern
+        if scope == SEEN and not len(rows):
             raise Error("No seen scenario is in the set, so it has no seen patterns. Give some as seen=.")
 
     def some_point(self) -> Array:
@@ -73,7 +85,14 @@ class OneClassSet(ScenarioSet):
         return self.worst_case(np.zeros(self.size)).point
 
     def seen_only(self) -> "OneClassSet":
-        """The part of the set that has the seen patterns. It is quick to search, but may miss scenarios."""
+        """The part of the set that has the seen patterns. It is quick to search, but may miss scenarios.
+
+        Returns:
+            A set whose scope is "seen patterns".
+
+        Raises:
+            Error: If no seen scenario is in the set.
+        """
         arguments: dict[str, Any] = self.arguments() | {"scope": SEEN}
         return OneClassSet(**arguments)
 
@@ -96,10 +115,21 @@ class OneClassSet(ScenarioSet):
     ) -> WorstCase:
         """Maximise `direction @ ξ` over the set, by default until that is proved.
 
-        Once it has a point, the search stops after about `nodes` nodes or `timelimit` seconds, or at a
-        value above `enough`.
+        Args:
+            direction: A weight per entry. Labels are matched to `names`.
+            nodes, timelimit: Once it has a point, the search stops after about so many nodes or seconds.
+            enough: It also stops at a value above this.
+
+        Returns:
+            The largest value found, a scenario that attains it, and a bound on the maximum.
+
+        Raises:
+            Error: If the set is empty, or `direction` is not `size` finite numbers.
         """
-        weights, width = numbers(direction, (self.size,), "direction", repeat=False), self.upper - self.lower
+        weights, width = (
+            numbers(direction, (self.size,), "direction", repeat=False, names=self.names),
+            self.upper - self.lower,
+        )
         scale, offset = abs(weights * width).max() or 1.0, weights @ self.lower
         limits = Limits(0.0, nodes, Deadline(timelimit))
         best = PatternSearch(self._shared, weights * width / scale, limits, (enough - offset) / scale)
@@ -113,7 +143,7 @@ class OneClassSet(ScenarioSet):
 
     def arguments(self) -> dict[str, Any]:
         norm = "inf" if self.norm == np.inf else self.norm
-        names = "network", "center", "radius", "lower", "upper", "seen", "scope"
+        names = "network", "center", "radius", "lower", "upper", "seen", "scope", "names"
         return {name: getattr(self, name) for name in names} | {"norm": norm}
 
     def __getstate__(self) -> dict[str, Any]:

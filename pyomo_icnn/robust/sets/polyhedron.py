@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...arguments import numbers
+from ...arguments import Names, in_order, numbers
 from ...blocks.inputs import bounds_of
 from ...errors import Error
 from ...formulation import Program, Rows
@@ -15,6 +15,7 @@ from ...network import Affine, Array
 from ...solver import Compiler
 from ..components import components, positions
 from ..milp import OPTIONS, Status, lifted, minimise, run, set_cost
+from .names import names_of
 
 WHOLE = "whole set"
 
@@ -50,7 +51,15 @@ class UncertaintySet(Protocol):
 class Polyhedron:
     """The scenarios with `lower <= ξ <= upper` and `A @ ξ <= b`. It must be bounded and not empty.
 
+    Args:
+        lower, upper: Bounds on each entry, or one number for all. They may be infinite.
+        A, b: Further rows, with a column of `A` per entry.
+
+    Raises:
+        Error: If the shapes do not match, a number is NaN, or the set is empty or unbounded.
+
     Attributes:
+        names: The labels of `lower`, `upper` or the columns of `A`, if they have any.
         size: The number of uncertain parameters.
         program: An LP whose first `size` columns are the scenario.
         box: Finite bounds on the scenario.
@@ -62,6 +71,11 @@ class Polyhedron:
     def __init__(
         self, lower: ArrayLike, upper: ArrayLike, A: ArrayLike | None = None, b: ArrayLike | None = None
     ) -> None:
+        self.names = names_of(lower, upper, A)
+        lower, upper, A = (
+            in_order(given, self.names, what)
+            for given, what in ((lower, "lower"), (upper, "upper"), (A, "A"))
+        )
         try:
             matrix = None if A is None else np.array(A, float, ndmin=2)
             ends = [np.array(end, float, ndmin=1) for end in (lower, upper)]
@@ -79,12 +93,34 @@ class Polyhedron:
 
     @classmethod
     def budget(cls, size: int, gamma: float) -> "Polyhedron":
-        """The scenarios in [0, 1]^size whose entries sum to at most `gamma`."""
+        """The scenarios in [0, 1]^size whose entries sum to at most `gamma`.
+
+        Args:
+            size: The number of entries.
+            gamma: Their budget.
+
+        Returns:
+            The set.
+
+        Raises:
+            Error: If `gamma` is negative.
+        """
         return cls(0, 1, np.ones((1, size)), gamma)
 
     @classmethod
     def from_model(cls, model: Any, variables: Any) -> "Polyhedron":
-        """The values that `variables` can take in a linear Pyomo model, which may hold convex blocks."""
+        """The values that `variables` can take in a linear Pyomo model, which may hold convex blocks.
+
+        Args:
+            model: The model. Its objective plays no part.
+            variables: The Vars that make up a scenario, in order.
+
+        Returns:
+            The set.
+
+        Raises:
+            Error: If the model is no LP, or the set is empty or unbounded.
+        """
         compiled, chosen = Compiler()(model), components(variables, "variables", "Var")
         program = lifted(replace(compiled.problem, cost=np.zeros(compiled.problem.width)))
         if program.integer.any():
@@ -96,8 +132,18 @@ class Polyhedron:
         return image(program, Affine.columns(found), *box)
 
     def worst_case(self, direction: ArrayLike) -> WorstCase:
-        """Maximise `direction @ ξ` over the set."""
-        weights = numbers(direction, (self.size,), "direction", repeat=False)
+        """Maximise `direction @ ξ` over the set.
+
+        Args:
+            direction: A weight per entry. Labels are matched to `names`.
+
+        Returns:
+            The maximum, and a scenario that attains it.
+
+        Raises:
+            Error: If `direction` is not `size` finite numbers.
+        """
+        weights = numbers(direction, (self.size,), "direction", repeat=False, names=self.names)
         set_cost(self._highs, -weights / (abs(weights).max() or 1.0))
         self._highs.clearSolver()  # ties are broken the same way whatever came before
         if (status := run(self._highs)) == Status.kInfeasible:
@@ -116,12 +162,32 @@ class Polyhedron:
         return values
 
     def contains(self, scenario: ArrayLike, tolerance: float = 1e-7) -> bool:
-        point = numbers(scenario, (self.size,), "scenario", repeat=False)
+        """Whether a scenario is in the set.
+
+        Args:
+            scenario: A value per entry. Labels are matched to `names`.
+            tolerance: The share of its range by which each entry may miss.
+
+        Returns:
+            The answer.
+
+        Raises:
+            Error: If `scenario` is not `size` finite numbers.
+        """
+        point = numbers(scenario, (self.size,), "scenario", repeat=False, names=self.names)
         near = Rows(Affine.columns(np.arange(self.size)), point - tolerance, point + tolerance)
         return minimise(self.program.extended([near]), Affine.constant(0)).point is not None
 
     def sample(self, count: int, seed: Any = 0) -> Array:
-        """Random mixtures of vertices, from near a vertex to deep inside. They are not uniform."""
+        """Random mixtures of vertices, from near a vertex to deep inside. They are not uniform.
+
+        Args:
+            count: The number of scenarios.
+            seed: A number, or a NumPy generator.
+
+        Returns:
+            A scenario per row.
+        """
         random = np.random.default_rng(seed)
         directions = random.normal(size=(2 * count, self.size))
         vertices = np.array([self.worst_case(direction).point for direction in directions])
@@ -174,7 +240,7 @@ class Polyhedron:
                 end[index] = self.worst_case(sign * (np.arange(size) == index)).point[index]
 
 
-def image(program: Program, scenario: Affine, lower: Array, upper: Array) -> Polyhedron:
+def image(program: Program, scenario: Affine, lower: Array, upper: Array, names: Names = None) -> Polyhedron:
     """The values within a box that `scenario` takes over an LP."""
     size = len(scenario)
     old = Affine.columns(size + np.arange(len(program.lower)))
@@ -182,4 +248,5 @@ def image(program: Program, scenario: Affine, lower: Array, upper: Array) -> Pol
     rows = replace(program.rows, body=program.rows.body.of(old))
     polyhedron, own = Polyhedron.__new__(Polyhedron), Program(link, lower, upper, np.zeros(size, bool))
     polyhedron._adopt(own.extended([rows], program.lower, program.upper), size)
+    polyhedron.names = names
     return polyhedron

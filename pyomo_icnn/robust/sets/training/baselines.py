@@ -8,7 +8,12 @@ from .history import ScenarioHistory
 
 
 def calibrated(network: Network, history: ScenarioHistory) -> ConvexSet:
-    return ConvexSet(network, history.radius(network(history.X[history.held])[:, 0]), *history.box)
+    return ConvexSet(
+        network,
+        history.radius(network(history.X[history.calibration])[:, 0]),
+        *history.box,
+        names=history.names,
+    )
 
 
 def box(history: ScenarioHistory) -> ConvexSet:
@@ -32,9 +37,8 @@ def ellipsoid(history: ScenarioHistory) -> Ellipsoid:
     scaled = whiten[:, varies] * spread[varies]
     shape[np.ix_(varies, varies)] = spread[varies, None] * np.linalg.inv(np.linalg.qr(scaled, mode="r"))
     center = np.where(spread > 0, center, history.X[0])
-    return Ellipsoid(
-        center, shape, history.quantile(Ellipsoid(center, shape, 1).distance(history.X[history.held]))
-    )
+    radius = history.quantile(Ellipsoid(center, shape, 1).distance(history.X[history.calibration]))
+    return Ellipsoid(center, shape, radius, names=history.names)
 
 
 def _spread(history: ScenarioHistory) -> Array:

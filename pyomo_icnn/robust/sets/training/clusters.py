@@ -39,4 +39,4 @@ def clustered(
         except Error as error:
             raise Error(f"In cluster {index}: {error} Fewer clusters need fewer rows.") from None
         parts.append(fit(index, rows))
-    return ClusteredSets(selector, parts)
+    return ClusteredSets(selector, parts, context_names=history.context_names)

@@ -92,8 +92,12 @@ class OneClass(Module):
 
     def calibrated(self, history: ScenarioHistory, scaling: Scaling, norm: float) -> OneClassSet:
         network, center = load(history.export(self, scaling)), array(self.center)
-        radius = history.radius(np.linalg.norm(network(history.X[history.held]) - center, norm, axis=1))
-        region = OneClassSet(network, center, max(radius, 1e-300), *history.box, norm, seen=history.X)
+        radius = history.radius(
+            np.linalg.norm(network(history.X[history.calibration]) - center, norm, axis=1)
+        )
+        region = OneClassSet(
+            network, center, max(radius, 1e-300), *history.box, norm, seen=history.X, names=history.names
+        )
         if region.collapsed:
             raise Error(
                 "The network collapsed: it maps nearly every scenario, realistic or not, to the same "

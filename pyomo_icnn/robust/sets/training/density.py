@@ -89,8 +89,12 @@ def picnn(
     history: ScenarioHistory, width: int | None = None, steps: int = STEPS, rate: float | None = None
 ) -> MovingSet:
     model = _fit(history, history.training, history.scaling, width, steps, rate)
-    radius = history.radius(evaluate(model, history.X[history.held], history.context[history.held]))
-    return MovingSet(model, max(radius, 0.0), *history.box)
+    radius = history.radius(
+        evaluate(model, history.X[history.calibration], history.context[history.calibration])
+    )
+    return MovingSet(
+        model, max(radius, 0.0), *history.box, names=history.names, context_names=history.context_names
+    )
 
 
 def union(
@@ -115,9 +119,11 @@ def union(
     if not networks:
         raise Error(f"No part has {FEWEST_TO_TRAIN} scenarios to train on. Give more rows, or fewer parts.")
     values = np.hstack([network(history.X) for network in networks]) - shifts
-    level = history.radius(values[history.held].min(axis=1))
+    level = history.radius(values[history.calibration].min(axis=1))
     reached = np.flatnonzero(((values <= level) & in_box(history.X, *history.box)[:, None]).any(axis=0))
-    return UnionSet([ConvexSet(networks[k], level + shifts[k], *history.box) for k in reached])
+    return UnionSet(
+        [ConvexSet(networks[k], level + shifts[k], *history.box, names=history.names) for k in reached]
+    )
 
 
 def _fit(
