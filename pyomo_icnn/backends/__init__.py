@@ -1,0 +1,22 @@
+"""Linear and mixed-integer programs, their scaling, and the one way into HiGHS."""
+
+from .highs import HighsModel, session
+from .milp import Limits, Outcome, minimize
+from .program import Program, Rows
+from .propagation import propagate, tighten_big_m
+from .scaling import Scaling
+from .status import Status
+
+__all__ = [
+    "HighsModel",
+    "Limits",
+    "Outcome",
+    "Program",
+    "Rows",
+    "Scaling",
+    "Status",
+    "minimize",
+    "propagate",
+    "session",
+    "tighten_big_m",
+]
