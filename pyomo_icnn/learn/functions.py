@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from ..arguments import table
 from ..errors import Error
-from .data import Samples, Split, table
+from .data import Dataset, Split, require_same_row_order
 from .learned import Learned, Schedule
 from .modules import ICNN, SMALL, Difference, Module, make_network
-from .scaling import Scaling
+from .scaling import Whitening
 
 SHAPES = ("convex", "concave", "difference", "general")
 POOR_FIT = 0.2  # error in training, over the spread of y
@@ -21,7 +22,11 @@ POOR_FIT = 0.2  # error in training, over the spread of y
 class LearnedFunction(Learned):
     """A fitted function. Calling it gives values shaped like the `y` that it learned from.
 
-    `training_error` and `test_error` are root mean squares, one per output, in the units of `y`.
+    Attributes:
+        shape: As given to `fit_function`.
+        training_error, test_error: Root mean squares, one per output, in the units of `y`. The second
+            is None if no row was held out.
+        input_names, context_names, lower, upper, history: As for a `LearnedSet`.
     """
 
     shape: str
@@ -30,11 +35,29 @@ class LearnedFunction(Learned):
     test_error: np.ndarray | None = field(init=False, default=None)
 
     def __call__(self, X: ArrayLike, context: ArrayLike | None = None) -> np.ndarray:
+        """Evaluate the function.
+
+        Args:
+            X, context: As for `LearnedSet.contains`.
+
+        Returns:
+            A value per row, or a row of values if `y` had columns.
+
+        Raises:
+            Error: If `X` or `context` does not suit the network.
+        """
         values = self._evaluate(X, context)
         return values[:, 0] if self.flat else values
 
     def terms(self) -> tuple["LearnedFunction", "LearnedFunction"]:
-        """For the shape "difference": the convex f and h of which this is f - h."""
+        """Split a function of the shape "difference" into its terms.
+
+        Returns:
+            The convex f and h of which this is f - h.
+
+        Raises:
+            Error: If the function has another shape.
+        """
         if not isinstance(self.module, Difference):
             raise Error(f"This function is {self.shape}. Fit it with shape='difference' to get two terms.")
         added, subtracted = (replace(self, module=part, shape="convex") for part in self.module.networks())
@@ -62,6 +85,7 @@ def fit_function(
     *,
     shape: str = "convex",
     weights: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
     context: ArrayLike | None = None,
     lower: ArrayLike | None = None,
     upper: ArrayLike | None = None,
@@ -76,22 +100,33 @@ def fit_function(
     seed: int = 0,
     device: str = "cpu",
 ) -> LearnedFunction:
-    """Fit `y`, one or more values per row of `X`, by least squares with a ReLU network.
+    """Fit a function by least squares with a ReLU network.
 
-    `shape` is "convex", "concave", "difference" (of two convex functions) or "general". The last two
-    can fit anything but embed with binaries, so their default network is small. The other arguments
-    are those of `fit_set`.
+    Args:
+        X: One row per sample, in any units.
+        y: One or more values per row.
+        shape: "convex", "concave", "difference" (of two convex functions) or "general". The last two
+            can fit anything but embed with binaries, so their default network is small.
+        weights, groups, context, lower, upper, names, holdout: As for `fit_set`.
+        hidden, steps, epochs, batch_size, rate, start, seed, device: As for `fit_set`.
+
+    Returns:
+        The function, which any block takes as `network=`.
+
+    Raises:
+        Error: If the data or a setting is unusable, or training diverges.
     """
     if shape not in SHAPES:
         raise Error(f"shape must be one of {SHAPES}, not {shape!r}.")
-    samples = Samples.of(X, context, weights, lower, upper, names)
-    values = table(y, "y", len(samples.X))
-    split = Split.of(samples, np.zeros(len(values)), holdout, seed, LearnedFunction._split_of(start))
+    require_same_row_order(X, y=y, groups=groups)
+    data, earlier = LearnedFunction._aligned(Dataset.of(X, context, weights, lower, upper, names), start)
+    values = table(y, "y", len(data.X))
+    split = Split.of(data, np.zeros(len(values)), holdout, seed, earlier, groups)
     rows = split.training
 
     if start is None:
-        scaling = Scaling.whitening(samples.X[rows], samples.context[rows], np.ones(len(rows), bool))
-        z, u = scaling(samples.X[rows], samples.context[rows])
+        scaling = Whitening.of(data.X[rows], data.context[rows], np.ones(len(rows), bool))
+        z, u = scaling(data.X[rows], data.context[rows])
         if shape == "difference":
             sizes = u.shape[1], SMALL if hidden is None else hidden, values.shape[1]
             module: Module = Difference([make_network(z, *sizes, True, seed + 2 * part) for part in (0, 1)])
@@ -105,24 +140,25 @@ def fit_function(
             wanted = (values[rows] - offset) / gain
             module.regress(z, u, wanted, np.ones_like(wanted))
     else:
-        module, scaling = start._resume(samples, values.shape[1])
+        module, scaling = start._resume(data, values.shape[1])
         gain, offset, shape = start.gain, start.offset, start.shape
     result = LearnedFunction(
         module,
         scaling,
         gain,
         offset,
-        samples.lower,
-        samples.upper,
-        samples.names,
+        data.lower,
+        data.upper,
+        data.names,
+        data.context_names,
         split,
         shape,
         np.ndim(y) == 1,
     )
     schedule = Schedule(steps, epochs, batch_size, rate, seed, device)
-    result._fit(samples, _squared_error, [(values - offset) / gain], samples.weights, schedule)
+    result._fit(data, _squared_error, [(values - offset) / gain], data.weights, schedule)
 
-    squares = (result._outputs(samples.X, samples.context) - values) ** 2
+    squares = (result._outputs(data.X, data.context) - values) ** 2
     result.training_error = np.sqrt(squares[rows].mean(axis=0))
     if len(split.test):
         result.test_error = np.sqrt(squares[split.test].mean(axis=0))

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional
 
+from ..arguments import column, table
 from ..errors import Error
-from .data import column, table
 
 GAIN = 10.0  # g is this times the module's output: a sharp boundary needs large logits, and soon
 NEAR = 0.03  # with an objective, this share of the feasible rows counts as near the optimum
@@ -30,7 +30,9 @@ class Labels:
         rows = len(weights)
         if feasible is None and violation is None:
             raise Error("Give feasible (True or False for each row), or a signed violation, or both.")
-        signed = np.empty((rows, 0)) if violation is None else table(violation, "violation", rows, True)
+        signed = (
+            np.empty((rows, 0)) if violation is None else table(violation, "violation", rows, finite=False)
+        )
         holds = signed.max(axis=1, initial=0) <= 0
         flags: np.ndarray = holds if feasible is None else column(feasible, "feasible", rows)
         if not np.isin(flags, (0, 1)).all():

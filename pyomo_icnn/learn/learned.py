@@ -13,13 +13,14 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from ..arguments import points
 from ..errors import Error
 from ..network.metadata import Metadata
 from ..onnx_io.write import Graph, save
-from .data import Samples, Split, as_rows
+from .data import Dataset, Split
 from .loop import CHUNK, History, train, zero_small
 from .modules import Module, array
-from .scaling import Scaling
+from .scaling import Whitening
 
 
 @dataclass(frozen=True)
@@ -53,12 +54,13 @@ class Learned:
     """A trained network in the user's units: `gain * module(scaling(x, context)) + offset`."""
 
     module: Module
-    scaling: Scaling
+    scaling: Whitening
     gain: np.ndarray
     offset: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
     input_names: tuple[str, ...] | None
+    context_names: tuple[str, ...] | None
     split: Split
     history: History = field(init=False, default_factory=History)
 
@@ -72,11 +74,23 @@ class Learned:
         )
 
     def to_onnx(self) -> onnx.ModelProto:
+        """Write the network in the user's units, with its names, its box and its levels.
+
+        Returns:
+            The model that `save` writes.
+        """
         graph = Graph()
         return graph.model(self._write(graph), self.metadata)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one ONNX file, atomically. Modelling with it needs no torch."""
+        """Write one ONNX file, atomically. Modelling with it needs no torch.
+
+        Args:
+            path: Where to write it.
+
+        Raises:
+            Error: If the file cannot be written.
+        """
         save(self.to_onnx(), path)
 
     def _write(self, graph: Graph) -> dict[str, tuple[str, int]]:
@@ -90,20 +104,16 @@ class Learned:
         return f"Learned {kind} of {module.n_inputs} inputs{context}, with {units} ReLU units"
 
     def _points(self, X: ArrayLike) -> np.ndarray:
-        """`X` as rows; a table with the training columns may have them in any order."""
-        labels: dict[str, Any] = {str(label): label for label in getattr(X, "columns", ())}
-        if self.input_names and set(self.input_names) <= set(labels):
-            X = X[[labels[name] for name in self.input_names]]  # type: ignore[index, call-overload]
-        return as_rows(X, "X", self.module.n_inputs)
+        return points(X, "X", self.module.n_inputs, self.input_names)
 
     def _evaluate(self, X: ArrayLike, context: ArrayLike | None) -> np.ndarray:
-        points, width = self._points(X), self.module.n_context
+        rows, width = self._points(X), self.module.n_context
         if (context is None) != (width == 0):
             raise Error(f"This network was trained with {width} context values. Give context= to match.")
-        extra = np.empty((1, 0)) if context is None else as_rows(context, "context", width)
-        if len(extra) not in (1, len(points)):
-            raise Error(f"X has {len(points)} rows but context has {len(extra)}. Give one, or one per row.")
-        return self._outputs(points, np.broadcast_to(extra, (len(points), width)))
+        extra = np.empty((1, 0)) if context is None else points(context, "context", width, self.context_names)
+        if len(extra) not in (1, len(rows)):
+            raise Error(f"X has {len(rows)} rows but context has {len(extra)}. Give one, or one per row.")
+        return self._outputs(rows, np.broadcast_to(extra, (len(rows), width)))
 
     def _outputs(self, X: np.ndarray, context: np.ndarray) -> np.ndarray:
         chunks = zip(*(torch.from_numpy(part).split(CHUNK) for part in self.scaling(X, context)), strict=True)
@@ -111,24 +121,25 @@ class Learned:
             return array(torch.cat([self.module(x, u) for x, u in chunks])) * self.gain + self.offset
 
     @classmethod
-    def _split_of(cls, start: object) -> Split | None:
+    def _aligned(cls, data: Dataset, start: object) -> tuple[Dataset, Split | None]:
+        """The data with its columns in the order of `start`, and the split that `start` was fitted with."""
         if start is None:
-            return None
+            return data, None
         if not isinstance(start, cls):
             raise Error(f"start must be a {cls.__name__}, not a {type(start).__name__}. Leave start out.")
-        return start.split
+        return data.ordered(start.input_names, start.context_names), start.split
 
-    def _resume(self, samples: Samples, n_outputs: int) -> tuple[Module, Scaling]:
+    def _resume(self, data: Dataset, n_outputs: int) -> tuple[Module, Whitening]:
         """A copy of the module to go on training, once the new data are known to fit it."""
         had = self.module.n_inputs, self.module.n_context, self.module.n_outputs
-        has = samples.X.shape[1], samples.context.shape[1], n_outputs
+        has = data.X.shape[1], data.context.shape[1], n_outputs
         if had != has:
             raise Error(f"start has {had} inputs, context values and outputs, not {has}. Leave start out.")
         return copy.deepcopy(self.module), self.scaling
 
     def _fit(
         self,
-        samples: Samples,
+        data: Dataset,
         loss: Callable[..., Tensor],
         targets: list[np.ndarray],
         weights: np.ndarray,
@@ -147,7 +158,7 @@ class Learned:
             raise Error(f"torch cannot use the device '{device}' ({error}). Try device='cpu'.") from error
         x, u, *wanted = (
             torch.as_tensor(values, dtype=torch.float32, device=device)
-            for values in (*self.scaling(samples.X, samples.context), *targets)
+            for values in (*self.scaling(data.X, data.context), *targets)
         )
 
         def row_losses(rows: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from .modules import Feed
 
 
 @dataclass(frozen=True)
-class Scaling:
+class Whitening:
     """u = (context - context_centre) * context_scale, and z = matrix @ (x - centre - drift @ u)."""
 
     centre: np.ndarray
@@ -19,8 +19,12 @@ class Scaling:
     context_scale: np.ndarray
 
     @classmethod
-    def whitening(cls, X: np.ndarray, context: np.ndarray, focus: np.ndarray) -> "Scaling":
-        """Make the rows in `focus` round and centred for every context, however thin and tilted they lie."""
+    def of(cls, X: np.ndarray, context: np.ndarray, focus: np.ndarray) -> "Whitening":
+        """Make the rows in `focus` round and centred for every context, however thin and tilted they lie.
+
+        `drift` is the ridge regression of x on the context. With C the covariance of what is left, in
+        standard deviations of each input, `matrix` is C^(-1/2), after C is shrunk towards a ball.
+        """
         scale, context_scale = _reciprocal_spread(X), _reciprocal_spread(context)
         u = (context - context.mean(axis=0)) * context_scale
         centre, middle = X[focus].mean(axis=0), u[focus].mean(axis=0)
@@ -29,12 +33,14 @@ class Scaling:
         drift = np.linalg.solve(v.T @ v + np.eye(v.shape[1]), v.T @ x).T
         x -= v @ drift.T
         # Few rows look thin in directions where their region is not, so they are trusted less.
-        doubt = min(1.0, (2 * (width + v.shape[1]) / rows) ** 2)
+        shrinkage = min(1.0, (2 * (width + v.shape[1]) / rows) ** 2)
         variances, axes = np.linalg.eigh(x.T @ x / rows)
-        variances = (1 - doubt) * variances + doubt * (variances.mean() or 1.0) + 1e-8
+        variances = (1 - shrinkage) * variances + shrinkage * (variances.mean() or 1.0) + 1e-8
         matrix = (axes / np.sqrt(variances)) @ axes.T * scale
         drift *= X.std(axis=0)[:, None]
         return cls(centre - drift @ middle, matrix, drift, context.mean(axis=0), context_scale)
+
+    whitening = of  # TEMPORARY
 
     def __call__(self, X: np.ndarray, context: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         u = (context - self.context_centre) * self.context_scale
@@ -53,6 +59,9 @@ class Scaling:
             return y if u is None else graph.node("Sub", y, graph.linear(u, folded @ self.drift))
 
         return feed, u
+
+
+Scaling = Whitening  # TEMPORARY
 
 
 def _reciprocal_spread(values: np.ndarray) -> np.ndarray:

@@ -11,20 +11,27 @@ from scipy.cluster.vq import kmeans, vq
 from ..errors import Error
 from ..network.metadata import Metadata
 from ..onnx_io.write import Graph
-from .data import Samples, Split
+from .data import Dataset, Split, require_same_row_order
 from .labels import GAIN, Labels, Objective, best_threshold, set_loss
 from .learned import Learned, Schedule
 from .levels import inner_level, outer_level
 from .modules import ICNN, Module, Union, make_network
 from .report import SetReport, looks_convex
-from .scaling import Scaling
+from .scaling import Whitening
 
 SPARSITY = 5.0  # the price of a weight on an input, in units of one row's loss
 
 
 @dataclass(repr=False, eq=False)
 class LearnedSet(Learned):
-    """The nested sets { x in the box : g(x) <= level }. Calling it gives g, one value per row."""
+    """The nested sets { x in the box : g(x) <= level }. Calling it gives g, one value per row.
+
+    Attributes:
+        report: The errors, and the levels with their claims.
+        input_names, context_names: The names of the columns that it learned from, or None.
+        lower, upper: The box.
+        history: The losses during training.
+    """
 
     units: np.ndarray
     report: SetReport = field(init=False)
@@ -40,10 +47,33 @@ class LearnedSet(Learned):
         return replace(super().metadata, levels=self.levels, feasible_class=0)
 
     def __call__(self, X: ArrayLike, context: ArrayLike | None = None) -> np.ndarray:
+        """Evaluate g.
+
+        Args:
+            X, context: As for `contains`.
+
+        Returns:
+            A value per row.
+
+        Raises:
+            Error: If `X` or `context` does not suit the network.
+        """
         return self._evaluate(X, context).max(axis=1)
 
     def contains(self, X: ArrayLike, level: float | str = 0, context: ArrayLike | None = None) -> np.ndarray:
-        """For each row, whether it is in the box and g <= level: a number, "inner" or "outer"."""
+        """Test points against the set.
+
+        Args:
+            X: One point, or a row per point. Labels are matched to the inputs' names.
+            level: A number, "inner" or "outer".
+            context: One for all rows or one per row, if the set has a context. Labels are matched too.
+
+        Returns:
+            For each row, whether it is in the box and g <= level.
+
+        Raises:
+            Error: If there is no such level, or `X` or `context` does not suit the network.
+        """
         if isinstance(level, str):
             if level not in self.levels:
                 raise Error(f"There is no level '{level}'. Give a number or one of {list(self.levels)}.")
@@ -69,6 +99,7 @@ def fit_set(
     violation: ArrayLike | None = None,
     objective: Objective | None = None,
     weights: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
     context: ArrayLike | None = None,
     parts: int = 1,
     convex: bool = True,
@@ -90,13 +121,15 @@ def fit_set(
     """Learn a convex set that holds the feasible rows of `X` and not the others.
 
     Args:
-        X: One row per sample, in any units.
+        X: One row per sample, in any units: an array, a data frame or a dict of columns.
         feasible: True or False for each row. It may be left out where `violation` is given.
         violation: By how much each row fails: negative where feasible, infinite where unknown.
             With one column per constraint, each is learned and g is the largest.
         objective: Each row's cost, or a function from `X` to that. The set is then most exact
             near the cheapest feasible rows.
-        weights: How much each row counts.
+        weights: How much each row counts in training.
+        groups: A number for each row. Rows with the same number are not independent, as those of one
+            run are not. Like copies of a row, they are held out together and count once in a claim.
         context: One row per sample of what the set depends on but the model does not decide.
         parts: Fit a union of this many convex sets.
         convex: False fits a general ReLU classifier.
@@ -108,40 +141,51 @@ def fit_set(
         hidden, steps, epochs, batch_size, rate: The layers' widths, the length of training (in
             steps or in epochs), and its peak learning rate. The defaults follow the data's size.
         start: An earlier result to go on from, which is not changed. It sets the network's shape.
+        seed: For the split, the first weights and the batches.
+        device: Where torch trains.
+
+    Returns:
+        The set, which any block takes as `network=`. Print it for its errors and levels.
+
+    Raises:
+        Error: If the data or a setting is unusable, or training diverges.
     """
     if not (0 < error_rate < 1 and 0 < confidence < 1):
         raise Error(f"error_rate and confidence must lie between 0 and 1, not {error_rate} and {confidence}.")
-    samples = Samples.of(X, context, weights, lower, upper, names)
-    labels = Labels.of(feasible, violation, samples.weights)
-    split = Split.of(samples, labels.feasible, holdout, seed, LearnedSet._split_of(start))
+    require_same_row_order(X, feasible=feasible, violation=violation, objective=objective, groups=groups)
+    data = Dataset.of(X, context, weights, lower, upper, names)
+    labels = Labels.of(feasible, violation, data.weights)
+    share = data.weights if objective is None else data.weights * labels.nearness(objective, data.X)
+    data, earlier = LearnedSet._aligned(data, start)
+    split = Split.of(data, labels.feasible, holdout, seed, earlier, groups)
     rows, n_outputs = split.training, max(1, labels.violation.shape[1])
-    share = samples.weights if objective is None else samples.weights * labels.nearness(objective, samples.X)
     units = start.units if start and len(start.units) == labels.violation.shape[1] else labels.units(rows)
 
     if start is None:
-        core = labels.core(rows, 10 * samples.X.shape[1])
-        scaling = Scaling.whitening(samples.X[rows], samples.context[rows], core)
-        z, u = scaling(samples.X[rows[core]], samples.context[rows[core]])
+        core = labels.core(rows, 10 * data.X.shape[1])
+        scaling = Whitening.of(data.X[rows], data.context[rows], core)
+        z, u = scaling(data.X[rows[core]], data.context[rows[core]])
         module = _around(z, u.shape[1], hidden, n_outputs, parts, convex, seed)
         if isinstance(module, ICNN) and convex and labels.known[rows].any(axis=0).sum() == n_outputs:
             wanted = labels.scaled(units)[rows]
             trust = labels.known[rows] / (1 + wanted**2)
-            module.regress(*scaling(samples.X[rows], samples.context[rows]), wanted, trust)
+            module.regress(*scaling(data.X[rows], data.context[rows]), wanted, trust)
     else:
-        module, scaling = start._resume(samples, n_outputs)
+        module, scaling = start._resume(data, n_outputs)
     result = LearnedSet(
         module,
         scaling,
         np.full(1, GAIN),
         np.zeros(1),
-        samples.lower,
-        samples.upper,
-        samples.names,
+        data.lower,
+        data.upper,
+        data.names,
+        data.context_names,
         split,
         units,
     )
     result._fit(
-        samples,
+        data,
         set_loss,
         labels.targets(units),
         labels.balanced(share),
@@ -150,20 +194,20 @@ def fit_set(
         cap=np.inf if len(units) else 1.0,
     )
 
-    g = result._outputs(samples.X, samples.context).max(axis=1)
+    g = result._outputs(data.X, data.context).max(axis=1)
     if not len(units):  # balancing the classes moved the boundary
         result.offset -= best_threshold(g[rows], labels.feasible[rows], share[rows])
         g += result.offset
     verdict = None
     if module.convex and labels.feasible[rows].any():
-        scaled = None if module.n_context else scaling(samples.X[rows], samples.context[rows])[0]
+        scaled = None if module.n_context else scaling(data.X[rows], data.context[rows])[0]
         verdict = looks_convex(scaled, g[rows], labels.feasible[rows], share[rows])
     # A box taken from the data cuts off some new points, as the other rows' box does test rows.
-    others = np.delete(samples.X, split.test, axis=0)
+    others = data.X[split.untested]
     reached = _within(
-        samples.X,
-        others.min(axis=0) if lower is None else -np.inf,
-        others.max(axis=0) if upper is None else np.inf,
+        data.X,
+        others.min(axis=0) if lower is None else data.lower,
+        others.max(axis=0) if upper is None else data.upper,
     )
     result.report = _assess(g, labels.feasible, reached, split, error_rate, confidence, verdict)
     return result

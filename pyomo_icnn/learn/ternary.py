@@ -8,10 +8,11 @@ import onnx
 import pyomo.environ as pyo
 from numpy.typing import ArrayLike
 
+from ..arguments import column, table
+from ..arguments import points as as_points
 from ..errors import Error
 from ..network import Metadata
 from ..onnx_io.write import Graph, save
-from .data import as_rows, column, table
 
 MOST_BINARIES = 20_000
 
@@ -34,7 +35,7 @@ class TernaryNetwork:
     metadata: Metadata
 
     def __call__(self, X: ArrayLike) -> np.ndarray:
-        points = as_rows(X, "X", self.weights.shape[1])
+        points = as_points(X, "X", self.weights.shape[1])
         return np.maximum(points @ self.weights.T + self.biases, 0) @ self.signs + self.offset
 
     def to_onnx(self) -> onnx.ModelProto:

@@ -1,5 +1,6 @@
 """Labels: their values, their independence of workers, and that none is lost."""
 
+import os
 import time
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from joblib import parallel_config
 
 import pyomo_icnn as icnn
-from pyomo_icnn.learn import Interrupted, Labeller, SubModel, sample
+from pyomo_icnn.learn import Interrupted, Labeller, OracleDied, SubModel, sample
 from pyomo_icnn.learn.replacing.expressions import Expressions
 
 POINTS = np.random.default_rng(0).uniform(-1, 1, (300, 2))
@@ -149,3 +150,92 @@ def test_sampling_finds_a_rare_set_from_yes_and_no():
     inside = X[V[:, 0] <= 0]
     assert len(inside) > 500
     assert np.ptp(inside, axis=0).min() > 0.055
+
+
+class Licence(Exception):
+    """An exception that pickle cannot rebuild."""
+
+    def __init__(self, server, port):
+        super().__init__(f"licence lost at {server} {port}")
+
+
+def mortal(lives, how, batched):
+    """An oracle for x[0] that answers so many points, and the list of its calls."""
+    calls, answered = [], []
+
+    def one(x):
+        if len(answered) < lives[0]:
+            answered.append(x)
+            return [x[0], 1.0]
+        if how == "raises":
+            raise RuntimeError("licence lost")
+        return {"None": None, "NaN": [np.nan] * 2, "part": [0.5, np.nan]}[how]
+
+    def oracle(x):
+        calls.append(x)
+        return [one(row) for row in x] if batched else one(x)
+
+    return oracle, calls
+
+
+@pytest.mark.parametrize("how", ["raises", "None", "NaN", "part"])
+@pytest.mark.parametrize(
+    ("batched", "lives"), [(False, 1), (False, 100), (False, 299), (True, 128), (True, 290)]
+)
+def test_a_dead_oracle_stops_the_run_and_a_mended_one_goes_on(batched, lives, how):
+    oracle, calls = mortal(left := [lives], how, batched)
+    with pytest.raises(OracleDied, match="licence lost" if how == "raises" else "returned") as stop:
+        Labeller(oracle, batched=batched)(POINTS)
+    label = stop.value.labeller
+    assert isinstance(stop.value.__cause__, RuntimeError) == (how == "raises")
+    assert len(calls) <= (0 if batched else lives) + 22
+    assert len(label) == lives or (batched and how == "raises" and len(label) == lives // 128 * 128)
+    np.testing.assert_array_equal(label.violations[:, 0], label.X[:, 0])
+    left[0] = np.inf
+    np.testing.assert_array_equal(label(POINTS)[:, 0], POINTS[:, 0])
+
+
+@pytest.mark.parametrize("backend", ["threading", "loky", "multiprocessing"])
+def test_every_backend_labels_and_reports_a_death(backend, tmp_path):
+    lost = tmp_path / "lost"
+
+    def oracle(x):
+        if lost.exists():
+            raise Licence("north", 1)
+        return None if x[0] > 0.8 else x[0]
+
+    label = Labeller(oracle, n_jobs=2)
+    with parallel_config(backend=backend):
+        answers = label(POINTS[:100])
+        lost.touch()
+        with pytest.raises(OracleDied, match="Licence: licence lost at north"):
+            label(POINTS)
+    np.testing.assert_array_equal(answers[:, 0], np.where(POINTS[:100, 0] > 0.8, np.nan, POINTS[:100, 0]))
+    np.testing.assert_array_equal(label.violations, answers)
+
+
+def test_an_oracle_that_kills_its_worker_is_dead():
+    label = Labeller(lambda x: os._exit(1) if x[0] > 5 else x[0], n_jobs=2)
+    label(POINTS[:10])
+    with pytest.raises(OracleDied, match="worker died"):
+        label([[9, 0], [8, 0]])
+    assert len(label) == 10
+
+
+def test_an_oracle_that_mostly_fails_or_is_flaky_is_not_dead_and_seldom_tested():
+    calls, random = [], np.random.default_rng(0)
+
+    def oracle(x):
+        calls.append(x)
+        return x[0] if x @ x < 0.1 and random.random() > 0.1 else None
+
+    label = Labeller(oracle)
+    label(POINTS)
+    assert len(label) == 300 and len(calls) < 330
+
+
+def test_labels_from_an_earlier_run_expose_a_dead_oracle():
+    label = Labeller(lambda x: 1 / 0)
+    label.add(POINTS[:3], POINTS[:3, 0])
+    with pytest.raises(OracleDied, match="ZeroDivisionError"):
+        label(POINTS[:4])

@@ -1,6 +1,6 @@
 """Replacing a model's own constraints by a learned set, and refining to a checked solution."""
 
-from .labelling import Interrupted, Labeller
+from .labelling import Interrupted, Labeller, OracleDied
 from .learning import NothingFeasible
 from .replacement import Replacement, replace_constraints
 from .results import Solution, Sweep
@@ -11,6 +11,7 @@ __all__ = [
     "Interrupted",
     "Labeller",
     "NothingFeasible",
+    "OracleDied",
     "Replacement",
     "Solution",
     "SubModel",

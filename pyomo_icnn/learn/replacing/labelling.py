@@ -1,20 +1,25 @@
-"""Asking an oracle about many points, in parallel, without ever paying for a point twice."""
+"""Asking an oracle about many points, in parallel, without ever paying for an answer twice."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import BrokenExecutor
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs, wrap_non_picklable_objects
+from joblib.parallel import get_active_backend
 from numpy.typing import ArrayLike
 
+from ...arguments import points
 from ...errors import Error
 from ...progress import progress
-from ..data import table
+from ..data import named_table
+from .oracle import CONTROLS, Answer, Failure, Oracle, Reply, ask, has_failed
 
 BATCH = 128  # rows per call of a batched oracle; fixed, so that no label depends on the number of workers
-
-# What one point gave: the oracle's answer as a vector, or why there is none.
-Answer = np.ndarray | str
+CONTROL_EVERY = 16  # points
+TASKS_PER_WORKER = 32  # handed at once to a backend that returns nothing until all are done
 
 
 class Interrupted(KeyboardInterrupt):
@@ -25,8 +30,29 @@ class Interrupted(KeyboardInterrupt):
         self.labeller = labeller
 
 
+class LabellingError(Error):
+    """A run has stopped, and `labeller` holds its labels."""
+
+    def __init__(self, message: str, labeller: "Labeller") -> None:
+        super().__init__(message)
+        self.labeller = labeller
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.labeller)
+
+
+class OracleDied(LabellingError):
+    """The oracle fails on points that it answered before. Its own exception is the `__cause__`.
+
+    `labeller` holds the labels, less the failures that may be due to this. Use it again to go on from there.
+    """
+
+
 class Labeller:
     """An oracle with a memory. Calling it gives one row of violations per point, NaN where it failed.
+
+    A failure is believed only while the oracle still answers points that it answered before. To see that,
+    one of those is asked again after some of the failures. If it no longer does, `OracleDied` is raised.
 
     Args:
         oracle: From a point to True (feasible) or False, or to one or more signed violations, which
@@ -38,6 +64,10 @@ class Labeller:
     Attributes:
         signed: False once the oracle has answered with True or False.
         last_failure: Why the latest failed point failed.
+        names: The columns of the first data frame given. The oracle gets every point in their order.
+
+    Raises:
+        Error: If the oracle is not a function, or `n_jobs` is 0.
 
     >>> label = Labeller(lambda x: 1 / float(x[0]) - 1)
     >>> label([[0.5], [0.0], [2.0]]).ravel()
@@ -46,9 +76,7 @@ class Labeller:
     'ZeroDivisionError: float division by zero'
     """
 
-    def __init__(
-        self, oracle: Callable[[np.ndarray], Any], *, batched: bool = False, n_jobs: int | None = None
-    ) -> None:
+    def __init__(self, oracle: Oracle, *, batched: bool = False, n_jobs: int | None = None) -> None:
         if not callable(oracle):
             raise Error(f"The oracle must be a function of a point, not a {type(oracle).__name__}.")
         if n_jobs == 0:
@@ -56,7 +84,9 @@ class Labeller:
         self.oracle, self.batched, self.n_jobs = oracle, batched, n_jobs
         self.signed = True
         self.last_failure: str | None = None
-        self._known: dict[bytes, np.ndarray | None] = {}
+        self.names: tuple[str, ...] | None = None
+        self._known: dict[bytes, np.ndarray | None] = {}  # by the point's bytes; None where it failed
+        self._controls: deque[bytes] = deque(maxlen=CONTROLS)  # the latest points that were answered
         self._columns = 0
 
     def __len__(self) -> int:
@@ -73,41 +103,126 @@ class Labeller:
         return self._recall(list(self._known))
 
     def add(self, X: ArrayLike, violations: ArrayLike) -> None:
-        """Take in labels from an earlier run, so that these points are not asked again."""
-        points, values = table(X, "X"), np.asarray(violations)
+        """Take in labels from an earlier run, so that these points are not asked again.
+
+        Args:
+            X: A row per point.
+            violations: The label of each, as a call gave it.
+
+        Raises:
+            Error: If they do not suit each other, or the labels held.
+        """
+        keys, values = self._keys(X), np.asarray(violations)
         if values.dtype.kind not in "biuf" or not values.ndim:
             raise Error("violations must hold numbers, one row per point, with NaN where the oracle failed.")
-        if len(values) != len(points):
-            raise Error(f"X has {len(points)} rows but violations has {len(values)}. Give one per row.")
-        self.signed &= not np.isin(values[~np.isnan(values)], (-1, 1)).all()
-        for point, value in zip(points, values, strict=True):
-            self._record(point.tobytes(), np.ravel(value))
+        if len(values) != len(keys):
+            raise Error(f"X has {len(keys)} rows but violations has {len(values)}. Give one per row.")
+        given = values[~np.isnan(values)]
+        self.signed &= not (given.size and np.isin(given, (-1, 1)).all())
+        for key, value in zip(keys, values, strict=True):
+            self._record(key, np.ravel(value))
+
+    def forget_failures(self) -> None:
+        """Forget the points where the oracle failed, so that they are asked again once it is mended."""
+        self._known = {key: label for key, label in self._known.items() if label is not None}
 
     def __call__(self, X: ArrayLike) -> np.ndarray:
-        keys = [point.tobytes() for point in table(X, "X")]
+        """Label points, and ask the oracle about those that are new.
+
+        Args:
+            X: A row per point. The columns of a data frame are matched to `names`.
+
+        Returns:
+            A row of violations per point, NaN where the oracle failed.
+
+        Raises:
+            OracleDied: If the oracle now fails on points that it answered before, or kills its worker.
+            Interrupted: On Ctrl-C.
+            Error: If `X` or an answer is malformed.
+        """
+        keys = self._keys(X)
         new = [key for key in dict.fromkeys(keys) if key not in self._known]
-        size = BATCH if self.batched else 1
-        chunks = [new[start : start + size] for start in range(0, len(new), size)]
-        tasks = (delayed(_ask)(self.oracle, self.batched, chunk) for chunk in chunks)
         try:
-            with progress(None, "Labelling", len(new)) as bar:
-                workers = Parallel(self.n_jobs, return_as="generator_unordered")
-                for answers in workers(tasks) if new else ():
-                    for key, answer in answers:
-                        self._record(key, answer)
-                    bar.update(len(answers))
+            if new:
+                self._label(new)
         except KeyboardInterrupt:
             raise Interrupted(self) from None
-        finally:
-            # Answers are recorded as they arrive, and then put in the order asked.
-            self._known.update({key: self._known.pop(key) for key in new if key in self._known})
+        except BrokenExecutor as error:
+            raise self._died("A worker died while it ran the oracle", Failure.of(error)) from error
         return self._recall(keys)
 
-    def _record(self, key: bytes, answer: Answer) -> None:
-        if isinstance(answer, str) or np.isnan(answer).all():
-            self.last_failure = answer if isinstance(answer, str) else "it returned NaN"
-            self._known[key] = None
+    def _keys(self, X: ArrayLike) -> list[bytes]:
+        if self.names is None:
+            rows, names = named_table(X, "X")
+        else:
+            rows, names = points(X, "X", len(self.names), self.names), self.names
+        width = len(np.frombuffer(next(iter(self._known), b"")))
+        if width not in (0, rows.shape[1]):
+            raise Error(f"The points labelled so far have {width} values, but X has {rows.shape[1]} per row.")
+        self.names = names
+        return [row.tobytes() for row in rows + 0.0]  # -0.0 is the same point as 0.0
+
+    def _label(self, new: list[bytes]) -> None:
+        """Record answers as they arrive, but keep failures only once the oracle is known to be alive."""
+        size = BATCH if self.batched else 1
+        chunks = [new[start : start + size] for start in range(0, len(new), size)]
+        in_turn = effective_n_jobs(self.n_jobs) == 1  # then any later answer shows that it is alive
+        doubtful: list[bytes] = []
+        death: Failure | None = None
+        try:
+            with progress(None, "Labelling", len(new)) as bar:
+                for reply in self._replies(takewhile(lambda _: death is None, chunks)):
+                    for key, answer in reply.answers:
+                        if not self._record(key, answer):
+                            doubtful.append(key)
+                        elif in_turn:
+                            doubtful.clear()
+                    death = death or reply.death
+                    bar.update(len(reply.answers))
+            if doubtful and self._controls and not death:
+                (death,) = (reply.death for reply in self._replies([[]]))
+            if death:
+                what = "The oracle now fails on points that it answered before"
+                raise self._died(what, death) from death.error
+            doubtful.clear()
+        finally:
+            for key in doubtful:
+                del self._known[key]
+            self._known.update({key: self._known.pop(key) for key in new if key in self._known})  # in order
+
+    def _replies(self, chunks: Iterable[list[bytes]]) -> Iterator[Reply]:
+        """Run a task per chunk. Tasks are made late, so that they carry the latest control points."""
+        streams = get_active_backend()[0].supports_return_generator
+        # The one backend that does not stream, "multiprocessing", cannot send a lambda by itself either.
+        oracle = self.oracle if streams else wrap_non_picklable_objects(self.oracle)
+        every = 1 if self.batched else CONTROL_EVERY
+        tasks = (
+            delayed(ask)(
+                oracle, self.batched, chunk, () if chunk and number % every else tuple(self._controls)
+            )
+            for number, chunk in enumerate(chunks, 1)
+        )
+        if streams:
+            yield from Parallel(self.n_jobs, return_as="generator_unordered")(tasks)
             return
+        with Parallel(self.n_jobs) as workers:
+            while some := list(islice(tasks, TASKS_PER_WORKER * effective_n_jobs(self.n_jobs))):
+                yield from workers(some)
+
+    def _died(self, what: str, failure: Failure) -> OracleDied:
+        self.last_failure = failure.reason
+        return OracleDied(
+            f"{what}: {failure.reason}. The labels are kept in this exception's `labeller`. "
+            "Mend the oracle, and use that labeller again to go on.",
+            self,
+        )
+
+    def _record(self, key: bytes, answer: Answer) -> bool:
+        """Keep a label. Returns whether it is a whole answer."""
+        if isinstance(answer, Failure) or np.isnan(answer).all():
+            self.last_failure = answer.reason if isinstance(answer, Failure) else "it returned NaN"
+            self._known[key] = None
+            return False
         if self._columns not in (0, len(answer)):
             raise Error(
                 f"The oracle returned {self._columns} values for one point and {len(answer)} for another. "
@@ -117,6 +232,10 @@ class Labeller:
         if answer.dtype == bool:
             self.signed, answer = False, np.where(answer, -1, 1)
         self._known[key] = answer.astype(float)
+        if has_failed(answer):
+            return False
+        self._controls.append(key)
+        return True
 
     def _recall(self, keys: list[bytes]) -> np.ndarray:
         values = np.full((len(keys), max(self._columns, 1)), np.nan)
@@ -124,29 +243,3 @@ class Labeller:
             if self._known[key] is not None:
                 values[row] = self._known[key]
         return values
-
-
-def _ask(oracle: Callable[[np.ndarray], Any], batched: bool, keys: list[bytes]) -> list[tuple[bytes, Answer]]:
-    points = np.array([np.frombuffer(key) for key in keys])
-    try:
-        answers = oracle(points) if batched else [oracle(points[0])]
-    except Error:
-        raise
-    except Exception as error:
-        if len(keys) == 1:
-            return [(keys[0], f"{type(error).__name__}: {error}")]
-        half = len(keys) // 2  # one bad point must not cost the rest of its batch
-        return _ask(oracle, batched, keys[:half]) + _ask(oracle, batched, keys[half:])
-    if not hasattr(answers, "__len__") or len(answers) != len(keys):
-        raise Error(f"A batched oracle returns one answer per row, but did not for {len(keys)} rows.")
-    rows = answers if isinstance(answers, list) else np.asarray(answers)
-    return [(key, _vector(answer)) for key, answer in zip(keys, rows, strict=True)]
-
-
-def _vector(answer: Any) -> Answer:
-    if answer is None:
-        return "it returned None"
-    values = np.ravel(answer)
-    if values.dtype.kind not in "biuf" or not values.size:
-        raise Error(f"The oracle returned {answer!r}. Return True or False, or signed violations as numbers.")
-    return values

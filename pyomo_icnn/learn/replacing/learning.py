@@ -6,7 +6,7 @@ import numpy as np
 
 from ...errors import Error
 from ..sets import LearnedSet, fit_set
-from .labelling import Labeller
+from .labelling import Labeller, LabellingError
 from .problem import Problem
 from .sampling import Box, explore, is_feasible, spread
 
@@ -15,12 +15,8 @@ DESCENTS, ELITE = 4, 40  # how often sampling moves in on the best samples, and 
 PADDING = 0.5  # around the feasible samples, as a share of their extent
 
 
-class NothingFeasible(Error):
+class NothingFeasible(LabellingError):
     """No sample was feasible. `labeller` holds the labels."""
-
-    def __init__(self, message: str, labeller: Labeller) -> None:
-        super().__init__(message)
-        self.labeller = labeller
 
 
 def learn_set(
@@ -44,9 +40,11 @@ def learn_set(
     found = X[is_feasible(V)]
     V = _binding(V)
     lower, upper, names = box.lower, box.upper, [variable.name for variable in problem.variables]
-    if problem.has_cost:
+    groups = None
+    if problem.has_cost:  # each point gives two rows, with costs t on or near its own
+        groups = np.arange(len(X)).repeat(2)
         least, low, most = np.quantile(cost[is_feasible(V)], [0, 0.25, 1])
-        scale = low - least or most - least or 1.0
+        scale = low - least or most - least or abs(least) or 1.0
         lower, upper, names = np.r_[lower, least - scale], np.r_[upper, most + scale], [*names, "cost"]
         X, V, cost = X.repeat(2, axis=0), V.repeat(2, axis=0), cost.repeat(2)
         t = np.nan_to_num(cost, nan=low).clip(least, most)
@@ -57,7 +55,7 @@ def learn_set(
     violation = V if problem.labeller.signed else None
     if violation is not None and options.get("parts", 1) != 1:
         violation = (V / spread(V)).max(axis=1)  # a union learns a single violation
-    options = {"lower": lower, "upper": upper, "names": names, "seed": seed, **options}
+    options = {"lower": lower, "upper": upper, "names": names, "groups": groups, "seed": seed, **options}
     value = X[:, : len(box.lower)] @ problem.slopes() + (X[:, -1] if problem.has_cost else 0)
     return fit_set(X, is_feasible(V), objective=value, violation=violation, **options), found
 
@@ -93,6 +91,7 @@ def _check_labels(labeller: Labeller, V: np.ndarray) -> None:
     answered = V[~np.isnan(V).any(axis=1)]
     if not len(answered):
         cause = labeller.last_failure or "a violation or the cost was NaN"
+        labeller.forget_failures()  # nothing shows that the oracle was ever alive
         raise NothingFeasible(f"The oracle failed on all {len(V)} samples: {cause}.", labeller)
     if np.isin(answered, (0, 1)).all():
         raise Error("The oracle returns only 0 and 1, which could mean either. Return True for feasible.")

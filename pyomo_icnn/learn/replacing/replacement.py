@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from pyomo.common.modeling import unique_component_name
 
 from ... import FeasibleSetBlock
+from ...arguments import table
 from ...errors import Error
 from ...progress import progress
-from ..data import table
 from ..sets import LearnedSet, fit_set
 from .labelling import Interrupted
 from .learning import learn_set
@@ -24,7 +24,8 @@ from .solving import find_solver, solve, switched
 from .submodel import SubModel
 from .warm_start import solve_from_here
 
-SET_HERE = {"X", "feasible", "violation", "context", "weights", "objective", "lower", "upper"}  # of fit_set
+# The arguments of fit_set that replace_constraints gives itself.
+SET_HERE = {"X", "feasible", "violation", "context", "weights", "groups", "objective", "lower", "upper"}
 
 
 def replace_constraints(

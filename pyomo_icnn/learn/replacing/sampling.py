@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import linprog
 
+from ...arguments import table
 from ...errors import Error
 from ...progress import progress
-from ..data import table
 from .labelling import Labeller
 
 STEPS = 20  # the samples asked for are spread over this many steps of the walkers
