@@ -1,6 +1,6 @@
 """The Pyomo components: sparse rows in, constraints out."""
 
-from .data import Check, EmbeddedData
+from .data import Check, EmbeddedData, owner_of, refresh
 from .network_block import NetworkBlock, NetworkBlockData
 from .set_block import FeasibleSetBlock, FeasibleSetBlockData
 
@@ -11,4 +11,6 @@ __all__ = [
     "FeasibleSetBlockData",
     "NetworkBlock",
     "NetworkBlockData",
+    "owner_of",
+    "refresh",
 ]

@@ -1,84 +1,178 @@
 """What users pass as `inputs=` and `context=`: flattening it, and reading its values and bounds."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from math import inf, isfinite, prod
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from pyomo.contrib.fbbt.fbbt import compute_bounds_on_expr
-from pyomo.core.base.indexed_component import IndexedComponent, normalize_index
+from pyomo.core.base.indexed_component import IndexedComponent
 from pyomo.core.base.indexed_component_slice import IndexedComponent_slice
 from pyomo.core.base.var import VarData
 from pyomo.core.expr.numvalue import NumericValue, value
-from pyomo.repn import generate_standard_repn
 
+from ..arguments import in_order, order_by_name
 from ..errors import Error
-from ..network import Array
+from ..network import Array, Network
+from .expressions import PLAIN_VARIABLES, Linear, Node, UnreadableExpression
+from .pyomo_hooks import plain_slice
+
+Interval = tuple[float, float]
 
 
-def flatten(given: Any, what: str) -> Iterator[Any]:
-    """The numbers and Pyomo scalars in nested sequences, arrays, slices and indexed components."""
-    if isinstance(given, IndexedComponent) and given.is_indexed():
-        finite = given.index_set().isfinite()
-        given = [given[index] for index in given.index_set()] if finite else list(given.values())
-    elif isinstance(given, np.ndarray):
-        given = given.tolist()
+class Labelled(list[Any]):
+    """The members of an indexed component, a slice or a Series, with their labels."""
+
+    def __init__(self, items: Iterable[Any] = (), labels: Iterable[Any] = ()) -> None:
+        super().__init__(items)
+        self.labels = list(labels)
+
+
+def with_labels(given: Any) -> Any:
+    """`given` as a `Labelled` list if its members have labels, and otherwise as it is."""
     if isinstance(given, IndexedComponent_slice):  # first, as a slice claims to have every attribute
-        given = list(given)
+        return Labelled(given, given.wildcard_keys())
+    if isinstance(given, IndexedComponent) and given.is_indexed():
+        labels = list(given.index_set() if given.index_set().isfinite() else given.keys())
+        return Labelled(map(given.__getitem__, labels), labels)
+    if hasattr(given, "iloc"):  # a data frame, row after row, or a Series
+        labels = [*given.columns] * len(given) if hasattr(given, "columns") else given.index
+        return Labelled(given.to_numpy(dtype=object).ravel(), labels)
+    return given
+
+
+def flatten(given: Any, what: str) -> Iterator[Node]:
+    """The numbers and Pyomo scalars in nested sequences, arrays, slices and indexed components."""
+    given = given.tolist() if isinstance(given, np.ndarray) else with_labels(given)
     if isinstance(given, NumericValue):
         yield given
     elif isinstance(given, Real):
-        if not np.isfinite(float(given)):
+        if not isfinite(given):
             raise Error(f"{what} holds {given}, but numbers must be finite.")
         yield float(given)
     elif isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping | Set):
         for item in given:
-            yield from flatten(item, what)
+            if _is_plain(item):
+                yield item
+            else:
+                yield from flatten(item, what)
     else:
         raise Error(
             f"{what} cannot hold a {type(given).__name__}. Give Pyomo variables or numbers, in order."
         )
 
 
+def _is_plain(item: Any) -> bool:
+    return isfinite(item) if type(item) is float else type(item) in PLAIN_VARIABLES
+
+
 class Slices:
     """Expands many slices of a component in one pass over it, where Pyomo would take a pass for each."""
 
     def __init__(self) -> None:
-        self._groups: dict[Any, tuple[Any, dict[Any, list[Any]]]] = {}
+        self._groups: dict[Any, tuple[IndexedComponent, dict[Any, Labelled]]] = {}
 
     def expanded(self, given: Any) -> Any:
         """`given`, with a list in place of each plain slice such as `x[t, :]`."""
         if type(given) in (list, tuple):
-            return [self.expanded(item) for item in given]
-        if not isinstance(given, IndexedComponent_slice) or given._len > 1:
+            return [item if _is_plain(item) else self.expanded(item) for item in given]
+        if not isinstance(given, IndexedComponent_slice) or (parts := plain_slice(given)) is None:
             return given
-        component, fixed, sliced, ellipsis = given._call_stack[0][1]
-        if ellipsis is not None or not fixed or not sliced or not normalize_index.flatten:
-            return given
+        component, fixed, sliced = parts
         key = id(component), len(component), tuple(fixed), len(sliced)
         if key not in self._groups:
-            groups = defaultdict(list)
+            groups: dict[Any, Labelled] = defaultdict(Labelled)
             for index, item in component.items():
                 if isinstance(index, tuple) and len(index) == len(fixed) + len(sliced):
-                    groups[tuple(index[place] for place in fixed)].append(item)
+                    group = groups[tuple(index[place] for place in fixed)]
+                    group.append(item)
+                    group.labels.append(tuple(index[i] for i in sliced) if sliced[1:] else index[sliced[0]])
             self._groups[key] = component, groups  # holding the component keeps its id its own
         return self._groups[key][1].get(tuple(fixed.values()), given)
 
 
-def linear_inputs(given: Any, count: int) -> list[Any]:
+def inputs_of(given: Any, network: Network) -> list[Node]:
+    """A network's inputs as a flat list of numbers, variables and linear expressions.
+
+    Args:
+        given: What the user passed. Its labels, if they are the names of the inputs, set the order.
+        network: The network.
+
+    Returns:
+        One item per input.
+
+    Raises:
+        Error: If the labels match only in part, the count is wrong, or an expression is nonlinear.
+    """
+    names, tensors = network.metadata.input_names, network.shapes.get("inputs", {})
+    if isinstance(given, Mapping):
+        given = _by_key(given, names, tensors)
+    elif names:
+        given = by_label(given, names, "inputs")
     inputs = list(flatten(given, "inputs"))
-    if len(inputs) != count:
-        raise Error(f"The network takes {count} inputs, but {len(inputs)} were given.")
+    if len(inputs) != network.n_inputs:
+        raise Error(_wrong_count(network, len(inputs)))
     for index, item in enumerate(inputs):
-        if isinstance(item, VarData | float):
-            continue
-        if generate_standard_repn(item, compute_values=False, quadratic=False).nonlinear_expr is not None:
+        if not isinstance(item, float | VarData) and _linear(item).nonlinear:
             raise Error(f"Input {index}, {item}, is nonlinear. Tie a new variable to it instead.")
     return inputs
 
 
-def parameters(given: Any, what: str) -> list[Any]:
+def _wrong_count(network: Network, count: int) -> str:
+    names, tensors = network.metadata.input_names, network.shapes.get("inputs", {})
+    listed = ", ".join(f"'{name}' {list(shape)}" for name, shape in tensors.items())
+    text = f"The network takes {network.n_inputs} inputs, but {count} were given."
+    text += f" The graph's inputs are {listed}." if listed else ""
+    text += f" Their names are {', '.join(names)}." if names else ""
+    return text + (" Give those that are fixed as context={name: values}." if len(tensors) > 1 else "")
+
+
+def linear_inputs(given: Any, count: int) -> list[Any]:  # TEMPORARY
+    inputs = list(flatten(given, "inputs"))
+    if len(inputs) != count:
+        raise Error(f"The network takes {count} inputs, but {len(inputs)} were given.")
+    return inputs
+
+
+def _by_key(given: Mapping[Any, Any], names: Sequence[str] | None, tensors: Mapping[str, Any]) -> list[Node]:
+    """The values of a dict whose keys are the names of single inputs, or else of the graph's tensors."""
+    sizes = {name: prod(shape) for name, shape in tensors.items()}
+    if names and (set(given) != set(sizes) or set(given) == set(names)):
+        sizes = dict.fromkeys(names, 1)
+    inputs = []
+    for (name, size), part in zip(sizes.items(), in_order(given, list(sizes), "inputs"), strict=True):
+        part = by_label(part, names, "inputs") if names and size == len(names) else part
+        items = list(flatten(part, f"The input '{name}'"))
+        if len(items) != size:
+            raise Error(f"The input '{name}' takes {size} values, but {len(items)} were given.")
+        inputs += items
+    return inputs
+
+
+def by_label(given: Any, names: Sequence[str], what: str) -> Any:
+    """`given` in the order of `names` if those are its labels, and as it is if none of its labels is one."""
+    is_table = not isinstance(given, IndexedComponent_slice) and hasattr(given, "iloc")
+    given = with_labels(given)
+    if isinstance(given, Labelled):
+        order = order_by_name(given.labels, names, what, extra=is_table)
+        return given if order is None else [given[place] for place in order]
+    if not isinstance(given, list | tuple) or all(map(_is_plain, given)):
+        return given
+    # A list of parts goes by position, unless that would put a labelled member under another name.
+    items: list[Any] = []
+    labels: list[Any] = []
+    for part in map(with_labels, given):
+        members = part if isinstance(part, Labelled) else list(flatten(part, what))
+        labels += part.labels if isinstance(part, Labelled) else range(len(items), len(items) + len(members))
+        items += members
+    if all(label == name or label not in names for label, name in zip(labels, names, strict=False)):
+        return items
+    return by_label(Labelled(items, labels), names, what)
+
+
+def parameters(given: Any, what: str) -> list[Node]:
     """Flatten something that may hold numbers and Params, but no variables."""
     items = list(flatten(given, what))
     for item in items:
@@ -87,56 +181,106 @@ def parameters(given: Any, what: str) -> list[Any]:
     return items
 
 
-def values_of(items: list[Any]) -> Array:
+def values_of(items: Sequence[Node]) -> Array:
     """The current values, with NaN where there is none."""
     found = [item.value if isinstance(item, VarData) else value(item, exception=False) for item in items]
     return np.array(found, dtype=float)
 
 
-def box_of(inputs: list[Any], *, may_unfix: bool) -> tuple[Array, Array]:
-    """The range of each input. With `may_unfix`, fixed variables range over any bounds they have."""
-    lower, upper = _ranges(inputs, ignore_fixed=False)
-    if may_unfix and not all(isinstance(item, VarData) and not item.fixed for item in inputs):
-        low, high = _ranges(inputs, ignore_fixed=True)
-        bounded = np.isfinite(high - low)
-        return np.where(bounded, np.minimum(low, lower), lower), np.where(
-            bounded, np.maximum(high, upper), upper
-        )
-    return lower, upper
-
-
-def _ranges(inputs: list[Any], ignore_fixed: bool) -> tuple[Array, Array]:
-    def interval(item: Any) -> tuple[Any, Any]:
-        if isinstance(item, float):
-            return item, item
+def variables_in(inputs: Sequence[Node]) -> Iterator[VarData]:
+    """The variables in the inputs' linear terms."""
+    for item in inputs:
         if isinstance(item, VarData):
-            return (item.value, item.value) if item.fixed and not ignore_fixed else item.bounds
-        return compute_bounds_on_expr(item, ignore_fixed=ignore_fixed)
+            yield item
+        elif type(item) is not float:
+            yield from _linear(item).variables
+
+
+def intervals_of(
+    inputs: Sequence[Node], *, may_unfix: bool, implied: Mapping[int, Interval] | None = None
+) -> list[Interval]:
+    """The range of each input, in plain Python, as this runs for every copy of a block at every solve.
+
+    Args:
+        inputs: Numbers, variables and expressions.
+        may_unfix: Whether a fixed variable ranges over its bounds, if it has both.
+        implied: Further bounds on variables, by their id.
+
+    Returns:
+        The lower and upper end for each input.
+
+    Raises:
+        Error: If a bound or a Param has no value.
+    """
+
+    def of_variable(variable: VarData) -> Interval:
+        low, high = _ends(variable.bounds)
+        if implied and id(variable) in implied:
+            low, high = max(low, implied[id(variable)][0]), min(high, implied[id(variable)][1])
+        if not variable.fixed:
+            return low, high
+        least, most = _ends((variable.value, variable.value))
+        return (min(low, least), max(high, most)) if may_unfix and isfinite(high - low) else (least, most)
+
+    def of_expression(expression: NumericValue) -> Interval:
+        linear = _linear(expression)
+        terms = list(zip(linear.coefficients, map(of_variable, linear.variables), strict=True))
+        terms += [(weight, _ends(compute_bounds_on_expr(node))) for weight, node in linear.nonlinear]
+        ends = [(weight * ends[weight < 0], weight * ends[weight > 0]) for weight, ends in terms if weight]
+        return linear.constant + sum(low for low, _ in ends), linear.constant + sum(high for _, high in ends)
 
     try:
-        return ends_of([interval(item) for item in inputs])
+        return [
+            (item, item)
+            if type(item) is float
+            else (of_variable if isinstance(item, VarData) else of_expression)(item)
+            for item in inputs
+        ]
     except (ValueError, TypeError) as error:
         raise Error(f"The bounds of the inputs cannot be evaluated: {error}") from error
 
 
-def bounds_of(variables: list[Any]) -> tuple[Array, Array]:
+def _ends(bounds: tuple[float | None, float | None]) -> Interval:
+    return -inf if bounds[0] is None else bounds[0], inf if bounds[1] is None else bounds[1]
+
+
+def _linear(expression: NumericValue) -> Linear:
+    try:
+        return Linear(expression)
+    except UnreadableExpression as error:
+        raise Error(f"The input {expression} cannot be evaluated, as {error}.") from None
+
+
+def box_of(inputs: Sequence[Node], *, may_unfix: bool) -> tuple[Array, Array]:
+    """The range of each input. With `may_unfix`, fixed variables range over any bounds they have."""
+    return ends_of(intervals_of(inputs, may_unfix=may_unfix))
+
+
+def bounds_of(variables: Sequence[VarData]) -> tuple[Array, Array]:
     """The bounds of variables. Both are the value for one that is fixed."""
-    return _ranges(variables, ignore_fixed=False)
+    return box_of(variables, may_unfix=False)
 
 
-def ends_of(pairs: list[Any]) -> tuple[Array, Array]:
+def ends_of(pairs: Sequence[Any]) -> tuple[Array, Array]:
     """Pairs of bounds as two arrays, infinite where Pyomo has None."""
     lower, upper = np.array(pairs, dtype=float).reshape(-1, 2).T
     return np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)
 
 
+def nones(bounds: Array) -> list[float | None]:
+    """Bounds as Pyomo takes them."""
+    return np.where(np.isinf(bounds), None, bounds).tolist()  # type: ignore[call-overload]
+
+
 def flat_context(context: Any) -> Any:
+    """A context with each part as a flat list of numbers and Params. Text, which names a category, stays."""
     if isinstance(context, Mapping):
-        return {name: parameters(items, "context") for name, items in context.items()}
-    return None if context is None else parameters(context, "context")
+        return {name: flat_context(part) for name, part in context.items()}
+    return context if context is None or isinstance(context, str) else parameters(context, "context")
 
 
 def context_values(context: Any) -> Any:
+    """A flat context with numbers in place of its Params."""
     if isinstance(context, Mapping):
-        return {name: context_values(items) for name, items in context.items()}
-    return None if context is None else values_of(context).tolist()
+        return {name: context_values(part) for name, part in context.items()}
+    return context if context is None or isinstance(context, str) else values_of(context).tolist()

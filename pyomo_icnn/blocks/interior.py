@@ -2,172 +2,194 @@
 
 Writing Pyomo expressions takes longer than the "icnn" solver needs for a whole solve, and that solver
 never reads them. Every other solver, writer and transformation does, and so sees ordinary components.
+An interior is *declared* once the block has its empty components, and *written* once they are filled.
 """
 
+from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 from pyomo.common.gc_manager import PauseGC
-from pyomo.core import Binary, NonNegativeIntegers, Param, Reals
-from pyomo.core.base.constraint import IndexedConstraint
-from pyomo.core.base.var import IndexedVar, VarData
+from pyomo.core import Binary, NonNegativeIntegers
+from pyomo.core.base.component import Component
+from pyomo.core.base.var import VarData
 from pyomo.core.expr.numeric_expr import LinearExpression, MonomialTermExpression
 
 from ..formulation import Formulation
 from ..network import Array
+from .audit import CHECKED, Audit
+from .guard import guard_param
+from .inputs import nones
+from .pyomo_hooks import DeferredConstraint, DeferredVar, postpone, stated_bounds
 
 VARIABLES, CONSTRAINTS = ("hidden", "copies"), ("rows", "links", "box", "domain")
-
-
-class _Deferred:
-    """A component that lacks Pyomo's `_data` dictionary until something asks for it."""
-
-    def __getattr__(self: Any, name: str) -> Any:
-        if name != "_data":
-            raise AttributeError(name)
-        self.parent_block().interior.write()
-        return self.__dict__["_data"]
-
-
-class DeferredVar(_Deferred, IndexedVar):
-    pass
-
-
-class DeferredConstraint(_Deferred, IndexedConstraint):
-    pass
-
-
-class _Watched(dict[None, Any]):
-    """The `_data` of a block's guard: a Param that is 0, or raises if the block is out of date or unsound.
-
-    Solvers and writers evaluate Params at each solve, and Pyomo then tests the truth of `_data`.
-    """
-
-    def __bool__(self) -> bool:
-        self[None].parent_block()._require_solvable()
-        return True
+NAMES = frozenset((*VARIABLES, *CONSTRAINTS, "guard"))
 
 
 class Interior:
-    """The state of one block's interior."""
+    """The state of one block's interior.
+
+    Attributes:
+        parts: Its components, by the names that they were declared under. A transformation may rename them.
+        is_written: Whether they are filled.
+    """
 
     def __init__(self, block: Any) -> None:
         self._block = block
-        self._point: Array | None = None  # the inputs at which it is to hold its true values
-        self._as_written: list[Any] | None = None
+        self.parts: dict[str, Any] = {}
+        self.is_written = False
+        self._point: Sequence[float] | Array | None = None  # the inputs at which it is to hold true values
+        postpone(block, NAMES, self._declare)
 
     @property
-    def constraints(self) -> list[Any]:
-        return [self._block.component(name) for name in CONSTRAINTS]
+    def constraints(self) -> list[DeferredConstraint]:
+        """The constraints, if they are declared."""
+        return [self.parts[name] for name in CONSTRAINTS if self.parts]
 
-    def declare(self) -> None:
+    @property
+    def variables(self) -> list[VarData]:
+        """All the variables. This writes them."""
+        return [variable for name in VARIABLES for variable in self.parts[name].values()]
+
+    @property
+    def sentinel(self) -> VarData:
+        """The variable in the guard's row. Only a solver gives it a value."""
+        return self.parts["copies"][len(self._block.inputs)]
+
+    def owns(self, component: Component) -> bool:
+        """Whether a component is part of the interior."""
+        return any(component is part for part in self.parts.values())
+
+    def reset(self) -> None:
         """Start again, unwritten."""
-        self._point = self._as_written = None
-        for name in (*VARIABLES, *CONSTRAINTS):
-            self._block.del_component(name)
-            sparse = DeferredVar(NonNegativeIntegers, dense=False) if name in VARIABLES else None
-            component = DeferredConstraint(NonNegativeIntegers) if sparse is None else sparse
-            self._block.add_component(name, component)
-            del component._data
-        if self._is_guarded and self._block.component("guard") is None:
-            guard = self._block.guard = Param(within=Reals, mutable=True, initialize=0.0)
-            guard.construct()
-            # No subclass will do, as some solvers dispatch on exact types. Nor is it a Reference.
-            guard._data, guard.is_reference = _Watched(guard._data), bool
+        self._point = None
+        if self.is_written:
+            self._audit.retire(self.variables)
+        if self.parts:
+            self.is_written = False
+            for name in (*VARIABLES, *CONSTRAINTS):
+                self._block.del_component(self.parts[name])
+            self._declare()
 
-    @property
-    def _is_guarded(self) -> bool:
-        return self._block.embedding.box is not None or self._block._context is not None
+    def _declare(self) -> None:
+        if not self.parts:
+            self._audit = Audit(self._block)
+            self.parts["guard"] = guard_param(self._audit.before_solve)
+            self._block.add_component("guard", self.parts["guard"])
+        self.parts |= {name: DeferredVar(NonNegativeIntegers, dense=False) for name in VARIABLES}
+        self.parts |= {name: DeferredConstraint(NonNegativeIntegers) for name in CONSTRAINTS}
+        for name in (*VARIABLES, *CONSTRAINTS):
+            self._block.add_component(name, self.parts[name])
+            self.parts[name].defer()
 
     def write(self) -> None:
-        block, formulation = self._block, self._block.embedding.formulation
+        """Fill the components."""
+        formulation = self._block.embedding.formulation
+        for name in (*VARIABLES, *CONSTRAINTS):
+            self.parts[name].resume()
         with PauseGC():  # collections would take longer than the writing
-            _write(block, formulation, block.inputs, block.results)
-        if self._is_guarded:
-            _add_guard(block)
-        self._as_written = self._fingerprint()
+            columns = self._write_columns(formulation)
+            self._write_rows(formulation, columns)
+        self.is_written = True
+        self._written_rows, self._written_variables = self._row_marks(), self._variable_marks()
+        self.binaries = [variable for variable in self.parts["hidden"].values() if variable.domain is Binary]
         if self._point is not None:
             self.load(self._point)
 
-    def values(self, x: Array) -> list[tuple[Any, float]]:
+    def _write_columns(self, formulation: Formulation) -> list[VarData]:
+        """A variable for each column. An input that is not a variable gets a linked copy."""
+        block, program = self._block, formulation.program
+        hidden, copies, links = (self.parts[name] for name in ("hidden", "copies", "links"))
+        lower, upper = nones(program.lower), nones(program.upper)
+        columns = [*block.inputs, *block.results]
+        for index, item in enumerate(block.inputs):
+            if not isinstance(item, VarData):
+                copy = columns[index] = copies[index]
+                copy.bounds = lower[index], upper[index]
+                links[index] = copy == item
+        for index, column in enumerate(range(len(columns), len(lower))):
+            variable = hidden[index]
+            if program.integer[column]:
+                variable.domain = Binary
+            else:
+                variable.bounds = lower[column], upper[column]
+            columns.append(variable)
+        self.sentinel.bounds = -1, 1
+        links[len(block.inputs)] = self.sentinel == self.parts["guard"]
+        return columns
+
+    def _write_rows(self, formulation: Formulation, columns: list[VarData]) -> None:
+        program, constraint = formulation.program, self.parts["rows"]
+        rows = program.rows
+        weight, bias = rows.body.weight, rows.body.bias
+        pairs = zip(weight.data.tolist(), map(columns.__getitem__, weight.indices.tolist()), strict=True)
+        terms, starts = list(map(MonomialTermExpression, pairs)), weight.indptr.tolist()
+        ends = zip(nones(rows.lower - bias), nones(rows.upper - bias), strict=True)
+        for index, (low, high) in enumerate(ends):
+            body = LinearExpression(terms[starts[index] : starts[index + 1]])
+            constraint[index] = (body, low) if low == high else (low, body, high)
+        n = len(self._block.inputs)
+        for name, box in (("box", (program.lower, program.upper)), ("domain", formulation.network.domain)):
+            for index, (low, high) in enumerate(zip(nones(box[0][:n]), nones(box[1][:n]), strict=True)):
+                if low is not None or high is not None:
+                    self.parts[name][index] = (low, columns[index], high)
+
+    def values(self, x: Sequence[float] | Array) -> list[tuple[VarData, float]]:
         """Each variable, with its true value at the inputs `x`."""
         block = self._block
-        columns = block.embedding.formulation.columns(x).tolist()
-        copies = [(copy, columns[i] if i < len(x) else 0.0) for i, copy in block.copies.items()]
-        return copies + list(zip(block.hidden.values(), columns[len(x) + len(block.results) :], strict=True))
+        block.component("hidden")  # declares the parts
+        columns = block.embedding.formulation.columns(np.asarray(x, float)).tolist()
+        copies = [(copy, columns[i] if i < len(x) else CHECKED) for i, copy in self.parts["copies"].items()]
+        inner = columns[len(x) + len(block.results) :]
+        return copies + list(zip(self.parts["hidden"].values(), inner, strict=True))
 
-    def load(self, x: Array) -> None:
+    def load(self, x: Sequence[float] | Array) -> None:
         """Give the variables their true values at `x`, now or once they are written."""
         self._point = x
-        if self._as_written is not None:
-            for variable, number in self.values(x):
-                variable.set_value(number, skip_validation=True)
+        if self.is_written:
+            self._block.set_values(self.values(x))
 
     def is_rewritten(self) -> bool:
-        """Whether a transformation has replaced any row or domain."""
-        pairs = () if self._as_written is None else zip_longest(self._as_written, self._fingerprint())
-        return any(before is not now for before, now in pairs)
+        """Whether a transformation has replaced, added or deleted a row."""
+        if not self.is_written:
+            return False
+        return any(before is not now for before, now in zip_longest(self._written_rows, self._row_marks()))
+
+    def is_relaxed(self) -> bool:
+        """Whether the user has made a binary continuous, or fixed it at a fraction."""
+        binaries = self.binaries if self.is_written else ()
+        return not all(v.value in (0, 1) if v.fixed else v.is_integer() for v in binaries)
 
     def is_transformed(self) -> bool:
-        rows = () if self._as_written is None else self._block.rows.values()
-        return self.is_rewritten() or not all(row.active for row in rows)
+        """Whether a transformation has made something of it that a new interior would not replace."""
+        if not self.is_written:
+            return False
+        is_active = all(row.active for row in self.parts["rows"].values())
+        return not is_active or self.is_rewritten() or not all(v.is_integer() for v in self.binaries)
 
-    def is_intact(self) -> bool:
-        """Whether it still says what it was built to say."""
-        if self._as_written is None:
+    def is_enforced(self) -> bool:
+        """Whether all the rows are active, and as they were written."""
+        if not self.is_written:
             return all(component.active for component in self.constraints)
         active = all(row.active for component in self.constraints for row in component.values())
-        return active and not self.is_rewritten() and not any(v.fixed for v in self._block.hidden.values())
+        return active and not self.is_rewritten()
 
-    def _fingerprint(self) -> list[Any]:
-        rows = [row.expr for component in self.constraints for row in component.values()]
-        return rows + [variable.domain for variable in self._block.hidden.values()]
+    def is_intact(self) -> bool:
+        """Whether it still says what it was built to say, no less and no more."""
+        if not self.parts:
+            return True
+        is_attached = all(part.parent_block() is self._block for part in self.parts.values())
+        if not (is_attached and self.is_enforced()):
+            return False
+        if not self.is_written:
+            return True
+        # Identity for bounds that may be Params, equality for floats, which a pickle makes anew.
+        pairs = zip_longest(self._written_variables, self._variable_marks())
+        return all(old is new or (type(old) is type(new) is float and old == new) for old, new in pairs)
 
+    def _row_marks(self) -> list[Any]:
+        return [row.expr for component in self.constraints for row in component.values()]
 
-def _write(block: Any, formulation: Formulation, inputs: list[Any], logits: list[Any]) -> None:
-    """Write the formulation's columns and rows. An input that is not a variable gets a linked copy."""
-    for name in (*VARIABLES, *CONSTRAINTS):
-        block.component(name)._data = {}
-    program = formulation.program
-    lower, upper = nones(program.lower), nones(program.upper)
-    columns = [*inputs, *logits]
-    for index, item in enumerate(inputs):
-        if not isinstance(item, VarData):
-            copy = columns[index] = block.copies[index]
-            copy.bounds = lower[index], upper[index]
-            block.links[index] = copy == item
-    for index, column in enumerate(range(len(columns), len(lower))):
-        variable = block.hidden[index]
-        if program.integer[column]:
-            variable.domain = Binary
-        else:
-            variable.bounds = lower[column], upper[column]
-        columns.append(variable)
-    rows = program.rows
-    weight, bias = rows.body.weight, rows.body.bias
-    pairs = zip(weight.data.tolist(), map(columns.__getitem__, weight.indices.tolist()), strict=True)
-    terms, starts = list(map(MonomialTermExpression, pairs)), weight.indptr.tolist()
-    for index, (low, high) in enumerate(zip(nones(rows.lower - bias), nones(rows.upper - bias), strict=True)):
-        body = LinearExpression(terms[starts[index] : starts[index + 1]])
-        block.rows[index] = (body, low) if low == high else (low, body, high)
-    n = len(inputs)
-    for constraint, box in (
-        (block.box, (program.lower, program.upper)),
-        (block.domain, formulation.network.domain),
-    ):
-        for index, (low, high) in enumerate(zip(nones(box[0][:n]), nones(box[1][:n]), strict=True)):
-            if low is not None or high is not None:
-                constraint[index] = (low, columns[index], high)
-
-
-def _add_guard(block: Any) -> None:
-    """Make solvers evaluate the block's guard, through a row on a variable of its own."""
-    index = len(block.inputs)
-    block.copies[index].bounds = 0, 1
-    block.links[index] = block.copies[index] <= block.guard
-
-
-def nones(bounds: Array) -> list[float | None]:
-    """Bounds as Pyomo takes them."""
-    return np.where(np.isinf(bounds), None, bounds).tolist()  # type: ignore[call-overload]
+    def _variable_marks(self) -> list[Any]:
+        return [mark for v in self.variables for mark in (v.domain, v.fixed, *stated_bounds(v))]

@@ -3,14 +3,15 @@
 from typing import Any
 
 import numpy as np
-from pyomo.core import Expression, Var, exp, log
+from pyomo.core import Expression, SetOf, Var, exp, log
 from pyomo.core.base.block import IndexedBlock
+from pyomo.core.base.var import VarData
 
 from ..errors import Error
 from ..formulation import TIGHTEN_SECONDS
 from ..network import Array, Head, Network, Sides, is_linear_use
-from .container import Container
-from .data import EmbeddedData
+from .container import Container, Recipe
+from .data import EmbeddedData, build
 from .inputs import values_of
 
 
@@ -22,32 +23,30 @@ class NetworkBlockData(EmbeddedData):
         logits: After a Sigmoid, Softmax or LogSoftmax head only: the variables that feed it.
     """
 
-    @property
-    def results(self) -> list[Any]:
-        return list((self.logits if self.outputs.ctype is Expression else self.outputs).values())
-
     def keep_sides(self, sides: Sides) -> None:
         """Formulate only these sides of each output."""
-        self._build(self._context, sides)
+        build([(self, self._next_plan(self._plan.context, sides))])
 
-    def _declare(
-        self, network: Network, inputs: list[Any], context: Any, owner: Container, index: Any
-    ) -> None:
-        relation = owner.option("relation", index)
-        sides = Sides.of(relation, network.n_logits)
+    def _declare_results(
+        self, network: Network, recipe: Recipe, index: tuple[Any, ...]
+    ) -> tuple[list[VarData], Network, Sides]:
+        relation = recipe.option("relation", self, index)
+        sides = recipe.shared(Sides.of, relation, network.n_logits)
+        results = Var(SetOf(range(network.n_logits)))
         if network.head is None:
-            self.outputs = Var(range(network.n_outputs))
+            self.add_component("outputs", results)
         elif relation == "==" or network.head.is_rising:
-            self.logits = Var(range(network.n_logits))
-            expressions = _head_expressions(network.head, list(self.logits.values()))
-            self.outputs = Expression(range(network.n_outputs), initialize=dict(enumerate(expressions)))
+            self.logits = results
+            expressions = _head_expressions(network.head, list(results.values()))
+            self.outputs = Expression(
+                SetOf(range(network.n_outputs)), initialize=dict(enumerate(expressions))
+            )
         else:
             raise Error(
                 f"These {network.head.name} outputs sum to a constant or fall as a logit rises, so they "
                 f'cannot all be "{relation}". Use relation="==", or a FeasibleSetBlock.'
             )
-        self._start(network, inputs, context, owner.option("tighten_seconds", index))
-        self._build(context, sides)
+        return list(results.values()), network, sides
 
     def _function(self, network: Network) -> Network:
         return network
@@ -56,7 +55,7 @@ class NetworkBlockData(EmbeddedData):
         return true if self.network.head is None else self.network.head(true[None])[0]
 
     def _violation(self, true: Array) -> Array:
-        above, sides = values_of(self.results) - true, self.embedding.sides
+        above, sides = values_of(self.unscaled(self.results)) - true, self.sides
         return np.maximum(-above * sides.lower, above * sides.upper).clip(0.0)
 
     def _advice(self, function: Network) -> str:

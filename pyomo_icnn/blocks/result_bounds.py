@@ -2,34 +2,43 @@
 
 from typing import Any
 
-import numpy as np
 from pyomo.core import Reals
+from pyomo.core.base.var import VarData
 
-from ..network import Array
-from .interior import nones
+from .pyomo_hooks import stated_bounds
+
+Range = tuple[float | None, float | None]
 
 
 class ResultBounds:
-    def __init__(self, variables: list[Any]) -> None:
+    """Remembers the range that it last put on each variable."""
+
+    def __init__(self, variables: list[VarData]) -> None:
         self._variables = variables
-        self._own: list[tuple[float | None, float | None]] = [(None, None)] * len(variables)
+        self._own: list[Range] = [(None, None)] * len(variables)
 
-    def set(self, lower: Array, upper: Array) -> None:
-        """Put a range on the variables, but keep any bound that the user set."""
-        new = list(zip(nones(lower), nones(upper), strict=True))
-        for variable, (old_low, old_high), (low, high) in zip(self._variables, self._own, new, strict=True):
-            if _is_ours(variable._lb, old_low):
-                variable.setlb(low)
-            if _is_ours(variable._ub, old_high):
-                variable.setub(high)
-        self._own = new
+    def set(self, ranges: list[Range]) -> None:
+        """Put a range on each variable, but keep any bound that the user set."""
+        for variable, old, new in zip(self._variables, self._own, ranges, strict=True):
+            lower, upper = stated_bounds(variable)
+            if _is_ours(lower, old[0]):
+                variable.lower = new[0]
+            if _is_ours(upper, old[1]):
+                variable.upper = new[1]
+        self._own = ranges
 
-    def implied(self) -> tuple[Array, Array]:
-        """Which variables have no lower bound from the user, and which no upper bound."""
-        pairs = zip(self._variables, self._own, strict=True)
-        free = [(not v.fixed and v.domain is Reals, v, own) for v, own in pairs]
-        ours = [(ok and _is_ours(v._lb, own[0]), ok and _is_ours(v._ub, own[1])) for ok, v, own in free]
-        return tuple(np.array(ours).T)
+    def are_ours(self) -> list[tuple[bool, bool]]:
+        """For each variable, whether it has no lower bound from the user, and whether no upper bound."""
+        found = []
+        for variable, own in zip(self._variables, self._own, strict=True):
+            (lower, upper), is_real = stated_bounds(variable), variable.domain is Reals
+            found.append((is_real and _is_ours(lower, own[0]), is_real and _is_ours(upper, own[1])))
+        return found
+
+    def implied(self) -> Any:  # TEMPORARY
+        import numpy as np
+
+        return tuple((np.array(self.are_ours()) & [[not v.fixed] for v in self._variables]).T)
 
 
 def _is_ours(bound: Any, ours: float | None) -> bool:

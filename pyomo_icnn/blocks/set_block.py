@@ -6,13 +6,17 @@ import numpy as np
 from pyomo.core import Constraint, Var, value
 from pyomo.core.base.block import IndexedBlock
 from pyomo.core.base.indexed_component import IndexedComponent
+from pyomo.core.base.var import VarData
 
 from ..errors import Error
-from ..formulation import TIGHTEN_SECONDS, Summary
+from ..formulation import TIGHTEN_SECONDS, Embedding, Summary
 from ..network import Array, Network, Sides, margin
-from .container import Container
+from .container import Container, Recipe
 from .data import EmbeddedData
-from .inputs import parameters
+from .inputs import nones, parameters
+from .result_bounds import Range
+
+AT_LEAST = Sides.of(">=", 1)
 
 
 class FeasibleSetBlockData(EmbeddedData):
@@ -23,35 +27,38 @@ class FeasibleSetBlockData(EmbeddedData):
         sublevel: The constraint `epigraph <= level`.
     """
 
-    @property
-    def results(self) -> list[Any]:
-        return [self.epigraph]
-
     def summary(self) -> Summary:
         """Whether the block is an LP or a MIP and why, and its size."""
         return self.embedding.summary(suggest=False)
 
-    def _declare(
-        self, network: Network, inputs: list[Any], context: Any, owner: Container, index: Any
-    ) -> None:
-        level = owner.option("level", index)
+    def _declare_results(
+        self, network: Network, recipe: Recipe, index: tuple[Any, ...]
+    ) -> tuple[list[VarData], Network, Sides]:
+        level = recipe.option("level", self, index)
         if index and isinstance(level, IndexedComponent) and level.is_indexed() and self.index() in level:
             level = level[self.index()]
         level = resolve_level(level, network)
-        self._feasible_class = owner.option("feasible_class", index)
+        self._feasible_class = recipe.option("feasible_class", self, index)
         self.epigraph = Var()
         self.sublevel = Constraint(expr=self.epigraph <= level)
-        self._start(network, inputs, context, owner.option("tighten_seconds", index))
-        self._build(context, Sides.of(">=", 1))
+        vars(self)["_sublevel"] = self.sublevel  # a transformation may rename it
+        return [self.epigraph], recipe.shared(margin, network, self._feasible_class), AT_LEAST
 
     def _function(self, network: Network) -> Network:
         return margin(network, self._feasible_class)
 
-    def _result_range(self) -> tuple[Array, Array]:
-        return self.embedding.logit_range  # only the level pushes on the epigraph, so both ends hold
+    def _result_ranges(self, embedding: Embedding) -> list[Range]:
+        lower, upper = embedding.logit_range  # only the level pushes on the epigraph, so both ends hold
+        return list(zip(nones(lower), nones(upper), strict=True))
 
     def _violation(self, true: Array) -> Array:
-        return np.maximum(true - value(self.sublevel.upper), 0.0)
+        row = self._sublevel
+        factor = self._factors().get(row, 1.0) if self.is_scaled() else 1.0
+        return np.maximum(true - value(row.upper if factor > 0 else row.lower) / factor, 0.0)
+
+    def _is_binding(self) -> bool:
+        is_switched = any(True for _ in self.disjuncts())  # a transformation has then copied the row
+        return is_switched or (self._sublevel.active and self._sublevel.parent_block() is self)
 
 
 def resolve_level(level: Any, network: Network) -> Any:

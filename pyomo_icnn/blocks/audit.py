@@ -1,0 +1,214 @@
+"""Holds other solvers to a block's meaning: before they read the model, and after they load a solution.
+
+A solution that breaks a block raises an error, which names the cause. The values stay in the model.
+"""
+
+from typing import Any
+from weakref import WeakKeyDictionary, ref
+
+import numpy as np
+from pyomo.core import Objective, value
+from pyomo.core.base.block import BlockData
+from pyomo.core.base.var import VarData
+from pyomo.opt import SolverFactory
+
+from ..errors import Error
+from .expressions import Linear
+from .guard import SolverCall
+from .inputs import bounds_of, values_of
+from .pyomo_hooks import call_after_loading, kept_fresh, overwrite_value
+
+TOLERANCE = 2e-4  # of an output's variation; a MIP solver's usual gap is 1e-4
+PRINTED = 1e-7  # the relative rounding of values that come through a text file, as CBC's do
+RELAXED = 1e-3  # no integrality tolerance leaves a binary this far from a whole number
+CHECKED = float("0")  # a sentinel's value, told from a solver's 0 by its identity
+
+RELAXING_OPTIONS = ("solve_relaxation", "relax_integrality", "nomip", "relax")
+# With these, a solver itself says that its values are no solution.
+FAILURES = {
+    *("infeasible", "provenInfeasible", "locallyInfeasible", "infeasibleOrUnbounded", "unbounded"),
+    *("maxIterations", "iterationLimit", "minStepLength", "intermediateNonInteger", "invalidProblem"),
+    *("error", "solverFailure", "internalSolverError", "noSolution", "other"),
+}
+OPTIMAL = {"optimal", "convergenceCriteriaSatisfied", ""}  # the last: a user loads the values later
+
+# SCIP takes a reduced cost under its dual tolerance for 0, so it can miss that much per unit of a variable.
+SCIP_DUAL_TOLERANCE = 1e-7
+DOUBTFUL, UNSAFE = 2e-3, 5e-2  # the tolerance times a variable's variation
+
+_AUDITS: WeakKeyDictionary["Audit", None] = WeakKeyDictionary()  # a set that keeps its order
+
+
+class Audit:
+    """Watches one block whose interior a solver may read."""
+
+    def __init__(self, block: Any) -> None:
+        self.block = block
+        self._reader = SolverCall()  # the last solver to read the block; its solution may be loaded later
+        self._retired: list[ref[VarData]] = []
+        _AUDITS[self] = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Audit, (None,), {"block": self.block}  # through __init__, so that a copy is watched too
+
+    def retire(self, variables: list[VarData]) -> None:
+        """Note the variables that a rebuild removes. A solver that still loads them holds a stale copy."""
+        for variable in variables:
+            variable.stale = True
+        self._retired = [old for old in self._retired if old() is not None] + list(map(ref, variables))
+
+    def before_solve(self) -> None:
+        """Refuse a block that is out of date, or whose big-M is unsafe."""
+        block, call = self.block, SolverCall.running()
+        if call.name:
+            self._reader = call
+        self._require_current()
+        embedding = block.embedding
+        big_m = embedding.formulation.largest_big_m
+        is_unsafe = big_m > (embedding.safe_big_m if block.max_big_m is None else block.max_big_m)
+        if is_unsafe and not self._is_relaxed(call):
+            raise Error(
+                f"'{block.name}' needs a big-M of {big_m:.3g}, at which a MIP solver's tolerance lets wrong "
+                'outputs through. Narrow the bounds of its inputs and rebuild() it, or use "icnn". '
+                "If your solver's integrality tolerance is far below 1e-6, set the block's max_big_m."
+            )
+
+    def is_newly_loaded(self) -> bool:
+        """Whether a solver has given values to the interior, old or new, since the last audit."""
+        interior = self.block.interior
+        if interior.is_written and not interior.sentinel.stale and interior.sentinel.value is not CHECKED:
+            return True
+        return bool(self._retired and self._revived())
+
+    def close(self) -> bool:
+        """Take note of the load, and say whether it went into variables from before a rebuild."""
+        if self.block.interior.is_written:
+            overwrite_value(self.block.interior.sentinel, CHECKED)
+        revived = self._revived()
+        for variable in revived:
+            variable.stale = True
+        return bool(revived)
+
+    def after_load(self, call: SolverCall, is_stale: bool) -> SolverCall | None:
+        """Refuse a solution that breaks the block. Returns the solver, if it had to honour the block."""
+        block = self.block
+        if is_stale:
+            raise Error(
+                f"The solver used variables that '{block.name}' had before it was rebuilt. Give a persistent "
+                "solver the model again with set_instance(), and restate any constraint on those variables."
+            )
+        self._require_current()
+        solver = call if call.name else self._reader
+        switches = [disjunct.binary_indicator_var for disjunct in block.disjuncts()]
+        if self._is_relaxed(solver) or not all(v.is_integer() and (v.value or 0) > 0.5 for v in switches):
+            return None
+        binaries = values_of([v for v in (*block.interior.binaries, *switches) if not v.stale])
+        fraction = float(abs(binaries - binaries.round()).max(initial=0.0))
+        big_m = block.embedding.formulation.largest_big_m
+        is_leaking = fraction * max(big_m, 1.0) > 1e-7
+        # Once rows are changed or switched off, only the binaries can be blamed for a difference.
+        if is_leaking or block.interior.is_enforced():
+            breach = block.breach(TOLERANCE, rounding=0.0 if is_leaking else PRINTED)
+            if breach:
+                cause = _cause(fraction if is_leaking else 0.0, big_m)
+                raise Error(f"The solver's solution breaks '{block.name}': {breach} {cause}")
+        return solver
+
+    def _revived(self) -> list[VarData]:
+        return [variable for old in self._retired if (variable := old()) is not None and not variable.stale]
+
+    def _is_relaxed(self, call: SolverCall) -> bool:
+        is_off = (None, False, 0, "false", "False", "off", "0")
+        asked = any(call.options.get(name) not in is_off for name in RELAXING_OPTIONS)
+        return asked or "nomip" in call.options or self.block.interior.is_relaxed()
+
+    def _require_current(self) -> None:
+        block = self.block
+        problem = block.outdated()
+        # What another transformation has done to the bounds is not known.
+        if problem and (block.is_scaled() or not block.interior.is_rewritten()):
+            raise Error(problem)
+
+
+def _cause(fraction: float, big_m: float) -> str:
+    if fraction > RELAXED:
+        return (
+            f"A binary is {fraction:.2g} from a whole number, so the solver has relaxed them, as Ipopt does. "
+            'Use a solver that takes binaries, such as "icnn" or SCIP. If you want the relaxation, apply '
+            "TransformationFactory('core.relax_integer_vars') first."
+        )
+    if fraction:
+        return (
+            f"The solver took a binary that is off by {fraction:.2g} for whole, and a big-M of {big_m:.3g} "
+            'magnifies that. Use "icnn", or narrow the bounds of the inputs and rebuild() the block, or '
+            "lower the solver's integrality tolerance."
+        )
+    return (
+        "Either a persistent solver has not seen a change, and needs set_instance() again, or the solver's "
+        'tolerances are too coarse for these units. Then use "icnn", or units in which values vary by about 1.'
+    )
+
+
+def _audit_loaded_blocks() -> None:
+    loaded = [audit for audit in list(_AUDITS) if audit.block is not None and audit.is_newly_loaded()]
+    if not loaded:
+        return
+    call = SolverCall.running()
+    if call.model is not None:  # another thread may be loading another model
+        loaded = [audit for audit in loaded if audit.block.model() is call.model.model()]
+    stale = [audit.close() for audit in loaded]
+    if call.termination in FAILURES:
+        return
+    solvers = [audit.after_load(call, is_stale) for audit, is_stale in zip(loaded, stale, strict=True)]
+    under_scip = [(a.block, s) for a, s in zip(loaded, solvers, strict=True) if s and "scip" in s.name]
+    if under_scip and call.termination in OPTIMAL:
+        _confirm_scip([block for block, _ in under_scip], under_scip[0][1])
+
+
+def _confirm_scip(blocks: list[Any], scip: SolverCall) -> None:
+    """Where inputs vary by far more than 1, SCIP can stop at a worse point. Ask "icnn" for a better one."""
+    variation, variable = max(map(_widest_variable, blocks), key=lambda pair: pair[0])
+    risk = variation * float(scip.options.get("numerics/dualfeastol", SCIP_DUAL_TOLERANCE))
+    model: BlockData = blocks[0].model() if scip.model is None else scip.model
+    objective = next(model.component_data_objects(Objective, active=True), None) if risk > DOUBTFUL else None
+    if objective is None or variable is None:
+        return
+    cause = (
+        f"SCIP's dual tolerance is too coarse for '{variable.name}', which varies by about {variation:.1g}. "
+        "Restate such variables in a larger unit, as TransformationFactory('core.scale_model') does, or use"
+    )
+    try:
+        with kept_fresh():
+            bounds = SolverFactory("icnn").solve(model, load_solutions=False).problem
+    except Error:  # as for a nonlinear model
+        if risk > UNSAFE:
+            option = f"numerics/dualfeastol={10 ** np.floor(np.log10(UNSAFE / variation)):g}"
+            raise Error(f"SCIP's optimum cannot be trusted. {cause} the option {option}.") from None
+        return
+    claimed, sense = value(objective), int(objective.sense)
+    found = bounds.upper_bound if sense > 0 else bounds.lower_bound
+    relative, absolute = (
+        float(scip.options.get(ours) or scip.options.get(theirs) or 0)
+        for ours, theirs in (("rel_gap", "limits/gap"), ("abs_gap", "limits/absgap"))
+    )
+    if sense * (claimed - found) > (1e-4 + relative) * abs(claimed) + 1e-6 + absolute:
+        raise Error(
+            f'SCIP calls {claimed:.6g} optimal, but {found:.6g} is feasible. {cause} "icnn" or "highs".'
+        )
+
+
+def _widest_variable(block: Any) -> tuple[float, VarData | None]:
+    """The most that a variable in the block's inputs varies, and that variable."""
+    widest: tuple[float, VarData | None] = 0.0, None
+    for item, variation in zip(block.unscaled(block.inputs), block.input_variation(), strict=True):
+        linear = Linear(item)
+        lower, upper = bounds_of(linear.variables)
+        for variable, coefficient, width in zip(
+            linear.variables, linear.coefficients, upper - lower, strict=True
+        ):
+            if coefficient and min(width, variation / abs(coefficient)) > widest[0]:
+                widest = min(width, variation / abs(coefficient)), variable
+    return widest
+
+
+call_after_loading(_audit_loaded_blocks)

@@ -1,0 +1,89 @@
+"""A row through which a block can stop any solver or writer, and what can be known of that solver."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from pyomo.core import Constraint, Param, Var
+from pyomo.core.base.block import BlockData
+
+from ..errors import Error
+from .pyomo_hooks import callers, watched_param
+
+REPORTS = ("display", "pprint")
+
+
+class _Guard:
+    """Runs a check, and lets its error through unless the model is only being printed or inspected."""
+
+    def __init__(self, check: Callable[[], None]) -> None:
+        self._check = check
+
+    def __call__(self) -> None:
+        try:
+            self._check()
+        except Error:
+            for frame in callers():
+                if frame.f_code.co_name in REPORTS or frame.f_globals["__name__"] == "pyomo.util.infeasible":
+                    return
+            raise
+
+
+def guard_param(check: Callable[[], None]) -> Param:
+    """A Param that is 0, and runs `check` whenever a solver or writer evaluates it."""
+    return watched_param(_Guard(check))
+
+
+def add_guard(block: BlockData, check: Callable[[], None]) -> None:
+    """Make every solver and writer that reads a block call `check` first.
+
+    Args:
+        block: It gets the components `guard`, `guarded` and `guard_row`.
+        check: Raises an `Error` to stop the solver. A bound method follows its object into a clone.
+    """
+    block.guard, block.guarded = guard_param(check), Var(bounds=(-1, 1), initialize=0.0)
+    block.guard_row = Constraint(expr=block.guarded == block.guard)
+
+
+@dataclass
+class SolverCall:
+    """What the running functions show of the solver that is reading a model or loading a solution.
+
+    Attributes:
+        name: The solver's class in lower case, or "" outside a solver, as in a user's `load_from`.
+        options: The options that it was given, and its `rel_gap` and `abs_gap`.
+        termination: The name of its termination condition, once it has one.
+        model: What it was asked to solve.
+    """
+
+    name: str = ""
+    options: dict[str, Any] = field(default_factory=dict)
+    termination: str = ""
+    model: BlockData | None = None
+
+    @classmethod
+    def running(cls) -> "SolverCall":
+        """The innermost call."""
+        call = cls()
+        for frame in callers():
+            names = frame.f_locals
+            call._note_results(names.get("results"))
+            solver = names.get("self")
+            if frame.f_code.co_name == "solve" and hasattr(solver, "available"):
+                call._note_solver(solver, names.get("config"))
+                call.model = names.get("model", names.get("_model"))
+                break
+        return call
+
+    def _note_results(self, results: Any) -> None:
+        summary = getattr(results, "solver", results)  # the older interfaces nest it
+        if hasattr(summary, "termination_condition"):
+            condition = summary.termination_condition
+            self.termination = getattr(condition, "name", str(condition))
+
+    def _note_solver(self, solver: Any, config: Any) -> None:
+        self.name = " ".join(kind.__name__ for kind in type(solver).__mro__).lower()
+        config = getattr(solver, "config", None) if config is None else config
+        for options in (getattr(solver, "options", None), getattr(config, "solver_options", None)):
+            self.options.update(options.items() if hasattr(options, "items") else ())
+        self.options.update({name: getattr(config, name, None) for name in ("rel_gap", "abs_gap")})
