@@ -145,7 +145,7 @@ def _cause(fraction: float, big_m: float) -> str:
         )
     return (
         "Either a persistent solver has not seen a change, and needs set_instance() again, or the solver's "
-        'tolerances are too coarse for these units. Then use "icnn", or units in which values vary by about 1.'
+        'tolerances are too coarse for these units. Then use "icnn", or units that vary by about 1.'
     )
 
 

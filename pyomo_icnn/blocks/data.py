@@ -337,7 +337,7 @@ class EmbeddedData(BlockData):
         if (violation <= 0).all():
             return None
         widths = self._widths()
-        # Rounding an input moves it by a share of its variation, and the outputs by no greater share of theirs.
+        # Rounding an input moves it by a share of its variation, and the outputs by as much of theirs.
         blur = rounding and rounding * (abs(x) / input_variation(self.function, x, widths)).sum()
         shares = violation / output_variation(self.function, x, widths)
         return int(shares.argmax()) if shares.max() > tolerance + blur else None
@@ -441,7 +441,7 @@ def build(pairs: list[tuple[EmbeddedData, Plan]]) -> None:
 
 
 def _covers(copies: list[tuple[EmbeddedData, Plan]]) -> list[tuple[Embedding, bool, list[Any]]]:
-    """Embeddings that hold for the copies: each with whether it is their own, and the copies that it covers."""
+    """Embeddings for the copies: each with whether it is their own, and the copies that it covers."""
     block, plan = copies[0]
     if all(other.intervals == plan.intervals for _, other in copies):
         return [(block._embed(plan), True, copies)]

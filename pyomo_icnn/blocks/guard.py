@@ -10,7 +10,8 @@ from pyomo.core.base.block import BlockData
 from ..errors import Error
 from .pyomo_hooks import callers, watched_param
 
-REPORTS = ("display", "pprint")
+PRINTERS = ("display", "pprint")
+INSPECTORS = ("pyomo.util.infeasible", "pyomo.gdp.")  # gdp.hull evaluates rows on variables that it fixes
 
 
 class _Guard:
@@ -24,7 +25,7 @@ class _Guard:
             self._check()
         except Error:
             for frame in callers():
-                if frame.f_code.co_name in REPORTS or frame.f_globals["__name__"] == "pyomo.util.infeasible":
+                if frame.f_code.co_name in PRINTERS or frame.f_globals["__name__"].startswith(INSPECTORS):
                     return
             raise
 
@@ -42,7 +43,7 @@ def add_guard(block: BlockData, check: Callable[[], None]) -> None:
         check: Raises an `Error` to stop the solver. A bound method follows its object into a clone.
     """
     block.guard, block.guarded = guard_param(check), Var(bounds=(-1, 1), initialize=0.0)
-    block.guard_row = Constraint(expr=block.guarded == block.guard)
+    block.guard_row = Constraint(expr=block.guarded - block.guard == 0)
 
 
 @dataclass

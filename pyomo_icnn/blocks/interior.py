@@ -20,7 +20,7 @@ from ..formulation import Formulation
 from ..network import Array
 from .audit import CHECKED, Audit
 from .guard import guard_param
-from .inputs import nones
+from .inputs import nones as nones  # TEMPORARY re-export
 from .pyomo_hooks import DeferredConstraint, DeferredVar, postpone, stated_bounds
 
 VARIABLES, CONSTRAINTS = ("hidden", "copies"), ("rows", "links", "box", "domain")
@@ -107,7 +107,7 @@ class Interior:
             if not isinstance(item, VarData):
                 copy = columns[index] = copies[index]
                 copy.bounds = lower[index], upper[index]
-                links[index] = copy == item
+                links[index] = copy - item == 0  # gdp.hull fails on a Param as the right-hand side
         for index, column in enumerate(range(len(columns), len(lower))):
             variable = hidden[index]
             if program.integer[column]:
@@ -116,7 +116,7 @@ class Interior:
                 variable.bounds = lower[column], upper[column]
             columns.append(variable)
         self.sentinel.bounds = -1, 1
-        links[len(block.inputs)] = self.sentinel == self.parts["guard"]
+        links[len(block.inputs)] = self.sentinel - self.parts["guard"] == 0
         return columns
 
     def _write_rows(self, formulation: Formulation, columns: list[VarData]) -> None:

@@ -24,16 +24,17 @@ def input_variation(network: Network, x: Array, width: Array) -> Array:
     if not network.layers:
         return linear
     first = network.layers[0].gap
-    W = abs(first.matrix(network.n_inputs))
+    signed = first.matrix(network.n_inputs)
+    W, a = abs(signed), signed @ x + first.bias
     weight = W.max(axis=0).toarray().ravel()
     step = 1 / np.where(weight > 0, weight, 1.0)
     strength = W.multiply(step).max(axis=1).toarray().ravel()
-    distance = np.median(abs(first(x))[strength > 0] / strength[strength > 0]) if strength.any() else 0.0
+    distance = np.median(abs(a)[strength > 0] / strength[strength > 0]) if strength.any() else 0.0
     return np.where(weight > 0, np.median([distance * step, step, width], axis=0), linear)
 
 
 def output_variation(network: Network, x: Array, width: Array) -> Array:
-    """How much each logit varies near `x`, in a box of this width. A flat one varies by its largest weight."""
+    """How much each logit varies near `x`, in a box of this width. For a flat one, its largest weight."""
     moves = np.random.default_rng(0).uniform(-1, 1, (PROBES, len(x))) * input_variation(network, x, width)
     spread = np.ptp(network.logits(np.vstack([x, x + moves])), axis=0)
     weight = network.output.row_max(abs(network.output.weight.data))
