@@ -51,7 +51,7 @@ def test_bounds_hold_and_stable_units_can_go(seed, radius):
     ]:
         assert (actual >= low - 1e-9).all() and (actual <= high + 1e-9).all()
     smaller = without_stable_units(bounds).network
-    assert smaller.n_units == bounds.open.sum()
+    assert smaller.n_units == bounds.unstable.sum()
     np.testing.assert_allclose(smaller(X), net(X), atol=1e-9)
 
 

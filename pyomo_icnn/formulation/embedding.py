@@ -85,7 +85,7 @@ class Embedding:
         """On tightened bounds, with stable units substituted out where that makes it smaller."""
         bounds, network = self._tight_bounds, self.network
         if bounds is not None and not self.bounded:
-            n_open = int(bounds.open.sum())
+            n_open = int(bounds.unstable.sum())
             filled_in = (n_open + network.n_logits) * (network.n_inputs + n_open / 2)
             if filled_in < network.pieces[0][~bounds.off].weight.nnz:
                 bounds = without_stable_units(bounds)
@@ -127,7 +127,7 @@ class Embedding:
             len(program.rows),
             program.rows.body.weight.nnz,
             network.n_units,
-            0 if self._tight_bounds is None else int((~self._tight_bounds.open).sum()),
+            0 if self._tight_bounds is None else int((~self._tight_bounds.unstable).sum()),
             formulation.largest_big_m,
         )
 
@@ -147,7 +147,7 @@ class Embedding:
         unbounded = np.isinf(bounds.upper - bounds.lower)[:n]
         if not unbounded.any():
             return
-        lacking = needed_sides(network, self.sides, (~bounds.off, ~bounds.on)).upper[n:] & bounds.open
+        lacking = needed_sides(network, self.sides, (~bounds.off, ~bounds.on)).upper[n:] & bounds.unstable
         lacking &= np.isinf(bounds.high - bounds.low)
         if lacking.any():
             gaps = (network.pieces[0] - network.pieces[1])[lacking]

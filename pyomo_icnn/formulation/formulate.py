@@ -62,7 +62,7 @@ def formulate(
     constant = (on & ~first.varies) | (off & ~second.varies)
     units = (at_least | at_most | stable) & ~constant
     # A slack, the unit minus its first piece, lets that piece's weights be written only once.
-    slope = np.concatenate([[], *(layer.slope for layer in network.layers)])
+    slope = np.concatenate([[], *(layer.operation.slope for layer in network.layers)])
     slacks = at_least & (at_most | (slope != 0))
 
     unit_size = _input_units(network, bounds, size)
@@ -154,7 +154,5 @@ def _magnitudes(network: Network, size: Array) -> Array:
     """How large each unit can be, for inputs up to a size."""
     values = np.append(size, np.zeros(network.n_units))
     for layer, span in zip(network.layers, network.spans, strict=True):
-        values[span] = np.abs([piece.interval(-values, values) for piece in (layer.first, layer.second)]).max(
-            (0, 1)
-        )
+        values[span] = np.abs([piece.interval(-values, values) for piece in layer.pieces]).max((0, 1))
     return values[network.n_inputs :]

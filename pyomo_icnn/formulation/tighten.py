@@ -29,7 +29,7 @@ def tighten(bounds: Bounds, sides: Sides, seconds: float) -> Bounds:
     with own_threads():
         for index in progress(range(1, len(network.layers)), "Tightening bounds"):  # the first is exact
             span = network.unit_spans[index]
-            chosen = (bounds.open & wanted)[span]
+            chosen = (bounds.unstable & wanted)[span]
             chosen &= np.isfinite(bounds.high - bounds.low)[span]
             if not deadline.left:
                 break
@@ -44,7 +44,7 @@ def _solve_layer(
     bounds: Bounds, index: int, chosen: Array, low: Array, high: Array, deadline: Deadline
 ) -> None:
     network = bounds.network
-    gaps = network.layers[index].gap[chosen]
+    gaps = network.layers[index].pre_activation[chosen]
     program = formulate(network.with_output(gaps), Sides.of("==", len(gaps)), bounds).program
     # The gaps' own rows come last. They become objectives, which keeps the LP small.
     rows = program.rows[np.arange(len(program.rows) - len(gaps))]

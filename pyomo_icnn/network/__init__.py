@@ -3,7 +3,8 @@
 from .affine import Affine, Array
 from .bounds import Bounds, Relaxation
 from .builder import Builder
-from .head import Head
+from .head import Head, before_head, finish_with_head, logit_sources
+from .layer import Layer
 from .margin import largest_logit, margin
 from .metadata import Metadata
 from .network import Network, Node
@@ -16,14 +17,18 @@ __all__ = [
     "Bounds",
     "Builder",
     "Head",
+    "Layer",
     "Metadata",
     "Network",
     "Node",
     "Relaxation",
     "Sides",
+    "before_head",
+    "finish_with_head",
     "first_offender",
     "is_linear_use",
     "largest_logit",
+    "logit_sources",
     "margin",
     "needed_sides",
     "without_stable_units",

@@ -152,6 +152,13 @@ class Affine:
         parts = (old.data.copy(), position[old.indices], old.indptr.copy())
         return Affine(csr_array(parts, shape=(len(self), width)), self.bias)
 
+    def expressions(self, values: Sequence[Any]) -> list[Any]:
+        """Each row, for values that are objects with an arithmetic of their own."""
+        rows, weight = self.bias.tolist(), self.weight
+        for row, factor, column in zip(self.entry_rows, weight.data.tolist(), weight.indices, strict=True):
+            rows[row] = factor * values[column] + rows[row]
+        return rows
+
     def row_max(self, per_entry: Array) -> Array:
         """The largest of a non-negative quantity over each row's coefficients, or 0."""
         largest = np.zeros(len(self), per_entry.dtype)
@@ -188,10 +195,13 @@ class BatchedAffine:
             else:
                 self.parts[group] = csr_array((data[inside], where), shape=shape)
 
-    def __call__(self, values: Sequence[Array]) -> Array:
-        """One result row per point; `values` has one (points, width) array per group."""
+    def __call__(self, values: Sequence[Array], is_point: Array | None = None) -> Array:
+        """One result row per row of `values`, which has an array per group.
+
+        Rows that `is_point` leaves unmarked are directions, and get no bias.
+        """
         total = np.empty((len(values[0]), len(self.bias)))
-        total[:] = self.bias
+        total[:] = self.bias if is_point is None else is_point[:, None] * self.bias
         for group, matrix in self.parts.items():
             total += values[group] @ matrix.T
         return total

@@ -1,46 +1,63 @@
 """Bounds on a network over boxes, by backward linear relaxation (CROWN: Zhang et al., 2018).
 
-All functions work on a batch of boxes. The bounds of a unit are those of its *gap*, first piece minus
-second: arrays of shape (boxes, units). A unit is *open* while its gap can have either sign.
+Each unit is f(a) plus a linear part, where a is its pre-activation. Between bounds on a, the operation gives
+a line under f and a line over it. To bound a linear function of the units from below, walk back through
+the layers, and put the lower line in place of f where its weight is positive and the upper line where it is
+negative. That leaves a plane over the inputs, whose least value is at a corner of the box. The bounds on
+each layer's pre-activations are found in the same way, from the lines of the layers before it.
+
+A unit is *unstable* while f is not linear between its bounds.
 """
+
+from functools import cached_property
 
 import numpy as np
 
 from .affine import Array
 from .network import BATCH_ENTRIES, Network
+from .operations import Interval, Lines
 
-TIE = 1e-11  # a gap that crosses zero by less than this is rounding
-STEEP = 4.0  # the line under an open unit turns from flat to steep this much faster than its chord
+TIE = 1e-11  # a kink that moves no logit by this share of its range is rounding
 MAX_WORK = 3e9  # multiplications for one layer's backward bounds; past this, it keeps its intervals
 
 
 class Relaxation:
-    """Linear bounds on every unit over each of a batch of boxes.
+    """Lines around every unit, over each of a batch of boxes.
 
-    `gaps` are bounds known to hold, such as those of an enclosing box; they are tightened in place.
-    With `blame`, it records for each open unit the share of its gap's range that each input causes.
+    Args:
+        network: The network.
+        lower, upper: The finite boxes, a row each.
+        known: Bounds that hold on the pre-activations, such as those of an enclosing box, with shape
+            (boxes, units). They are tightened in place, as `low` and `high`.
+        attribute: Whether to record in `input_shares`, for each unstable unit, the share of its
+            pre-activation's range that each input causes.
     """
 
     def __init__(
-        self, network: Network, lower: Array, upper: Array, gaps: tuple[Array, Array], *, blame: bool = False
+        self,
+        network: Network,
+        lower: Array,
+        upper: Array,
+        known: Interval,
+        *,
+        attribute: bool = False,
+        blame: bool = False,  # TEMPORARY
     ) -> None:
         self.network = network
         self.centre, self.radius = (upper + lower) / 2, (upper - lower) / 2
-        self.low, self.high = gaps
-        self.lines: list[tuple[Array, Array, Array]] = []
-        self.blame = np.zeros((*self.low.shape, network.n_inputs * blame))
-        work = 0
-        for index, (layer, units) in enumerate(zip(network.layers, network.unit_spans, strict=True)):
-            low, high = self.low[:, units], self.high[:, units]
-            boxes, opened = np.nonzero((low < 0) & (high > 0))
-            work += layer.first.weight.nnz
+        self.low, self.high = known
+        self.lines: list[Lines] = []
+        self.input_shares = np.zeros((*self.low.shape, network.n_inputs * (attribute or blame)))
+        self.blame = self.input_shares  # TEMPORARY
+        work, step = 0, max(1, min(512, BATCH_ENTRIES // network.n_values))
+        for index, (layer, span) in enumerate(zip(network.layers, network.unit_spans, strict=True)):
+            low, high = self.low[:, span], self.high[:, span]
+            boxes, units = np.nonzero(layer.operation.is_unstable(low, high))
+            work += layer.arguments[0].weight.nnz
             if len(boxes) * work <= MAX_WORK * len(lower):
-                step = max(1, min(512, BATCH_ENTRIES // network.n_values))
                 for start in range(0, len(boxes), step):
-                    self._tighten(index, low, high, boxes[start : start + step], opened[start : start + step])
-            chord, shift = upper_line(low, high)
-            below = (0.5 + STEEP * (chord - 0.5)).clip(0, 1)
-            self.lines.append((below, chord - below, shift))
+                    self._tighten(index, low, high, boxes[start : start + step], units[start : start + step])
+            self.lines.append(layer.operation.lines(low, high))
 
     def planes(self, weights: Array, boxes: Array, at: Array | None = None) -> tuple[Array, Array]:
         """Slopes and constants of planes that lie under `weights[r] @ logits` on box `boxes[r]`.
@@ -51,66 +68,62 @@ class Relaxation:
         constant = self.network.batched_output.pull_back(weights, terms)
         return self._planes(terms, constant, boxes, None if at is None else self.network.forward(at)[1])
 
-    def gap_planes(self, index: int, weights: Array, boxes: Array) -> tuple[Array, Array]:
-        """The same, for `weights[r] @ gaps` of one layer."""
+    def pre_activation_planes(self, index: int, weights: Array, boxes: Array) -> tuple[Array, Array]:
+        """The same, for `weights[r] @ pre-activations` of one layer."""
         terms: dict[int, Array] = {}
-        constant = self.network.batched[index].pull_back(0.0, weights, terms)
+        constant = np.zeros(len(weights))
+        self.network.batched[index].pull_back(0.0, weights, terms, constant)
         return self._planes(terms, constant, boxes)
+
+    gap_planes = pre_activation_planes  # TEMPORARY
 
     def minimum(self, slopes: Array, constant: Array, boxes: Array) -> Array:
         """The least value of each plane on its box."""
         return constant + np.vecdot(slopes, self.centre[boxes]) - np.vecdot(abs(slopes), self.radius[boxes])
 
     def _planes(
-        self, terms: dict[int, Array], constant: Array, boxes: Array, on: list[Array] | None = None
+        self, terms: dict[int, Array], constant: Array, boxes: Array, states: list[Array] | None = None
     ) -> tuple[Array, Array]:
-        def share(index: int, total: Array) -> Array:
-            below, extra, shift = (line.take(boxes, axis=0) for line in self.lines[index])
-            if on is not None:
-                turn = (on[index] - below) * (shift > 0)
-                below, extra = below + turn, extra - turn
-            negative = np.minimum(total, 0.0)
-            constant[:] += np.vecdot(negative, shift)
-            negative *= extra
-            negative += total * below
+        def slopes(index: int, weights: Array) -> Array:
+            lines = self.lines[index].of(boxes)
+            if states is not None:
+                lines = self.network.layers[index].operation.touching(lines, states[index])
+            if lines.intercept is not None:
+                constant[:] += np.vecdot(weights, lines.intercept)
+            negative = np.minimum(weights, 0.0)
+            constant[:] += np.vecdot(negative, lines.extra_intercept)
+            negative *= lines.extra_slope
+            negative += weights * lines.slope
             return negative
 
-        return self.network.pull_back(terms, constant, share)
+        return self.network.pull_back(terms, constant, slopes)
 
     def _tighten(self, index: int, low: Array, high: Array, boxes: Array, units: Array) -> None:
+        """Bound each pre-activation `units[r]` of a layer on box `boxes[r]`, from below and from above."""
         count, twice = len(units), np.tile(boxes, 2)
         signs = np.zeros((2 * count, low.shape[1]))
         signs[np.arange(2 * count), np.tile(units, 2)] = np.repeat([1.0, -1.0], count)
-        slopes, constant = self.gap_planes(index, signs, twice)
+        slopes, constant = self.pre_activation_planes(index, signs, twice)
         least = self.minimum(slopes, constant, twice)
-        if self.blame.size:
+        if self.input_shares.size:
             swing = (abs(slopes[:count]) + abs(slopes[count:])) * self.radius[boxes]
-            units_here = self.blame[:, self.network.unit_spans[index]]
-            units_here[boxes, units] = swing / (swing.sum(axis=1, keepdims=True) + 1e-300)
+            shares = self.input_shares[:, self.network.unit_spans[index]]
+            shares[boxes, units] = swing / (swing.sum(axis=1, keepdims=True) + 1e-300)
         low[boxes, units] = np.maximum(low[boxes, units], least[:count])
         high[boxes, units] = np.minimum(high[boxes, units], -least[count:])
 
 
-def upper_line(low: Array, high: Array) -> tuple[Array, Array]:
-    """Slope and shift of the chord over relu(gap). It is exact for a unit that is not open."""
-    above, under = np.maximum(high, 0.0), np.maximum(-low, 0.0)
-    slope = above / np.maximum(above + under, np.finfo(above.dtype).tiny)
-    return slope, slope * under
-
-
 class Bounds:
-    """Bounds over one box: `lower` and `upper` per value, and `low` and `high` per unit's gap.
+    """Bounds over one box: `lower` and `upper` per value, and `low` and `high` per pre-activation.
 
     The box may be infinite; whatever depends on an unbounded input gets interval bounds only.
     """
 
-    def __init__(
-        self, network: Network, lower: Array, upper: Array, gaps: tuple[Array, Array] | None = None
-    ) -> None:
+    def __init__(self, network: Network, lower: Array, upper: Array, known: Interval | None = None) -> None:
         self.network = network
         self.lower = np.append(lower, np.zeros(network.n_units))
         self.upper = np.append(upper, np.zeros(network.n_units))
-        self.low, self.high = gaps or (np.full(network.n_units, -np.inf), np.full(network.n_units, np.inf))
+        self.low, self.high = known or (np.full(network.n_units, -np.inf), np.full(network.n_units, np.inf))
         self._intervals()
         self.relaxation = None
         if np.isfinite([self.lower, self.upper]).all():
@@ -119,15 +132,19 @@ class Bounds:
 
     @property
     def on(self) -> Array:
-        return self.low >= -TIE
+        """Which units equal their first piece on the whole box."""
+        return (self.low >= -self._ties) & self.network.is_kinked
 
     @property
     def off(self) -> Array:
-        return (self.high <= TIE) & ~self.on
+        """Which other units equal their second piece."""
+        return (self.high <= self._ties) & (self.low < -self._ties) & self.network.is_kinked
 
     @property
-    def open(self) -> Array:
-        return (self.low < -TIE) & (self.high > TIE)
+    def unstable(self) -> Array:
+        return ((self.low < -self._ties) & (self.high > self._ties)) | ~self.network.is_kinked
+
+    open = unstable  # TEMPORARY
 
     def logits(self) -> tuple[Array, Array]:
         """Bounds on the logits."""
@@ -140,14 +157,27 @@ class Bounds:
         least = self.relaxation.minimum(*planes, boxes)
         return np.maximum(low, least[:count]), np.minimum(high, -least[count:])
 
+    @cached_property
+    def _ties(self) -> Array:
+        """How far each pre-activation may cross zero, and the unit still count as stable.
+
+        It is at most `TIE`, and less where that much could move a logit by `TIE` of its range.
+        """
+        network, crossing = self.network, np.minimum(-self.low, self.high)
+        if not ((crossing > 0) & (crossing <= TIE)).any():
+            return np.zeros(network.n_units)
+        low, high = network.output.interval(self.lower, self.upper)
+        ranges = high - low + 1e-4 * np.maximum(-low, high) + 1e-150  # the second term is for a point
+        effect = abs(network.output.matrix(network.n_values)).T @ (1 / ranges)
+        for layer, span in zip(network.layers[::-1], network.spans[::-1], strict=True):
+            effect += sum(abs(rows.matrix(network.n_values)).T @ effect[span] for rows in layer.pieces)
+        return TIE / np.maximum(effect[network.n_inputs :], 1.0)
+
     def _intervals(self) -> None:
-        network = self.network
+        network, box = self.network, (self.lower, self.upper)
         for layer, span, units in zip(network.layers, network.spans, network.unit_spans, strict=True):
-            first, second, gap = (
-                rows.interval(self.lower, self.upper) for rows in (layer.first, layer.second, layer.gap)
-            )
-            low = self.low[units] = np.maximum(self.low[units], gap[0])
-            high = self.high[units] = np.minimum(self.high[units], gap[1])
-            # A unit is at least each piece, and is its second piece plus relu(gap).
-            self.lower[span] = np.maximum(first[0], second[0] + np.maximum(low, 0))
-            self.upper[span] = np.minimum(np.maximum(first[1], second[1]), second[1] + np.maximum(high, 0))
+            least, most = layer.pre_activation.interval(*box)
+            low = self.low[units] = np.maximum(self.low[units], least)
+            high = self.high[units] = np.minimum(self.high[units], most)
+            pieces = [rows.interval(*box) for rows in layer.pieces]
+            self.lower[span], self.upper[span] = layer.operation.interval(pieces, low, high)

@@ -1,42 +1,104 @@
-"""The smooth functions that may end a network."""
+"""Parting a graph into the network that gives the logits, and the smooth *head* that follows it.
 
-from dataclasses import dataclass
+The head is an ordinary network, whose inputs are the logits. Each argument in it is one logit, and each
+output is one of its values, scaled and shifted.
+"""
+
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from .affine import Array
+from ..errors import Error
+from .affine import Affine, Array
+from .builder import Builder
+from .layer import Layer
+from .network import Network, Node
 
 
-@dataclass(frozen=True, eq=False)
-class Head:
-    """Output i is `scale[i] * activated[source[i]] + shift[i]`.
+def finish_with_head(builder: Builder, outputs: Affine, node: Node | None = None) -> Network:
+    """The network with these outputs, whose last smooth operations, if it has any, are its head."""
+    final = _final_batches(builder, outputs)
+    if not final:
+        return builder.finish(outputs, node)
 
-    `activated` is the logits with each group's function applied. A group is a kind ("Sigmoid",
-    "Softmax" or "LogSoftmax") and a matrix of logit indices, normalised along its rows.
+    # The logits are the arguments of those operations, and the outputs that pass them by.
+    units = np.concatenate([columns for _, columns in final])
+    place = np.full(builder.n_values, -1)
+    place[units] = np.arange(len(units))
+    source = outputs.row_max(place[outputs.weight.indices] + 1) - 1
+    plain = source < 0
+    source[plain] = len(units) + np.arange(plain.sum())
+    logits = Affine.stack([*(layer.arguments[0] for layer, _ in final), outputs[plain]])
+
+    # Number them as the outputs first use them, so that logit i belongs to output i.
+    first_use = np.full(len(logits), len(source))
+    np.minimum.at(first_use, source, np.arange(len(source)))
+    order = np.argsort(first_use, kind="stable")
+
+    head = Builder(len(logits))
+    inputs = head.inputs[np.argsort(order)]
+    activated = [
+        head.apply(layer.operation, [inputs[place[columns]]], builder.nodes[layer.origin[0, 0]])
+        for layer, columns in final
+    ]
+    values = Affine.stack([*activated, inputs[source[plain]]])
+    scale = np.where(plain, 1.0, outputs.weight.sum(axis=1))
+    rest = head.finish(values[source].scaled(scale).shifted(outputs.bias * ~plain))
+    return replace(builder.finish(logits[order], node), head=rest)
+
+
+def _final_batches(builder: Builder, outputs: Affine) -> list[tuple[Layer, Array]]:
+    """The smooth units that feed no other unit, and that no output mixes with anything else."""
+    smooth = [(layer, at) for layer, at in builder.batches if not layer.operation.is_piecewise_linear]
+    if not smooth:
+        return []
+    used, inner = builder.used_by(outputs)
+    inner[outputs.weight.indices[np.diff(outputs.weight.indptr)[outputs.entry_rows] > 1]] = True
+    return [(layer, at) for layer, at in smooth if used[at].any() and not inner[at].any()]
+
+
+def logit_sources(head: Network) -> Array:
+    """For each output of a head, the logit that it belongs to."""
+    logits = [np.arange(head.n_inputs), *(layer.arguments[0].weight.indices for layer in head.layers)]
+    return np.concatenate(logits)[head.output.weight.indices]
+
+
+def before_head(network: Network, A: Array, b: Array) -> tuple[Array, Array]:
+    """The conditions `A @ outputs <= b`, as linear conditions on the logits.
+
+    Raises:
+        Error: If a row is not equivalent to one.
     """
+    head = network.head
+    if head is None:
+        return A, b
+    on_values, limits = A @ head.output.matrix(head.n_values), b - A @ head.output.bias
+    on_logits = on_values[:, : head.n_inputs].copy()
+    for layer, span in zip(head.layers, head.spans, strict=True):
+        for row in np.flatnonzero(on_values[:, span].any(axis=1)):
+            alone = np.count_nonzero(on_values[row]) == np.count_nonzero(on_values[row, span])
+            found = layer.operation.inequality(on_values[row, span], limits[row]) if alone else None
+            if found is None:
+                raise Error(
+                    f"Row {row} of A is not linear in the logits before the {head.name} head. "
+                    "Compare two outputs, or state the conditions on the logits and pass logits=True."
+                )
+            on_logits[row], limits[row] = found[0] @ layer.arguments[0].matrix(head.n_inputs), found[1]
+    return on_logits, limits
 
-    groups: tuple[tuple[str, Array], ...]
-    source: Array
-    scale: Array
-    shift: Array
 
-    def __call__(self, logits: Array) -> Array:
-        activated = logits.copy()
-        for kind, indices in self.groups:
-            values = logits[:, indices]
-            if kind == "Sigmoid":
-                activated[:, indices] = np.exp(-np.logaddexp(0.0, -values))
-            else:
-                values = values - values.max(axis=2, keepdims=True)
-                values -= np.logaddexp.reduce(values, axis=2, keepdims=True)
-                activated[:, indices] = np.exp(values) if kind == "Softmax" else values
-        return activated[:, self.source] * self.scale + self.shift
+def _head(groups: Any, source: Array, scale: Array, shift: Array) -> Network:  # TEMPORARY
+    from . import operations
 
-    @property
-    def name(self) -> str:
-        return " and ".join(sorted({kind for kind, _ in self.groups}))
+    count = max(source.max(), *(table.max() for _, table in groups)) + 1
+    builder, place = Builder(count), np.arange(count)
+    for kind, table in groups:
+        operation = getattr(operations, kind)(*([] if kind == "Sigmoid" else [table.shape[1]]))
+        place[table.ravel()] = builder.apply(
+            operation, [builder.inputs[table.ravel()]], Node(kind)
+        ).weight.indices
+    return builder.finish(Affine.columns(place[source]).scaled(scale).shifted(shift))
 
-    @property
-    def is_rising(self) -> bool:
-        """Whether every output is a rising function of one logit."""
-        return self.name == "Sigmoid" and bool((self.scale > 0).all())
+
+Head: Any = type("Head", (), {"__new__": lambda _, *parts: _head(*parts)})  # TEMPORARY

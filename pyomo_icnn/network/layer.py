@@ -1,58 +1,101 @@
-"""The one kind of unit: the maximum of two affine pieces."""
+"""A layer: an operation applied to affine arguments."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from .affine import Affine, Array, BatchedAffine
+from .operations import Operation
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Layer:
-    """Units `max(first, slope * first + rest)`, affine in the inputs and all earlier units.
+    """Units `operation(*arguments)`, whose arguments are affine in the inputs and all earlier units.
 
-    ReLU has slope 0, leaky ReLU a slope below 1, and abs a slope of -1. Any other maximum has
-    slope 0 and its second piece in `rest`; a maximum of many is a tree of these.
+    Attributes:
+        origin: Per unit, the number of the node that made it and its flat index there.
     """
 
-    first: Affine
-    slope: Array
-    rest: Affine
-    origin: Array  # per unit: the number of the node that made it, and its flat index there
+    operation: Operation
+    arguments: tuple[Affine, ...]
+    origin: Array
+
+    def __init__(  # TEMPORARY
+        self, operation: Operation, arguments: Any, origin: Array, first: Any = None, rest: Any = None
+    ) -> None:
+        arguments = arguments if first is None else (first, rest)
+        self.__dict__.update(operation=operation, arguments=arguments, origin=origin)
+
+    first = property(lambda self: self.arguments[0])  # TEMPORARY
+    rest = property(lambda self: self.arguments[1])  # TEMPORARY
+    second = property(lambda self: self.pieces[-1])  # TEMPORARY
+
+    @classmethod
+    def stack(cls, layers: Sequence["Layer"]) -> "Layer":
+        """The units of several layers, whose operations are of one kind."""
+        operation = layers[0].operation.joined([layer.operation for layer in layers[1:]])
+        arguments = tuple(map(Affine.stack, zip(*(layer.arguments for layer in layers), strict=True)))
+        return cls(operation, arguments, np.concatenate([layer.origin for layer in layers]))
 
     def __len__(self) -> int:
-        return len(self.first)
+        return len(self.origin)
+
+    def __getitem__(self, units: Array) -> "Layer":
+        return Layer(self.operation[units], tuple(rows[units] for rows in self.arguments), self.origin[units])
+
+    def mapped(self, change: Callable[..., Affine], *args: Any) -> "Layer":
+        """The layer with `change(argument, *args)` in place of each argument."""
+        return Layer(self.operation, tuple(change(rows, *args) for rows in self.arguments), self.origin)
+
+    def of(self, values: Affine) -> "Layer":
+        """This layer, applied to values that are themselves affine."""
+        return self.mapped(Affine.of, values)
 
     @cached_property
-    def second(self) -> Affine:
-        return self.first.scaled(self.slope) + self.rest if self.slope.any() else self.rest
+    def pieces(self) -> tuple[Affine, ...]:
+        return self.operation.pieces(*self.arguments)
 
     @cached_property
-    def gap(self) -> Affine:
-        """First piece minus second. A unit is *on* where this is positive."""
-        return self.first - self.second
+    def pre_activation(self) -> Affine:
+        return self.operation.pre_activation(*self.pieces)
+
+    def across_groups(self, per_unit: Array) -> Array:
+        """For each unit, the largest entry among the units that are computed with it."""
+        width = self.operation.width
+        return per_unit if width == 1 else per_unit.reshape(-1, width).max(axis=1).repeat(width)
 
 
 class BatchedLayer:
-    """A layer prepared for work on many points at once."""
+    """A layer prepared for work on many points at once. Last arguments that are zero are left out."""
 
     def __init__(self, layer: Layer, starts: Array) -> None:
-        self.first = BatchedAffine(layer.first, starts)
-        self.slope = layer.slope if layer.slope.any() else None
-        has_rest = layer.rest.weight.nnz or layer.rest.bias.any()
-        self.rest = BatchedAffine(layer.rest, starts) if has_rest else None
-        self.is_relu = self.slope is None and self.rest is None
+        arguments = list(layer.arguments)
+        while len(arguments) > 1 and not (arguments[-1].weight.nnz or arguments[-1].bias.any()):
+            arguments.pop()
+        self.operation = layer.operation
+        self.arguments = [BatchedAffine(rows, starts) for rows in arguments]
 
-    def pieces(self, values: list[Array]) -> tuple[Array, Array | float]:
-        first = self.first(values)
-        second = 0.0 if self.slope is None else first * self.slope
-        return first, second if self.rest is None else second + self.rest(values)
+    def forward(self, values: list[Array]) -> tuple[Array, Array]:
+        """The units and their state, from the earlier values."""
+        return self.operation.forward(*[rows(values) for rows in self.arguments])
 
-    def pull_back(self, total: Array | float, on_first: Array, into: dict[int, Array]) -> Array:
-        """Pull back weights `total`, of which `on_first` goes to the first pieces, the rest to the second."""
-        if self.is_relu:
-            return self.first.pull_back(on_first, into)
-        on_second = total - on_first
-        if self.slope is not None:
-            on_first = on_first + on_second * self.slope
-        constant = self.first.pull_back(on_first, into)
-        return constant if self.rest is None else constant + self.rest.pull_back(on_second, into)
+    def pull_back(
+        self, on_units: Array | float, on_pre_activations: Array, into: dict[int, Array], constant: Array
+    ) -> None:
+        """Turn weights on the layer into weights on earlier values, added to `into` and to `constant`."""
+        weights = self.operation.on_arguments(on_units, on_pre_activations)
+        for rows in self.arguments:
+            constant += rows.pull_back(next(weights), into)
+
+    # TEMPORARY, all below
+    first = property(lambda self: self.arguments[0])
+    rest = property(lambda self: self.arguments[1] if len(self.arguments) > 1 else None)
+    slope = property(lambda self: self.operation.slope if self.operation.leaks else None)
+    is_relu = property(lambda self: self.slope is None and self.rest is None)
+
+    def pieces(self, values: list[Array]) -> Any:
+        arguments = [rows(values) for rows in self.arguments]
+        return arguments[0], self.operation.second(*arguments)  # type: ignore[attr-defined]

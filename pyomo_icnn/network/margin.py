@@ -7,6 +7,7 @@ import numpy as np
 
 from ..errors import Error
 from .builder import Builder
+from .head import logit_sources
 from .network import Network
 
 
@@ -35,12 +36,15 @@ def margin(network: Network, feasible_class: int | None = None) -> Network:
 def _margin(network: Network, feasible_class: int) -> Network:
     head, logits = network.head, network.output
     if network.n_logits == 1:
-        class_1_rises = head is None or head.scale[-1] > 0
+        class_1_rises = head is None or head.output.weight.data[-1] > 0
         return network.with_output(logits if class_1_rises != (feasible_class == 1) else -logits)
     if head is not None:
-        one_function = len(head.groups) == 1 and head.groups[0][1].size == network.n_logits
-        in_order = np.array_equal(head.source, np.arange(network.n_logits))
-        if not (one_function and in_order and (head.scale > 0).all()):
+        count = network.n_logits
+        one_function = [len(layer) for layer in head.layers] == [count] and head.layers[
+            0
+        ].operation.width in (1, count)
+        in_order = np.array_equal(logit_sources(head), np.arange(count))
+        if not (one_function and in_order and (head.output.weight.data > 0).all()):
             raise Error("The outputs are not one score per class. Use a NetworkBlock and bound its logits.")
     rivals = np.delete(np.arange(network.n_logits), feasible_class)
     leads = network.with_output(logits[rivals] - logits[np.full(len(rivals), feasible_class)])

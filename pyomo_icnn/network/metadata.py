@@ -13,6 +13,7 @@ class Metadata:
         levels: Named levels of a learned set, "inner" and "outer".
         feasible_class: The class that means feasible.
         context: The name of the graph input that holds the context of a partially convex network.
+        context_names: One name per value of that context.
     """
 
     input_names: tuple[str, ...] | None = None
@@ -21,3 +22,4 @@ class Metadata:
     levels: dict[str, float] = field(default_factory=dict)
     feasible_class: int | None = None
     context: str | None = None
+    context_names: tuple[str, ...] | None = None

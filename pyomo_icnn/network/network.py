@@ -1,6 +1,6 @@
-"""A piecewise-linear network."""
+"""A network: layers of operations, with its forward pass, derivatives and curvature."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arguments import points
+from ..arguments import numbers, points
 from ..errors import Error
 from .affine import Affine, Array, BatchedAffine
-from .head import Head
 from .layer import BatchedLayer, Layer
 from .metadata import Metadata
 
@@ -37,7 +36,7 @@ class Network:
     layers: tuple[Layer, ...]
     output: Affine  # the logits; without a head, these are the outputs
     nodes: tuple[Node, ...]  # the last is the output's
-    head: Head | None = None
+    head: "Network | None" = None  # from the logits to the outputs
     metadata: Metadata = field(default_factory=Metadata)
     shapes: dict[str, dict[str, tuple[int, ...]]] = field(default_factory=dict)  # of the graph's tensors
     reread: Callable[[Any], "Network"] | None = None  # reads the same graph under another context
@@ -48,7 +47,7 @@ class Network:
 
     @property
     def n_outputs(self) -> int:
-        return self.n_logits if self.head is None else len(self.head.source)
+        return self.n_logits if self.head is None else self.head.n_outputs
 
     @property
     def n_units(self) -> int:
@@ -75,10 +74,47 @@ class Network:
 
     @cached_property
     def pieces(self) -> tuple[Affine, Affine]:
-        """The first and the second piece of every unit."""
-        none = Affine.constant([])
-        firsts, seconds = [x.first for x in self.layers], [x.second for x in self.layers]
-        return Affine.stack([none, *firsts]), Affine.stack([none, *seconds])
+        """The first and the last piece of every unit."""
+        return self._stacked(lambda layer: layer.pieces[0]), self._stacked(lambda layer: layer.pieces[-1])
+
+    @cached_property
+    def pre_activations(self) -> Affine:
+        """The pre-activation of every unit."""
+        return self._stacked(lambda layer: layer.pre_activation)
+
+    @cached_property
+    def is_kinked(self) -> Array:
+        """Which units are piecewise linear."""
+        flags = np.array([layer.operation.is_piecewise_linear for layer in self.layers], bool)
+        return flags.repeat(np.diff(self.starts[1:]))
+
+    @property
+    def name(self) -> str:
+        """Its operations, for messages."""
+        return " and ".join(sorted({layer.operation.name for layer in self.layers}))
+
+    @property
+    def is_rising(self) -> bool:
+        """Whether the signs prove that no logit falls as an input rises."""
+        maps = (*self.pieces, self.output)
+        positive = all((rows.weight.data > 0).all() for rows in maps)
+        return positive and all(layer.operation.monotonicity > 0 for layer in self.layers)
+
+    # TEMPORARY, the four of a head
+    scale = property(lambda self: self.output.weight.data)
+    shift = property(lambda self: self.output.bias)
+
+    @property
+    def source(self) -> Array:
+        logits = [np.arange(self.n_inputs), *(layer.arguments[0].weight.indices for layer in self.layers)]
+        return np.concatenate(logits)[self.output.weight.indices]
+
+    @property
+    def groups(self) -> Any:
+        return [
+            (x.operation.name, x.arguments[0].weight.indices.reshape(-1, x.operation.width))
+            for x in self.layers
+        ]
 
     @cached_property
     def batched(self) -> list[BatchedLayer]:
@@ -111,44 +147,96 @@ class Network:
         return self  # immutable, so cloned models share it
 
     def __call__(self, X: ArrayLike) -> Array:
-        """The outputs for the rows of `X`, with shape (rows, n_outputs)."""
+        """Evaluate the network.
+
+        Args:
+            X: A point, or a row per point. Labels that are the inputs' names are matched by name.
+
+        Returns:
+            The outputs, with shape (rows, n_outputs).
+        """
         logits = self.logits(X)
         return logits if self.head is None else self.head(logits)
 
     def logits(self, X: ArrayLike) -> Array:
-        """The outputs before any Sigmoid, Softmax or LogSoftmax head."""
+        """The outputs before any Sigmoid, Softmax or LogSoftmax head.
+
+        Args:
+            X: A point, or a row per point. Labels that are the inputs' names are matched by name.
+
+        Returns:
+            An array of shape (rows, n_logits).
+
+        Raises:
+            Error: If the rows have the wrong width, or their labels match the names only in part.
+        """
         batches = self._batches(X, finite=False)
         return np.concatenate([self.batched_output(self.forward(rows)[0]) for rows in batches])
 
     def gradient(self, X: ArrayLike, weights: ArrayLike | None = None) -> Array:
-        """The gradient of `weights @ logits` (by default, their sum) at each row of `X`."""
-        mix = np.ones(self.n_logits) if weights is None else np.asarray(weights, dtype=float)
+        """The gradient of `weights @ logits`.
+
+        Args:
+            X: The points, as for `logits`.
+            weights: One per logit. By default, the logits are summed.
+
+        Returns:
+            An array of shape (rows, n_inputs), with the inputs in the network's order.
+
+        Raises:
+            Error: If `X` or `weights` has the wrong shape, or holds NaN or infinity.
+        """
+        mix = np.ones(self.n_logits) if weights is None else numbers(weights, None, "weights")
         if mix.shape != (self.n_logits,):
             raise Error(f"weights has shape {mix.shape}, but there are {self.n_logits} logits.")
-        patterns = ((len(rows), self.forward(rows)[1]) for rows in self._batches(X))
-        return np.concatenate([self.linearise(on, np.tile(mix, (n, 1)))[0] for n, on in patterns])
+        batches = ((len(rows), self.forward(rows)[1]) for rows in self._batches(X))
+        return np.concatenate([self.linearise(states, np.tile(mix, (n, 1)))[0] for n, states in batches])
 
     def curvature(self) -> list[str]:
-        """What the weights' signs prove of each logit: "affine", "convex", "concave" or "unknown"."""
+        """What the weights' signs prove of each logit.
+
+        Returns:
+            For each logit, "affine", "convex", "concave" or "unknown".
+        """
         convex, concave = self.proved
         return np.array(["unknown", "convex", "concave", "affine"])[convex + 2 * concave].tolist()
 
     @cached_property
     def proved(self) -> tuple[Array, Array]:
-        """Which logits are proved convex, and which concave."""
-        is_unit = np.arange(self.n_values) >= self.n_inputs
-        unproved = np.zeros(self.n_values, dtype=bool)
+        """Which logits are proved convex, and which concave.
 
-        def spoils(rows: Affine, sign: int) -> Array:
-            columns = rows.weight.indices
-            return rows.row_max(unproved[columns] | (is_unit[columns] & (sign * rows.weight.data < 0)))
+        A convex operation gives a convex unit if it rises with convex pieces, falls with concave ones, or
+        has affine ones. The same holds with convex and concave exchanged.
+        """
+        convex, concave = np.ones((2, self.n_values), dtype=bool)
+
+        def curvature_of(rows: Affine) -> Array:
+            positive, columns = rows.weight.data > 0, rows.weight.indices
+            ends = convex[columns], concave[columns]
+            terms = np.where(positive, *ends), np.where(positive, *ends[::-1])
+            return np.array([np.bincount(rows.entry_rows[~fits], minlength=len(rows)) == 0 for fits in terms])
 
         for layer, span in zip(self.layers, self.spans, strict=True):
-            unproved[span] = spoils(layer.first, 1) | spoils(layer.second, 1)
-        return ~spoils(self.output, 1), ~spoils(self.output, -1)
+            operation, pieces = layer.operation, np.all([curvature_of(rows) for rows in layer.pieces], axis=0)
+            fitting = (
+                pieces[:: operation.monotonicity] if operation.monotonicity else [pieces.all(axis=0)] * 2
+            )
+            convex[span] = ~layer.across_groups(~fitting[0]) & (operation.curvature == "convex")
+            concave[span] = ~layer.across_groups(~fitting[1]) & (operation.curvature == "concave")
+        return tuple(curvature_of(self.output))
 
     def with_context(self, context: Any) -> "Network":
-        """The same partially convex network under another context."""
+        """The same partially convex network under another context.
+
+        Args:
+            context: As for `load`.
+
+        Returns:
+            A new network.
+
+        Raises:
+            Error: If the network has no context, or the values do not fit it.
+        """
         if self.reread is None:
             raise Error("This network has no context. Load it with context={input name: values} first.")
         named = isinstance(context, Mapping) or self.metadata.context is None
@@ -158,56 +246,98 @@ class Network:
         """The same units under other logits, without a head."""
         return replace(self, output=output, head=None, shapes={}, reread=None)
 
-    def forward(self, X: Array) -> tuple[list[Array], list[Array]]:
-        """For each row of `X`: the values, by group, and which units are on, by layer."""
-        values, on = [X], []
-        for layer in self.batched:
-            first, second = layer.pieces(values)
-            on.append(first > second)
-            values.append(np.maximum(first, second, out=first))
-        return values, on
+    def pattern(self, X: ArrayLike) -> Array:
+        """Which units are on.
 
-    def linearise(self, on: list[Array], weights: Array) -> tuple[Array, Array]:
-        """The slopes and constants of `weights[r] @ logits` under activation pattern r."""
+        Args:
+            X: The points, as for `logits`.
+
+        Returns:
+            Truth values, with shape (rows, n_units).
+        """
+        states = ([np.zeros((len(rows), 0), bool), *self.forward(rows)[1]] for rows in self._batches(X))
+        return np.concatenate([*map(np.hstack, states)]) > 0
+
+    def forward(self, X: Array) -> tuple[list[Array], list[Array]]:
+        """For each row of `X`: the values, by group, and each layer's state, such as which units are on."""
+        values, states = [X], []
+        for layer in self.batched:
+            units, state = layer.forward(values)
+            values.append(units)
+            states.append(state)
+        return values, states
+
+    def linearise(self, states: list[Array], weights: Array) -> tuple[Array, Array]:
+        """The slopes and constants of the tangents to `weights[r] @ logits`, each in state r."""
         terms: dict[int, Array] = {}
         constant = self.batched_output.pull_back(weights, terms)
-        return self.pull_back(terms, constant, lambda index, total: total * on[index])
 
-    def regions(self, on: Array) -> tuple[Array, Array]:
-        """The gaps and the logits as affine maps of the inputs, under each row's pattern of all units.
+        def tangent(index: int, on_units: Array) -> Array:
+            return self.layers[index].operation.tangent(states[index], on_units, constant)
 
-        Both have the shape (patterns, gaps or logits, inputs + 1), with the constants last.
-        """
-        n, step = self.n_inputs, 2.0**20  # so long that the constants cost the slopes no digits
-        values = [np.tile(step * np.eye(n + 1, n), (len(on), 1))]
-        parts = []
-        for layer, span in zip(self.batched, self.unit_spans, strict=True):
-            first, second = layer.pieces(values)
-            parts.append(first - second)
-            values.append(np.where(on[:, span].repeat(n + 1, axis=0), first, second))
-        maps = np.hstack([*parts, self.batched_output(values)]).reshape(len(on), n + 1, -1).swapaxes(1, 2)
-        maps[:, :, :n] = (maps[:, :, :n] - maps[:, :, n:]) / step
-        return maps[:, : self.n_units], maps[:, self.n_units :]
-
-    def pattern(self, X: ArrayLike) -> Array:
-        """Which units are on, for each row of `X`."""
-        patterns = ([np.zeros((len(rows), 0), bool), *self.forward(rows)[1]] for rows in self._batches(X))
-        return np.concatenate([*map(np.hstack, patterns)])
+        return self.pull_back(terms, constant, tangent)
 
     def pull_back(
-        self, terms: dict[int, Array], constant: Array, share: Callable[[int, Array], Array]
+        self, terms: dict[int, Array], constant: Array, slopes: Callable[[int, Array], Array]
     ) -> tuple[Array, Array]:
         """Rewrite linear functions of the values, given by group, as functions of the inputs.
 
-        `share(layer index, weights)` says how much of the weight on each unit goes to its first piece.
+        `slopes(layer index, weights on its units)` gives the weights on the layer's pre-activations.
         `terms` is used up, and `constant` is updated in place.
         """
         while (group := max(terms, default=0)) > 0:
-            total = terms.pop(group)
-            constant += self.batched[group - 1].pull_back(total, share(group - 1, total), terms)
+            on_units = terms.pop(group)
+            self.batched[group - 1].pull_back(on_units, slopes(group - 1, on_units), terms, constant)
         return terms.get(0, np.zeros((len(constant), self.n_inputs))), constant
 
+    def regions(self, on: Array) -> tuple[Array, Array]:
+        """The pre-activations and the logits as affine maps of the inputs, under each pattern in `on`.
+
+        Both have the shape (patterns, units or logits, inputs + 1), with the constants last. The network
+        must be piecewise linear.
+        """
+        n = self.n_inputs
+        # Each pattern is applied to a direction along every input, and to the origin.
+        values, is_point = [np.tile(np.eye(n + 1, n), (len(on), 1))], np.tile(np.arange(n + 1) == n, len(on))
+        parts = []
+        for layer, span in zip(self.batched, self.unit_spans, strict=True):
+            arguments = [rows(values, is_point) for rows in layer.arguments]
+            units, pre_activations = layer.operation.on_piece(on[:, span].repeat(n + 1, axis=0), *arguments)
+            values.append(units)
+            parts.append(pre_activations)
+        maps = np.hstack([*parts, self.batched_output(values, is_point)])
+        maps = maps.reshape(len(on), n + 1, -1).swapaxes(1, 2)
+        return maps[:, : self.n_units], maps[:, self.n_units :]
+
+    def expressions(self, inputs: Sequence[Any], functions: Any) -> list[Any]:
+        """A smooth network's logits in the algebra of a modelling language, such as Pyomo's.
+
+        `functions` is a module that holds that language's `exp` and `log`.
+        """
+        values = list(inputs)
+        for layer in self.layers:
+            arguments, width = layer.pre_activation.expressions(values), layer.operation.width
+            for start in range(0, len(layer), width):
+                values += layer.operation.expression(arguments[start : start + width], functions)
+        return self.output.expressions(values)
+
+    def describe_inputs(self) -> str:
+        """How many inputs it takes, and from which inputs of its graph, for messages."""
+        shapes = self.shapes.get("inputs", {})
+        if len(shapes) < 2:
+            return f"{self.n_inputs} inputs"
+        listed = ", ".join(f"'{name}' {list(shape)}" for name, shape in shapes.items())
+        return f"{self.n_inputs} inputs ({listed}; give those that are fixed as context={{name: values}})"
+
+    def _stacked(self, rows_of: Callable[[Layer], Affine]) -> Affine:
+        return Affine.stack([Affine.constant([]), *map(rows_of, self.layers)])
+
     def _batches(self, X: ArrayLike, *, finite: bool = True) -> Iterator[Array]:
-        rows = points(X, "X", self.n_inputs, self.metadata.input_names, finite=finite)
+        try:
+            rows = points(X, "X", self.n_inputs, self.metadata.input_names, finite=finite)
+        except Error as error:
+            if len(self.shapes.get("inputs", ())) < 2:
+                raise
+            raise Error(f"{error} The network takes {self.describe_inputs()}.") from None
         step = max(1, min(1024, BATCH_ENTRIES // self.n_values))
         return (rows[start : start + step] for start in range(0, max(len(rows), 1), step))

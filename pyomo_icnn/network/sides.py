@@ -1,7 +1,8 @@
 """Which side of each unit a use of a network needs.
 
-A unit's lower side, z >= each piece, is linear. Its upper side, z <= the larger piece, needs a
-binary. A positive coefficient passes a need on to the value it multiplies; a negative one swaps it.
+A unit's lower side is z >= f(arguments), and its upper side z <= f(arguments). For a maximum the first is
+linear, and the second needs a binary. A positive coefficient, or an operation that rises, passes a need on
+to the value that it acts on. A negative one, or one that falls, swaps it.
 """
 
 from typing import NamedTuple
@@ -25,6 +26,11 @@ class Sides(NamedTuple):
             raise Error(f'relation must be "==", ">=" or "<=", not {relation!r}.')
         return cls(np.full(count, relation != "<="), np.full(count, relation != ">="))
 
+    def before(self, monotonicity: int) -> "Sides":
+        """What these needs on an operation's units ask of its pieces."""
+        either = self.lower | self.upper
+        return Sides(*self[::monotonicity]) if monotonicity else Sides(either, either)
+
     def pass_through(self, rows: Affine, into: "Sides", live: Array | bool = True) -> None:
         """Mark in `into` what these needs on `rows` ask of the values in them."""
         lower, upper = (self.lower & live)[rows.entry_rows], (self.upper & live)[rows.entry_rows]
@@ -40,9 +46,11 @@ def needed_sides(network: Network, outputs: Sides, live: tuple[Array, Array] | N
     for layer, span, units in reversed(
         [*zip(network.layers, network.spans, network.unit_spans, strict=True)]
     ):
-        here = Sides(needs.lower[span], needs.upper[span])
-        here.pass_through(layer.first, needs, True if live is None else live[0][units])
-        here.pass_through(layer.second, needs, True if live is None else live[1][units])
+        here = Sides(*(layer.across_groups(side[span]) for side in needs)).before(
+            layer.operation.monotonicity
+        )
+        for index, piece in enumerate(layer.pieces):
+            here.pass_through(piece, needs, True if live is None else live[index][units])
     return needs
 
 
@@ -58,7 +66,7 @@ def first_offender(network: Network, outputs: Sides) -> str | None:
     last = np.column_stack([np.full(network.n_logits, len(network.nodes) - 1), np.arange(network.n_logits)])
     candidates = [(network.output, outputs.lower, -1, last)]
     for layer, span in zip(network.layers[::-1], network.spans[::-1], strict=True):
-        candidates += [(piece, needs.lower[span], -1, layer.origin) for piece in (layer.first, layer.second)]
+        candidates += [(piece, needs.lower[span], -1, layer.origin) for piece in layer.pieces]
     candidates.insert(len(candidates) if outputs.lower.any() else 0, (network.output, outputs.upper, 1, last))
     for rows, needed, sign, targets in candidates:
         data, columns = rows.weight.data, rows.weight.indices

@@ -6,12 +6,11 @@ import numpy as np
 
 from .affine import Affine
 from .bounds import Bounds
-from .layer import Layer
 
 
 def without_stable_units(bounds: Bounds) -> Bounds:
-    """The bounds of a network that is equal on the box and has only the open units."""
-    network, kept = bounds.network, bounds.open
+    """The bounds of a network that is equal on the box and has only the unstable units."""
+    network, kept = bounds.network, bounds.unstable
     n = network.n_inputs
     first, second = network.pieces
     same = Affine.columns(np.arange(network.n_values)).scaled(np.append(np.ones(n, bool), kept))
@@ -26,12 +25,7 @@ def without_stable_units(bounds: Bounds) -> Bounds:
         return rows.renumbered(position, n + kept.sum())
 
     layers = tuple(
-        Layer(
-            substituted(layer.first[rows]),
-            layer.slope[rows],
-            substituted(layer.rest[rows]),
-            layer.origin[rows],
-        )
+        layer[rows].mapped(substituted)
         for layer, span in zip(network.layers, network.unit_spans, strict=True)
         if (rows := kept[span]).any()
     )

@@ -1,0 +1,9 @@
+"""What a layer can do to its arguments. Each operation states its own facts, in a file of its own."""
+
+from .log_softmax import LogSoftmax
+from .maximum import Maximum
+from .operation import Interval, Lines, Operation
+from .sigmoid import Sigmoid
+from .softmax import Softmax
+
+__all__ = ["Interval", "Lines", "LogSoftmax", "Maximum", "Operation", "Sigmoid", "Softmax"]

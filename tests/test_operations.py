@@ -1,0 +1,149 @@
+"""Every pass asks the operation: tanh and exp are defined here, and nowhere in the package."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy.special import expit, log_softmax, softmax
+
+import pyomo_icnn as icnn
+from pyomo_icnn.network import Affine, Bounds, Builder, Node, before_head, finish_with_head, logit_sources
+from pyomo_icnn.network.operations import LogSoftmax, Operation, Sigmoid, Softmax
+from tests.networks import random_layers
+
+
+class Tanh(Operation):
+    monotonicity = 1
+
+    def value(self, a):
+        return np.tanh(a)
+
+    def derivative(self, a):
+        return 1 - np.tanh(a) ** 2
+
+    def expression(self, arguments, functions):
+        return [functions.tanh(arguments[0])]
+
+
+class Decay(Operation):
+    curvature, monotonicity = "convex", -1
+
+    def value(self, a):
+        return np.exp(-a)
+
+    def derivative(self, a):
+        return -np.exp(-a)
+
+
+def in_pairs(function):
+    return lambda a: function(a.reshape(len(a), -1, 2), axis=2).reshape(a.shape)
+
+
+RELU = None, lambda a: a.clip(0)
+SMOOTH = pytest.mark.parametrize(
+    "smooth",
+    [
+        (Tanh(), np.tanh),
+        (Sigmoid(), expit),
+        (Softmax(2), in_pairs(softmax)),
+        (Softmax(4), lambda a: softmax(a, axis=1)),
+        (LogSoftmax(4), lambda a: log_softmax(a, axis=1)),
+    ],
+)
+
+
+def built(layers, activations, finish=Builder.finish):
+    """A chain as a network, and as plain NumPy."""
+    builder = Builder(len(layers[0][0][0]))
+    x, maps = builder.inputs, [Affine.dense(np.array(w, float), np.array(b, float)) for w, b in layers]
+    for rows, (operation, _) in zip(maps, activations, strict=False):
+        a, node = rows.of(x), Node("hidden")
+        x = builder.apply(operation, [a], node) if operation else builder.leaky(a, np.zeros(len(a)), node)
+
+    def reference(X):
+        for (weight, bias), (_, function) in zip(layers, [*activations, (None, np.array)], strict=True):
+            X = function(X @ np.transpose(weight) + bias)
+        return X
+
+    return finish(builder, maps[-1].of(x)), reference
+
+
+@SMOOTH
+@pytest.mark.parametrize("seed", range(3))
+def test_values_gradients_and_bounds(smooth, seed):
+    rng = np.random.default_rng(seed)
+    net, reference = built(random_layers(rng, [2, 4, 5, 4, 1]), [smooth, RELU, smooth])
+    X = rng.uniform(-1, 1, (500, 2))
+    np.testing.assert_allclose(net(X), reference(X), atol=1e-12)
+    differences = [(reference(X + 1e-7 * step) - reference(X - 1e-7 * step)) / 2e-7 for step in np.eye(2)]
+    np.testing.assert_allclose(net.gradient(X), np.hstack(differences), atol=1e-6)
+    slopes, constants = net.linearise(net.forward(X)[1], np.ones((len(X), 1)))
+    np.testing.assert_allclose(np.vecdot(slopes, X) + constants, reference(X)[:, 0], atol=1e-12)
+    for radius in (1e-4, 0.3, 3, np.inf):
+        low, high = Bounds(net, np.full(2, -radius), np.full(2, radius)).logits()
+        values = reference(min(radius, 50) * X)
+        assert low <= values.min() + 1e-12 and values.max() <= high + 1e-12
+        assert high - low <= 50 * radius
+
+
+@pytest.mark.parametrize(
+    ("signs", "operation", "expected"),
+    [
+        ((1, 1), Tanh(), "unknown"),
+        ((-1, 1), Decay(), "convex"),
+        ((-1, -1), Decay(), "concave"),
+        ((1, 1), Decay(), "unknown"),
+        ((1, 1), LogSoftmax(2), "unknown"),
+    ],
+)
+def test_curvature_after_a_relu(signs, operation, expected):
+    layers = [([[1], [-1]], [0, 0]), (signs[0] * np.eye(2), [0, 0]), ([[signs[1], 0]], [0])]
+    assert built(layers, [RELU, (operation, None)])[0].curvature() == [expected]
+
+
+def test_log_softmax_of_the_inputs_is_concave():
+    net, _ = built([(np.eye(2), [0, 0]), ([[1, 0], [0, -1]], [0, 0])], [(LogSoftmax(2), None)])
+    assert net.curvature() == ["concave", "convex"]
+
+
+@SMOOTH
+def test_expressions(smooth):
+    net, reference = built(random_layers(np.random.default_rng(0), [2, 4, 4, 3]), [smooth, smooth])
+    assert net.expressions([0.3, -2.0], math) == pytest.approx(reference(np.array([[0.3, -2.0]]))[0])
+
+
+@SMOOTH
+def test_the_last_smooth_layer_is_the_head(smooth):
+    rng, order = np.random.default_rng(0), [2, 0, 3]
+    layers = [*random_layers(rng, [2, 4, 4]), (-2 * np.eye(4)[order], [1, 2, 3])]
+    net, reference = built(layers, [smooth, smooth], finish_with_head)
+    X = rng.normal(size=(20, 2))
+    assert (net.n_units, net.head.name, logit_sources(net.head).tolist()) == (4, smooth[0].name, [0, 1, 2])
+    np.testing.assert_allclose(net(X), reference(X))
+    np.testing.assert_allclose(net.logits(X), built(layers[:2], [smooth])[1](X)[:, [*order, 1]])
+
+
+@pytest.mark.parametrize(
+    ("operation", "row", "limit", "is_linear"),
+    [
+        (Sigmoid(), [0, -2, 0, 0], -0.6, True),
+        (Sigmoid(), [0, 1, 0, 0], 1.5, True),
+        (Sigmoid(), [1, 0, 0, -1], 0, True),
+        (Sigmoid(), [1, 0, 0, -1], 0.1, False),
+        (Softmax(2), [0, 0, 0, 3], 1, True),
+        (Softmax(2), [0, 1, -1, 0], 0, False),
+        (Softmax(4), [0, 1, -1, 0], 0, True),
+        (Softmax(4), [0, 1, 0, 0], 0.5, False),
+        (LogSoftmax(4), [2, -1, -1, 0], 0.5, True),
+        (LogSoftmax(4), [1, 0, 0, 0], -1, False),
+    ],
+)
+def test_conditions_before_a_head(operation, row, limit, is_linear):
+    net, _ = built([(np.eye(4), np.zeros(4))] * 2, [(operation, None)], finish_with_head)
+    A, b, X = np.array([row], float), np.array([limit], float), np.random.default_rng(0).normal(size=(200, 4))
+    if is_linear:
+        on_logits, limits = before_head(net, A, b)
+        np.testing.assert_array_equal(limits >= X @ on_logits.T, net(X) @ A.T <= b)
+    else:
+        with pytest.raises(icnn.Error, match="not linear in the logits"):
+            before_head(net, A, b)
