@@ -191,7 +191,7 @@ def points(given: Any, name: str, width: int, names: Names = None, *, finite: bo
     if cells.shape[1] != width:
         raise Error(
             f"{name} has shape {shape}: the model takes {width} inputs, but each row has {cells.shape[1]}. "
-            f"Give {width} values per row."
+            f"It takes {width} values per row."
         )
     if finite:
         _refuse_cells(~np.isfinite(cells), cells, ordered, name)

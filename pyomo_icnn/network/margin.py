@@ -58,4 +58,4 @@ def largest_logit(network: Network) -> Network:
     builder = Builder(network.n_inputs)
     rows = builder.embed(network, builder.inputs)
     largest = builder.largest(rows, np.arange(len(rows))[None], replace(network.nodes[-1], label="largest"))
-    return replace(builder.finish(largest), metadata=network.metadata)
+    return replace(builder.finish(largest), metadata=network.metadata, precision=network.precision)

@@ -40,6 +40,7 @@ class Network:
     metadata: Metadata = field(default_factory=Metadata)
     shapes: dict[str, dict[str, tuple[int, ...]]] = field(default_factory=dict)  # of the graph's tensors
     reread: Callable[[Any], "Network"] | None = None  # reads the same graph under another context
+    precision: float = 2.0**-53  # the unit roundoff of the arithmetic in its file
 
     @property
     def n_logits(self) -> int:
