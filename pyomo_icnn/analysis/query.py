@@ -8,12 +8,13 @@ import pyomo.environ as pyo
 from numpy.typing import ArrayLike
 
 from ..arguments import numbers
+from ..backends import Limits, Status
 from ..blocks.inputs import bounds_of
 from ..blocks.interior import nones
 from ..deadline import Deadline
 from ..errors import Error
 from ..network import Array, Network
-from ..solver import Compiler, Run, Settings, load, solve
+from ..solver import Answer, Compiler, Settings, load, solve
 
 TOLERANCE = 1e-6
 
@@ -72,9 +73,9 @@ class Budget(Deadline):
 
     def __init__(self, timelimit: float | None, seed: int = 0) -> None:
         super().__init__(timelimit)
-        self._settings = Settings(rel_gap=TOLERANCE, abs_gap=TOLERANCE / 10, seed=seed)
+        self._limits, self._seed = Limits(rel_gap=TOLERANCE, abs_gap=TOLERANCE / 10), seed
 
-    def minimize(self, m: Any, cost: Any, *, share: int = 1, **settings: Any) -> tuple[Run, Array | None]:
+    def minimize(self, m: Any, cost: Any, *, share: int = 1, **settings: Any) -> tuple[Answer, Array | None]:
         """Minimise a cost, from the variables' values if they have any, in 1/`share` of the time left.
 
         Return the run, and the best `m.x` that it found.
@@ -82,11 +83,11 @@ class Budget(Deadline):
         m.cost.expr = cost
         compiled = Compiler()(m)
         start = np.array([variable.value for variable in compiled.variables], dtype=float)
-        chosen = replace(self._settings, deadline=self.share(1 / share), **settings)
+        chosen = Settings(replace(self._limits, deadline=self.share(1 / share), **settings), self._seed)
         run = solve(compiled.problem, chosen, None if np.isnan(start).all() else np.nan_to_num(start))
-        if run.interrupted:
+        if run.status == Status.INTERRUPTED:
             raise KeyboardInterrupt
-        if run.point is None or run.unbounded:
+        if run.point is None:
             return run, None
         load(compiled, run.point)
         variables = list(m.x.values())

@@ -14,7 +14,7 @@ from ..deadline import Deadline
 from ..network import Array, Network
 from ..onnx_io import load
 from ..progress import progress
-from ..solver.node_lps import batched_simplex
+from ..solver.search.node_lps import batched_simplex
 from ..solver.tree import Nodes, join, select
 from .query import box
 

@@ -107,7 +107,7 @@ def _inclusion(m: Any, excesses: list[Any], budget: Budget) -> Inclusion:
     for done, excess in enumerate(excesses):
         limits: dict[str, Any] = {"cutoff": -TOLERANCE, "target": -10 * TOLERANCE, "rel_gap": 0.0}
         run, x = budget.minimize(m, -excess, share=len(excesses) - done, **limits)
-        if run.unbounded:
+        if run.status == "unbounded":
             m.rows.add(excess <= 1)
             run, x = budget.minimize(m, -excess, **limits)
         if x is not None and run.value < -TOLERANCE:

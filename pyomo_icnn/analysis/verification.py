@@ -151,10 +151,10 @@ def extremes(m: Any, quantities: list[Any], budget: Budget) -> Range:
         index, end = divmod(done, 2)
         sign = 1 - 2 * end
         run, x = budget.minimize(m, sign * quantities[index], share=2 * count - done)
-        proved[end, index] = sign * (-np.inf if run.unbounded else run.bound)
+        proved[end, index] = sign * (run.bound)
         if x is not None:
             seen[end, index], points[end, index] = sign * run.value, x
-        elif run.is_solved:  # unbounded or empty
+        elif run.status in ("unbounded", "infeasible"):  # unbounded or empty
             seen[end, index] = proved[end, index]
     return Range(*proved, *seen, *points)
 

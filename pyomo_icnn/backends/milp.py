@@ -5,7 +5,7 @@ point counts only once its integers are rounded and the rest is solved again. If
 HiGHS claimed, the solve is repeated more strictly, and then split on the integer that leaks most.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -65,6 +65,7 @@ class Outcome:
         point, value: The best point, with whole integers, and its objective; or None and infinity.
         bound: A proved lower bound, which is infinite if there is no point at all.
         duals: Of an LP that was solved: those of the rows, and the reduced costs.
+        earlier: Under the option `mip_improving_solution_save`: earlier incumbents, the best first.
     """
 
     status: Status
@@ -72,6 +73,7 @@ class Outcome:
     value: float = np.inf
     bound: float = -np.inf
     duals: tuple[Array, Array] | None = None
+    earlier: Sequence[Array] = ()
 
     def unscaled(self, scaling: Scaling, program: Program) -> "Outcome":
         """In the units of the original program."""
@@ -80,7 +82,7 @@ class Outcome:
             point = scaling.unscaled(point).clip(program.lower, program.upper) + 0.0
         value, bound = self.value * scaling.objective_scale, self.bound * scaling.objective_scale
         duals = self.duals and scaling.unscaled_duals(*self.duals)
-        return replace(self, point=point, value=value, bound=bound, duals=duals)
+        return Outcome(self.status, point, value, bound, duals, [*map(scaling.unscaled, self.earlier)])
 
 
 def minimize(
@@ -141,13 +143,14 @@ class _Solve:
     limits: Limits
     log: Callable[[str], None] | None
     options: dict[str, Any]
+    earlier: Sequence[Array] = ()
 
     def minimize(self, program: Program, start: Array | None) -> Outcome:
         if not program.integer.any():
             return self._lp(program, self.limits.deadline)
         best, leak = self._milp(program, start, self.limits.cutoff, {})
         if leak is None:
-            return best
+            return replace(best, earlier=self.earlier)
         waiting, bound, status = [(program, best.bound)], np.inf, Status.OPTIMAL
         while waiting:
             part, inherited = waiting.pop()
@@ -221,7 +224,7 @@ class _Solve:
             model.on_log(self.log)
         if start is not None:
             model.set_start(start)
-        status = model.solve(self.limits.deadline)
+        status, self.earlier = model.solve(self.limits.deadline), model.earlier_points
         return status, model.point if model.has_point and status != Status.UNBOUNDED else None, model.bound
 
     def _rounded(self, program: Program, raw: Array) -> Outcome:

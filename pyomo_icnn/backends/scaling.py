@@ -3,8 +3,7 @@
     x = shift + scale * u,    row i is divided by row_scale[i],    the objective by objective_scale.
 
 A column's scale is how much it varies, not how large it is. Its bounds say that at most, for users write
-1e9 for "no bound". So each row also has a say: its size is its median term, or the distance to its
-right-hand side if that is far less, and it asks each column for the step that moves it so much.
+1e9 for "no bound". So the rows have a say too, through their right-hand sides and their other terms.
 All factors are powers of two, which change no digits, and those near 1 are left at 1.
 """
 
@@ -23,7 +22,8 @@ NOISE = 1e-10  # a term this much smaller than the rest of its row says nothing 
 SIDE_FACTOR = 64.0  # columns often move this much further than to a right-hand side
 MAX_STEPS = 1e6  # of its scale across a column's bounds, unless the scale is 1 or more
 RESOLUTION = 1e-9  # the least scale, relative to a column's size: floats are too coarse for less
-MAX_PASSES = 12
+HUGE = 1e4
+MAX_PASSES = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,33 +114,44 @@ def column_variation(
     is_fixed = width <= 1e-12 * abs(shift)
     variation = np.where(is_fixed | np.isinf(width), np.nan, width)
     least = np.nan_to_num(np.minimum(variation / MAX_STEPS, 1.0))
-    settled = program.integer.copy()
-    if known is not None:
-        settled |= ~np.isnan(known)
-        variation = np.where(np.isnan(known), variation, known)
-    variation[program.integer] = 1.0
-    at_shift = body(shift)
-    distances = abs(np.array([rows.lower, rows.upper]) - at_shift)
+    given = np.where(program.integer, 1.0, np.nan if known is None else known)
+    settled = ~np.isnan(given)
+    variation[settled] = given[settled]
     rounding = 1e-12 * np.bincount(row, size * abs(shift)[columns], len(rows))
-    for done in range(MAX_PASSES if len(size) else 0):
-        unknown = np.isnan(variation)
-        terms = size * np.where(is_fixed, np.nan, variation)[columns]
-        noise = NOISE * body.row_max(np.nan_to_num(np.minimum(terms, size))) + rounding
-        side = np.where(distances > noise, distances, np.inf).min(axis=0)
-        row_size = _medians(np.where(terms > noise[row], terms, np.nan), row, len(rows))
-        row_size = np.fmin(row_size, np.where(side < np.inf, SIDE_FACTOR * side, np.nan))
-        votes = np.append(row_size[row] / size, variation)
+    noise = NOISE * body.row_max(size * np.nan_to_num(np.minimum(variation, 1.0))[columns]) + rounding
+
+    def terms() -> Array:
+        moved = size * np.where(is_fixed, np.nan, variation)[columns]
+        return np.where(moved > noise[row], moved, np.nan)
+
+    def least_step(row_sizes: Array) -> Array:
+        return _minima(row_sizes[row] / size, columns, len(width))
+
+    # 1. No column varies much more than it takes to reach a right-hand side.
+    distances = abs(np.array([rows.lower, rows.upper]) - body(shift))
+    to_side = least_step(SIDE_FACTOR * np.where(distances > noise, distances, np.inf).min(axis=0))
+    variation = np.where(settled, variation, np.maximum(np.fmin(variation, to_side), least))
+    # 2. A huge range that dwarfs another term of a row stands for no bound.
+    for _ in range(MAX_PASSES if (variation[~settled] > HUGE).any() else 0):
+        step = np.maximum(least_step(_minima(terms(), row, len(rows))), 1.0)
+        lazy = ~settled & (variation > HUGE * step)
+        if not lazy.any():
+            break
+        variation[lazy] = step[lazy]
+    # 3. Each row asks for the step that matches its median term. Later passes reach columns without bounds.
+    for _ in range(MAX_PASSES if len(size) else 0):
+        votes = np.append(_medians(terms(), row, len(rows))[row] / size, variation)
         voted = _medians(votes, np.append(columns, np.arange(len(width))), len(width))
         variation = np.where(settled, variation, np.maximum(np.fmin(variation, voted), least))
-        if done:  # from here on, only pass scales along to the columns that have none
-            settled |= ~np.isnan(variation)
-        if np.isnan(variation).sum() == unknown.sum() and (done or variation.max() <= LEFT_ALONE[1]):
+        settled, before = ~np.isnan(variation), settled
+        if settled.all() or np.array_equal(settled, before):
             break
+    # 4. What is left goes by its cost, or else by its size.
     unknown, priced = np.isnan(variation), cost != 0
     if (unknown & priced).any() and (priced & ~unknown).any():
         typical = np.median((abs(cost) * variation)[priced & ~unknown])
         variation[unknown & priced] = typical / abs(cost[unknown & priced])
-    return np.nan_to_num(variation, nan=1.0)
+    return np.where(np.isnan(variation), np.where(shift != 0, abs(shift), 1.0), variation)
 
 
 def column_units(centre: Array, variation: Array, integer: Array | bool = False) -> tuple[Array, Array]:
@@ -153,6 +164,13 @@ def power_of_two(sizes: Array) -> Array:
     """The nearest power of two, but 1 for a size that is near 1, zero or NaN."""
     far = ((sizes < LEFT_ALONE[0]) & (sizes > 0)) | (sizes > LEFT_ALONE[1])
     return 2.0 ** np.round(np.log2(np.where(far, sizes, 1.0)))
+
+
+def _minima(values: Array, group: Array, count: int) -> Array:
+    """The least of each group's finite values, or NaN if it has none."""
+    least = np.full(count, np.inf)
+    np.minimum.at(least, group, np.nan_to_num(values, nan=np.inf, posinf=np.inf))
+    return np.where(least < np.inf, least, np.nan)
 
 
 def _medians(values: Array, group: Array, count: int) -> Array:

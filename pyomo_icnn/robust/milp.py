@@ -12,7 +12,6 @@ from ..deadline import Deadline
 from ..errors import Error
 from ..formulation import Program, Rows, own_threads
 from ..network import Affine, Array
-from ..solver import Lifted
 
 Status = highspy.HighsModelStatus
 TOLERANCE = 1e-8  # of HiGHS; well under the violation that scoring looks for
@@ -105,10 +104,9 @@ def fixing(program: Program, columns: Array | slice, values: Array) -> Program:
     return Program(program.rows, lower, upper, integer)
 
 
-def lifted(problem: solver.Problem) -> Program:
+def lifted(problem: solver.HostProblem) -> Program:
     """A host with its networks' LP or big-M rows, as the "icnn" solver writes them."""
-    box = problem.host.lower, problem.host.upper
-    return Lifted(solver.Run(problem, solver.Settings()), box).program
+    return solver.lift(problem)
 
 
 def nonpositive(body: Affine) -> Rows:

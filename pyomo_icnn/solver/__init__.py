@@ -1,23 +1,23 @@
 """The "icnn" solver. Importing this registers it, and its transformation, with Pyomo."""
 
 from .compile import Compiled, Compiler
-from .direct import Lifted
 from .plugin import Solver, load
-from .problem import Problem, Use
-from .run import Run, Settings
-from .strategy import solve
+from .problem import Group, HostProblem
+from .run import Settings
+from .search.lifting import lift
+from .solving import Answer, solve
 from .transformation import DropSides
 
 __all__ = [
+    "Answer",
     "Compiled",
     "Compiler",
     "DropSides",
-    "Lifted",
-    "Problem",
-    "Run",
+    "Group",
+    "HostProblem",
     "Settings",
     "Solver",
-    "Use",
+    "lift",
     "load",
     "solve",
 ]

@@ -17,7 +17,7 @@ from ..blocks.inputs import ends_of
 from ..errors import Error
 from ..formulation import Program, Rows
 from ..network import Affine, Array
-from .problem import Problem, Use
+from .problem import Group, HostProblem
 
 NUMBERS = (int, float)
 
@@ -53,7 +53,7 @@ def _named_expressions(expression: Any) -> list[Any]:
 class Compiled:
     """A problem, and the Pyomo objects behind its columns, first rows and uses."""
 
-    problem: Problem
+    problem: HostProblem
     variables: list[Any]
     constraints: list[Any]
     blocks: list[Any]
@@ -98,22 +98,22 @@ class Compiler:
             for item in block.inputs:
                 table.add(item if isinstance(item, VarData) else Linear(item), block)
             results = np.array([table.column(variable) for variable in block.results])
-            uses.append(Use(block.embedding.network, block.embedding.sides, table.take(), results))
+            uses.append(Group(block.embedding.network, block.embedding.sides, table.take(), results[None]))
         rows.append(Rows.between(0, Affine.columns(table.entangled), 0))
 
         lower, upper, integer = table.box()
         for block, use in zip(blocks, uses, strict=True):  # the bounds that a block set say nothing new
             implied = block.result_bounds.implied()
-            lower[use.results[implied[0]]], upper[use.results[implied[1]]] = -np.inf, np.inf
+            lower[use.results[0, implied[0]]], upper[use.results[0, implied[1]]] = -np.inf, np.inf
         for block, use in zip(blocks, uses, strict=True):
             if block.network.metadata.lower is not None:
                 rows.append(_restrict(block, use, lower, upper))
         host = Program(Rows.stack(rows), lower, upper, integer)
-        problem = Problem(host, cost.matrix(len(lower)).toarray()[0], float(cost.bias[0]), tuple(uses))
+        problem = HostProblem(host, cost.matrix(len(lower)).toarray()[0], float(cost.bias[0]), tuple(uses))
         return Compiled(problem, table.variables, constraints, blocks, objective)
 
 
-def _restrict(block: Any, use: Use, lower: Array, upper: Array) -> Rows:
+def _restrict(block: Any, use: Group, lower: Array, upper: Array) -> Rows:
     """Enforce a network's saved box: in the bounds of inputs that are variables, and by rows for the rest."""
     low, high = block.network.domain
     plain = np.array([isinstance(item, VarData) for item in block.inputs])

@@ -8,12 +8,13 @@ from pyomo.core import Suffix, SymbolMap
 from pyomo.opt import SolverFactory, SolverResults, SolverStatus, TerminationCondition
 from pyomo.opt.results.solution import Solution, SolutionStatus
 
+from ..backends import Limits, Status
 from ..deadline import Deadline
 from ..errors import Error
 from ..network import Array
 from .compile import Compiled, Compiler
-from .run import Run, Settings
-from .strategy import solve
+from .run import Settings
+from .solving import Answer, solve
 
 OPTION_NAMES = {
     "time_limit": "timelimit",
@@ -79,14 +80,17 @@ class Solver:
         chosen = {ours: highs.pop(theirs) for theirs, ours in OPTION_NAMES.items() if theirs in highs}
         given = {"timelimit": timelimit, "rel_gap": rel_gap, "abs_gap": abs_gap, "seed": seed}
         chosen |= {name: setting for name, setting in given.items() if setting is not None}
-        settings = Settings(Deadline(chosen.pop("timelimit", None)), tee=bool(tee), highs=highs, **chosen)
+        seed = chosen.pop("seed", 0)
+        limits = Limits(Deadline(chosen.pop("timelimit", None)), **chosen)
+        settings = Settings(limits, seed, log=print if tee else None, highs=highs)
         compiled = self._compile(model)
         start, *trail = self._recall(compiled.variables)
         if warmstart:
             start = np.nan_to_num(np.array([variable.value for variable in compiled.variables], dtype=float))
         run = solve(compiled.problem, settings, start, trail)
         results = _results(compiled, run)
-        if run.point is not None and not run.unbounded:
+        results.solver.wallclock_time = limits.deadline.elapsed
+        if run.point is not None:
             self._last = compiled.variables, np.array([run.point, *(run.trail if run.nodes > 1 else trail)])
             if load_solutions:
                 load(compiled, run.point)
@@ -109,11 +113,11 @@ def load(compiled: Compiled, point: Array) -> None:
     for variable, number in zip(compiled.variables, point.tolist(), strict=True):
         if not variable.fixed:
             variable.set_value(number, skip_validation=True)
-    for block, use in zip(compiled.blocks, compiled.problem.uses, strict=True):
-        block.load_point(use.inputs(point), point[use.results])
+    for block, use in zip(compiled.blocks, compiled.problem.groups, strict=True):
+        block.load_point(use.inputs(point), point[use.results[0]])
 
 
-def _duals(model: Any, compiled: Compiled, run: Run) -> list[tuple[Any, list[Any], list[float]]]:
+def _duals(model: Any, compiled: Compiled, run: Answer) -> list[tuple[Any, list[Any], list[float]]]:
     """The suffixes "dual" and "rc" that the model asks for, with their components and values."""
     found = []
     for name, items, values in zip(
@@ -126,17 +130,17 @@ def _duals(model: Any, compiled: Compiled, run: Run) -> list[tuple[Any, list[Any
     return found
 
 
-def _results(compiled: Compiled, run: Run) -> SolverResults:
+def _results(compiled: Compiled, run: Answer) -> SolverResults:
     results = SolverResults()
-    if run.unbounded:
+    if run.status == Status.UNBOUNDED:
         status, condition = SolverStatus.warning, TerminationCondition.unbounded
-    elif run.is_solved and run.point is None:
+    elif run.status == Status.INFEASIBLE:
         status, condition = SolverStatus.warning, TerminationCondition.infeasible
-    elif run.is_solved:
+    elif run.status == Status.OPTIMAL:
         status, condition = SolverStatus.ok, TerminationCondition.optimal
-    elif run.interrupted:
+    elif run.status == Status.INTERRUPTED:
         status, condition = SolverStatus.aborted, TerminationCondition.userInterrupt
-    elif not run.seconds_left:
+    elif run.status == Status.TIME_LIMIT:
         status, condition = SolverStatus.aborted, TerminationCondition.maxTimeLimit
     else:  # HiGHS stopped for a reason of its own, or its answer did not pass the forward check
         status = SolverStatus.warning
@@ -144,9 +148,8 @@ def _results(compiled: Compiled, run: Run) -> SolverResults:
     solver, problem = results.solver, results.problem
     solver.name, solver.status, solver.termination_condition = "icnn", status, condition
     solver.message = f"{run.method}, {run.nodes} nodes" if run.nodes else run.method
-    solver.wallclock_time = run.settings.deadline.elapsed
     problem.sense = "minimize" if compiled.sign > 0 else "maximize"
-    ends = (-np.inf, -np.inf) if run.unbounded else (min(run.bound, run.value), run.value)
+    ends = (-np.inf, -np.inf) if run.status == Status.UNBOUNDED else (min(run.bound, run.value), run.value)
     problem.lower_bound, problem.upper_bound = sorted(float(compiled.sign * end) for end in ends)
     problem.number_of_variables, problem.number_of_constraints = (
         len(compiled.variables),
@@ -155,16 +158,18 @@ def _results(compiled: Compiled, run: Run) -> SolverResults:
     return results
 
 
-def _attach_solution(results: SolverResults, model: Any, compiled: Compiled, run: Run, point: Array) -> None:
+def _attach_solution(
+    results: SolverResults, model: Any, compiled: Compiled, run: Answer, point: Array
+) -> None:
     """Put the solution where `model.solutions.load_from(results)` looks for it."""
     solution, symbols = Solution(), SymbolMap()
-    solution.status = SolutionStatus.optimal if run.is_solved else SolutionStatus.feasible
+    solution.status = SolutionStatus.optimal if run.status == Status.OPTIMAL else SolutionStatus.feasible
 
     def entry(table: Any, item: Any) -> dict[str, float]:
         return table.setdefault(symbols.getSymbol(item, lambda item: f"s{id(item)}"), {})
 
     pairs = list(zip(compiled.variables, point.tolist(), strict=True))
-    for block, use in zip(compiled.blocks, compiled.problem.uses, strict=True):
+    for block, use in zip(compiled.blocks, compiled.problem.groups, strict=True):
         pairs += block.interior.values(use.inputs(point))
     for variable, number in pairs:
         entry(solution.variable, variable)["Value"] = number

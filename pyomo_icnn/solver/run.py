@@ -1,163 +1,189 @@
-"""The state of one solve: its limits, the best point and the best bound."""
+"""The state of one solve, which all methods share: the scaled problem, the incumbent and the dual bound."""
 
-import signal
-import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
-import highspy
 import numpy as np
+from tqdm import tqdm
 
-from ..arguments import require_sizes
-from ..deadline import Deadline
-from ..formulation import Program, own_threads
+from ..arguments import require_counts
+from ..backends import HighsModel, Limits, Outcome, Program, Status, minimize
+from ..backends.milp import with_tight_big_m
 from ..network import Array
-from ..progress import progress
-from .problem import Problem
+from .presolve import ScaledProblem, tight_box
+from .tree import Nodes, Tree
 
-Status = highspy.HighsModelStatus
 TRAIL = 12
+MOSTLY_CONSTANT = 2.0  # times its spread: an objective that is larger says nothing about the gap that matters
 
 
 @dataclass(frozen=True)
 class Settings:
-    """A solve ends at the gap, or with a point at `target` or below. It ignores what is above `cutoff`."""
+    """How to solve.
 
-    deadline: Deadline = field(default_factory=Deadline)
-    rel_gap: float = 1e-4
-    abs_gap: float = 1e-6
-    cutoff: float = np.inf
-    target: float = -np.inf
-    tee: bool = False
+    Attributes:
+        limits: When to end. The relative gap counts against the objective's value. If that is mostly a
+            constant, it counts against a tenth of how much the objective varies.
+        seed: For everything random.
+        threads: The most threads to use; by default, one per core.
+        log: Takes a line of progress about once a second.
+        sense: -1 if the caller maximises and has negated its objective. Only the log needs to know.
+        method: The name of the one module in `methods` to use, in place of all that suit the problem.
+        highs: Options for every HiGHS instance.
+    """
+
+    limits: Limits = field(default_factory=Limits)
     seed: int = 0
+    threads: int | None = None
+    log: Callable[[str], None] | None = None
+    sense: int = 1
+    method: str | None = None
     highs: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        require_sizes(rel_gap=self.rel_gap, abs_gap=self.abs_gap)
+        require_counts(threads=self.threads)
 
 
 class Run:
-    """`point` is always checked against the true networks, and `bound` is always proved."""
+    """Everything here is in scaled units.
 
-    def __init__(self, problem: Problem, settings: Settings) -> None:
-        self.problem, self.settings = problem, settings
-        self.point: Array | None = None
-        self.value, self.bound = np.inf, -np.inf
-        self.duals: tuple[Array, Array] | None = None  # of the host's rows and columns
-        self.trail: deque[Array] = deque(maxlen=TRAIL)  # the last points at which cuts were made
-        self.unbounded = self.interrupted = False
+    Attributes:
+        incumbent, primal_bound: The best point that passed a forward pass, and its value.
+        dual_bound: The best lower bound that has been proved.
+        gap: How far apart those two may be for the incumbent to count as optimal.
+        start: The caller's guess, with NaN where it has none, or None.
+        trail: The last points at which cuts were made, for the next solve to start from.
+        duals: Of the host's rows and columns, if the problem was solved as an LP.
+    """
+
+    def __init__(self, scaled: ScaledProblem, settings: Settings, bar: tqdm) -> None:
+        self.scaled, self.problem, self.settings = scaled, scaled.problem, settings
+        self.limits, self.deadline = scaled.limits(settings.limits), settings.limits.deadline
+        self.incumbent: Array | None = None
+        self.primal_bound, self.dual_bound, self.gap = np.inf, -np.inf, 0.0
+        self.start: Array | None = None
+        self.trail: deque[Array] = deque(maxlen=TRAIL)
+        self.duals: tuple[Array, Array] | None = None
+        self.unbounded = False
         self.method, self.nodes = "", 0
         self.rng = np.random.default_rng(settings.seed)
-        self._bar: Any = None
-        self._logged = -np.inf
+        self._bar, self._reported = bar, -np.inf
+        if self.problem.host.integer.any():
+            self.problem = replace(self.problem, host=with_tight_big_m(self.problem.host, self.box))
+
+    @cached_property
+    def box(self) -> tuple[Array, Array]:
+        """Bounds on the columns that keep an optimal point."""
+        return tight_box(self.problem, self.limits.cutoff, self.deadline)
+
+    def narrow_box(self) -> None:
+        """Use the incumbent's value to bound more columns."""
+        ceiling = self.primal_bound + 1e-6 * (1 + abs(self.primal_bound))
+        self.box = tight_box(self.problem, min(self.limits.cutoff, ceiling), self.deadline)
 
     @property
-    def seconds_left(self) -> float:
-        return 0.0 if self.interrupted else self.settings.deadline.left
-
-    @property
-    def threshold(self) -> float:
+    def cutoff(self) -> float:
         """A part of the problem whose bound is above this needs no more search."""
-        if self.point is None:
-            return self.settings.cutoff
-        gap = max(self.settings.abs_gap, self.settings.rel_gap * abs(self.value))
-        return min(self.settings.cutoff, self.value - gap)
+        return min(self.limits.cutoff, self.primal_bound - self.gap)
 
     @property
-    def limit(self) -> float:
-        """The threshold, with room for rounding: what lies above may be cut away."""
-        return self.threshold + 1e-9 * (1 + abs(self.threshold))
+    def safe_cutoff(self) -> float:
+        """The cutoff, with room for rounding: what lies above may be cut away, and has this bound."""
+        return self.cutoff + 1e-9 * (1 + abs(self.cutoff))
 
     @property
     def is_solved(self) -> bool:
-        rounding = 0.0 if self.point is None else 1e-9 * abs(self.value)
-        closed = self.bound > self.threshold or self.bound >= self.value - rounding
-        return closed or self.unbounded or self.value <= self.settings.target
+        """Whether nothing is left to prove."""
+        rounding = 0.0 if self.incumbent is None else 1e-9 * abs(self.primal_bound)
+        return (
+            self.unbounded or self.dual_bound > self.cutoff or self.dual_bound >= self.primal_bound - rounding
+        )
 
     @property
     def is_over(self) -> bool:
-        return self.is_solved or not self.seconds_left
+        """Whether to stop: solved, at the target, or out of time."""
+        return self.is_solved or self.primal_bound <= self.limits.target or not self.deadline.left
 
-    def offer(self, point: Array) -> bool:
-        """Keep a point if it is feasible and the best so far. Return whether it is feasible."""
-        problem = self.problem
-        point = point[: problem.width].clip(problem.host.lower, problem.host.upper)
-        whole = problem.host.integer & (abs(point - point.round()) <= 1e-6)
-        point = problem.settled(np.where(whole, point.round(), point))
+    def update_incumbent(self, point: Array) -> bool:
+        """Round and settle a point, and keep it if it is the best. Return whether it is feasible."""
+        problem, host, limits = self.problem, self.problem.host, self.limits
+        point = point[: problem.width].clip(host.lower, host.upper)
+        point = problem.settled(np.where(host.integer, point.round(), point))
         if not problem.is_feasible(point):
             return False
-        if problem.value(point) < self.value:
-            self.point, self.value = point, problem.value(point)
+        if (value := problem.value(point)) < self.primal_bound:
+            self.incumbent, self.primal_bound = point, value
+            spread, largest_term = self.scaled.objective_spread(point)
+            abs_gap = 1e-6 + 1e-8 * largest_term if limits.abs_gap is None else limits.abs_gap
+            size = abs(value + self.scaled.constant)
+            self.gap = max(
+                abs_gap, limits.rel_gap * (size if size <= MOSTLY_CONSTANT * spread else spread / 10)
+            )
         return True
 
-    def prove(self, bound: float) -> None:
-        """Record a lower bound, and show the progress."""
-        self.bound = max(self.bound, min(bound, self.value, np.nextafter(self.settings.cutoff, np.inf)))
-        self._bar.update()
-        if self.settings.tee and self.settings.deadline.elapsed > self._logged + 1:
-            self.log()
+    def update_dual_bound(self, bound: float) -> None:
+        """Record a lower bound on the whole problem, and show the progress."""
+        most = min(self.primal_bound, np.nextafter(self.limits.cutoff, np.inf))
+        self.dual_bound = max(self.dual_bound, min(bound, most))
+        if self.deadline.elapsed > self._reported + 1:
+            self.report()
 
-    def log(self) -> None:
-        self._logged = self.settings.deadline.elapsed
-        state = f"best {self.value:<14.8g} bound {self.bound:<14.8g} nodes {self.nodes}"
-        print(f"icnn {self._logged:8.2f}s  {self.method:<20} {state}", flush=True)
+    def report(self) -> None:
+        """Show the incumbent and the gap, in the user's units."""
+        self._reported = self.deadline.elapsed
+        ends = self.primal_bound, self.dual_bound
+        best, bound = (self.settings.sense * self.scaled.original_value(end) for end in ends)
+        gap = f"{abs(best - bound) / max(abs(best), 1e-300):.3%}" if np.isfinite(ends).all() else "-"
+        self._bar.set_postfix_str(f"best {best:.8g}, gap {gap}", refresh=False)
+        self._bar.update(self.nodes - self._bar.n)
+        if self.settings.log:
+            state = f"best {best:<14.8g} bound {bound:<14.8g} gap {gap:<9} nodes {self.nodes}"
+            self.settings.log(f"icnn {self._reported:8.2f}s  {self.method:<20} {state}")
 
-    def highs(self, program: Program, cost: Array, **options: Any) -> Any:
-        """HiGHS, ready to minimise a cost over the first columns of a program."""
-        settings = self.settings
-        gaps = {
-            "mip_rel_gap": settings.rel_gap,
-            "mip_abs_gap": settings.abs_gap,
-            "random_seed": settings.seed,
-        }
-        highs = program.to_highs(**{**gaps, **options, **settings.highs})
-        highs.changeColsCost(len(cost), np.arange(len(cost)), cost)
-        highs.changeObjectiveOffset(self.problem.offset)
-        highs.cbMipInterrupt.subscribe(self.poll)
-        return highs
+    def search(self, tree: Tree, expand: Callable[[Nodes], Nodes], give_up: Callable[[], bool]) -> None:
+        """Grow a tree over the whole problem. `expand` bounds a batch and returns the open children."""
+        for nodes in () if self.is_over else tree.batches():
+            self.nodes += len(nodes["bound"])
+            tree.push(expand(nodes))
+            self.update_dual_bound(tree.bound)
+            if self.is_over or give_up():
+                return
+        self.update_dual_bound(tree.bound)
 
-    def set_start(self, highs: Any, columns: Array) -> None:
-        highs.setSolution(len(columns), np.arange(len(columns), dtype=np.int32), columns)
+    def highs(self, program: Program, *, priced: bool = True, **options: Any) -> HighsModel:
+        """A kept HiGHS instance under the user's options. If `priced`, it has the problem's objective."""
+        objective = (self.problem.cost, self.problem.offset) if priced else (None, 0.0)
+        return HighsModel(program, *objective, **self._options(options))
 
-    def poll(self, event: Any) -> None:
-        """A HiGHS callback. Python sees Ctrl-C only while one is running."""
-        if self.interrupted:
-            event.interrupt()
+    def minimize(
+        self, program: Program, start: Array | None, *, gap_share: float = 1.0, **options: Any
+    ) -> Outcome:
+        """Minimise the problem's objective over a program whose first columns are the host's.
 
-    def solve(self, highs: Any) -> Any:
-        """Run HiGHS for the time that is left, and return its status."""
-        if not (left := self.seconds_left):
-            return Status.kTimeLimit
-        if left < np.inf:
-            highs.setOptionValue("time_limit", highs.getRunTime() + left)  # its runs share a clock
-        highs.run()
-        return highs.getModelStatus()
+        A MILP ends within `gap_share` of the run's gap: of the relative one, or once the bounds are so
+        near that the incumbent's own gap can be trusted, of that.
+        """
+        limits = self.limits
+        is_near = self.primal_bound - self.dual_bound < 100 * self.gap
+        rel_gap, abs_gap = (0.0, 0.99 * self.gap) if is_near else (limits.rel_gap, limits.abs_gap)
+        abs_gap = 1e-6 if abs_gap is None else abs_gap
+        limits = replace(limits, rel_gap=gap_share * rel_gap, abs_gap=gap_share * abs_gap)
+        return minimize(
+            program, self.problem.objective, limits, start=start, is_scaled=True, **self._options(options)
+        )
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        """While inside, Ctrl-C ends the solve as a time limit would."""
+    def conclude(self, outcome: Outcome) -> None:
+        """Take the bound from the solve of a relaxation. A checked point outranks a verdict of infeasible."""
+        if outcome.status != Status.INFEASIBLE or self.primal_bound >= self.limits.cutoff:
+            self.update_dual_bound(outcome.bound)
 
-        def interrupt(*_: Any) -> None:
-            self.interrupted = True
+    def keep_duals(self, of_rows: Array, of_columns: Array) -> None:
+        """Keep the duals of an LP whose first rows and columns are the host's."""
+        self.duals = of_rows[: len(self.problem.host.rows)], of_columns[: self.problem.width]
 
-        catches = threading.current_thread() is threading.main_thread()
-        catches = catches and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-        if catches:
-            signal.signal(signal.SIGINT, interrupt)
-        try:
-            with own_threads(), progress(None, "Solving") as self._bar:
-                yield
-        finally:
-            if catches:
-                signal.signal(signal.SIGINT, signal.default_int_handler)
-
-
-def solution(highs: Any) -> Array | None:
-    """The point that HiGHS holds, if it is feasible."""
-    feasible = highs.getInfoValue("primal_solution_status")[1] == int(
-        highspy.SolutionStatus.kSolutionStatusFeasible
-    )
-    return np.array(highs.getSolution().col_value) if feasible else None
+    def _options(self, options: dict[str, Any]) -> dict[str, Any]:
+        threads = {"threads": self.settings.threads} if self.settings.threads else {}
+        return {"random_seed": self.settings.seed, **threads, **options, **self.settings.highs}

@@ -20,9 +20,11 @@ class DropSides(Transformation):
 
     def _apply_to(self, model: Any) -> None:
         compiled = Compiler()(model, allow_nonlinear=True)
-        for block, use, binding in zip(
-            compiled.blocks, compiled.problem.uses, compiled.problem.binding, strict=True
-        ):
+        for block, use in zip(compiled.blocks, compiled.problem.groups, strict=True):
+            locks = compiled.problem.locks
+            binding = Sides(
+                *(side & lock[use.results[0]] for side, lock in zip(use.sides, locks, strict=True))
+            )
             unused, concave = ~np.any(binding, axis=0), use.network.proved[1]
             kept = Sides(binding.lower | (unused & ~concave), binding.upper | (unused & concave))
             both = use.sides.lower & use.sides.upper

@@ -1,83 +1,78 @@
 """Best-first branch and bound, on a batch of nodes at a time."""
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import count
 
 import numpy as np
 
 from ..network import Array
-from .local_search import LocalSearch
-from .run import Run
 
 Nodes = dict[str, Array]  # one row per node in each array; "bound" is its lower bound
-MAX_WAIT = 16  # batches between two local searches
 MAX_BYTES = 1 << 29  # with more than this in open nodes, the search turns depth-first
 
 
 def select(nodes: Nodes, rows: Array | slice) -> Nodes:
+    """Some of the nodes."""
     return {name: array[rows] for name, array in nodes.items()}
 
 
 def join(parts: list[Nodes]) -> Nodes:
+    """All the nodes of several batches."""
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 class Tree:
-    """The open nodes, in chunks, and the least bound of those that were closed.
+    """The open nodes of a minimisation, and the least bound of those that were closed.
 
-    `held` is the bytes per node in objects that its arrays only point to.
+    The caller takes `batches()`, bounds them, and pushes the children of those that `survive`.
+
+    Args:
+        cutoff: Gives the value above which a node is pruned. It may fall as the search goes on.
+        batch: About how many nodes to hand out at once.
+        held: The bytes per node in objects that its arrays only point to.
     """
 
-    def __init__(self, run: Run, local: LocalSearch, batch: int, held: int = 0) -> None:
-        self.run, self.local, self.batch, self._held = run, local, batch, held
-        self.floor = np.inf
-        self.leaves = 0
+    def __init__(self, cutoff: Callable[[], float], batch: int, held: int = 0) -> None:
+        self._cutoff, self._batch, self._held = cutoff, batch, held
+        self.closed_bound = np.inf
         self._chunks: list[tuple[float, int, Nodes]] = []
         self._tickets = count(0, -1)
         self._size = 0
 
     @property
     def is_open(self) -> bool:
+        """Whether any node is waiting."""
         return bool(self._chunks)
 
-    def search(self, expand: Callable[[Nodes], Nodes], give_up: Callable[[], bool]) -> None:
-        """`expand` bounds a batch of nodes and returns the children of those that stay open."""
-        while self._chunks and not self.run.is_over and not give_up():
-            nodes = self._pop()
-            nodes = select(nodes, self.survivors(nodes["bound"]))
-            if len(nodes["bound"]):
-                self.run.nodes += len(nodes["bound"])
-                self.push(expand(nodes))
-            self.run.prove(min(self.floor, self._chunks[0][0] if self._chunks else np.inf))
+    @property
+    def bound(self) -> float:
+        """The least bound of all nodes, once the children of the last batch have been pushed."""
+        return min(self.closed_bound, self._chunks[0][0] if self._chunks else np.inf)
 
-    def survivors(self, bounds: Array) -> Array:
+    def batches(self) -> Iterator[Nodes]:
+        """The best open nodes, a batch at a time. Those above the cutoff are closed on the way."""
+        while self._chunks:
+            nodes = self._pop()
+            nodes = select(nodes, self.survive(nodes["bound"]))
+            if len(nodes["bound"]):
+                yield nodes
+
+    def survive(self, bounds: Array) -> Array:
         """Which nodes stay open. The others count as closed."""
-        alive = (bounds <= self.run.threshold) & (bounds < np.inf)
-        self.floor = min(self.floor, bounds[~alive].min(initial=np.inf))
+        alive = (bounds <= self._cutoff()) & (bounds < np.inf)
+        self.close(bounds[~alive])
         return alive
 
-    def close_leaves(self, nodes: Nodes, leaves: Array) -> None:
-        """A node with no open unit lies in one linear region, which HiGHS solves exactly."""
-        for index in np.flatnonzero(leaves):
-            bound = nodes["bound"][index]
-            if bound <= self.run.threshold:
-                self.leaves += 1
-                bound = max(bound, self.local.solve_pattern(nodes["high"][index] > -nodes["low"][index])[0])
-            self.floor = min(self.floor, bound)
-
-    def consider(self, U: Array, merit: Array, feasible: Array) -> None:
-        """Look for a better point among these, or near the best of them."""
-        better = feasible & (merit < self.run.threshold)
-        if better.any():
-            self.run.offer(self.local.composite.point(U[np.argmin(np.where(better, merit, np.inf))]))
-        if not feasible[np.argmin(merit)]:
-            self.local.now_and_then(U[np.argmin(merit)], MAX_WAIT)
+    def close(self, bounds: Array | float) -> None:
+        """Record the bounds of parts that will not be searched further."""
+        self.closed_bound = min(self.closed_bound, np.min(bounds, initial=np.inf))
 
     def push(self, nodes: Nodes) -> None:
-        order = np.argsort(nodes["bound"], kind="stable")
-        for start in reversed(range(0, len(order), self.batch // 2)):
-            chunk = select(nodes, order[start : start + self.batch // 2])
+        """Add open nodes. They are kept in chunks of like bounds, so that the heap stays small."""
+        order, size = np.argsort(nodes["bound"], kind="stable"), max(1, self._batch // 2)
+        for start in reversed(range(0, len(order), size)):
+            chunk = select(nodes, order[start : start + size])
             heapq.heappush(self._chunks, (chunk["bound"][0], next(self._tickets), chunk))
             self._size += self._bytes(chunk)
 
@@ -86,7 +81,7 @@ class Tree:
 
     def _pop(self) -> Nodes:
         parts: list[Nodes] = []
-        while self._chunks and sum(len(part["bound"]) for part in parts) <= self.batch // 2:
+        while self._chunks and sum(len(part["bound"]) for part in parts) <= self._batch // 2:
             if self._size > MAX_BYTES:
                 newest = min(range(len(self._chunks)), key=lambda index: self._chunks[index][1])
                 parts.append(self._chunks.pop(newest)[2])
@@ -95,11 +90,3 @@ class Tree:
                 parts.append(heapq.heappop(self._chunks)[2])
             self._size -= self._bytes(parts[-1])
         return join(parts)
-
-
-def split_units(nodes: Nodes, units: Array) -> Nodes:
-    """Two children per node: one with its unit on, and one with it off."""
-    children, rows = join([nodes, nodes]), np.arange(len(units))
-    children["low"][rows, units] = children["high"][rows + len(rows), units] = 0.0
-    children["sign"][rows, units], children["sign"][rows + len(rows), units] = 1, -1
-    return children

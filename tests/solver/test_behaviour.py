@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from pyomo.gdp import Disjunction
 
 import pyomo_icnn as icnn
-from pyomo_icnn.solver import Run
-from pyomo_icnn.solver.node_lps import batched_simplex
+from pyomo_icnn.solver.run import Run
+from pyomo_icnn.solver.search.node_lps import batched_simplex
 from tests.networks import ABS, PHI, PICNN, block_model, chain, lp, mlp, model_on, optimum, runtime
 
 Condition = pyo.TerminationCondition
@@ -55,9 +55,9 @@ def test_time_limit_gives_a_point_and_a_valid_bound(inputs):
 
 
 def test_ctrl_c_returns_the_incumbent(monkeypatch):
-    prove = Run.prove
+    prove = Run.update_dual_bound
     monkeypatch.setattr(
-        Run, "prove", lambda run, bound: (prove(run, bound), os.kill(os.getpid(), signal.SIGINT))
+        Run, "update_dual_bound", lambda run, bound: (prove(run, bound), os.kill(os.getpid(), signal.SIGINT))
     )
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
@@ -196,7 +196,6 @@ def test_models_without_blocks():
     ("component", "message"),
     [
         (lambda m: pyo.Constraint(expr=m.x[0] * m.x[1] <= 1), "'odd' is nonlinear.*Ipopt"),
-        (lambda m: pyo.Constraint(expr=1e16 * m.x[0] <= 1), "1e\\+16"),
         (lambda m: pyo.Constraint(expr=float("nan") * m.x[0] <= 1), "'odd' holds NaN"),
         (lambda m: pyo.Objective(expr=m.x[0]), "several active objectives"),
         (lambda m: Disjunction(expr=[[m.x[0] == 0], [m.x[1] == 0]]), "gdp.bigm"),

@@ -5,7 +5,7 @@ import pyomo.environ as pyo
 import pytest
 
 import pyomo_icnn as icnn
-from pyomo_icnn.solver import strategy, unit_search
+from pyomo_icnn.solver.methods import box_search, unit_search
 from tests.networks import mlp
 
 Condition = pyo.TerminationCondition
@@ -73,8 +73,8 @@ def reference(m):
 def test_agrees_with_highs(seed, monkeypatch):
     if seed % 2:  # bring in the methods that these small networks would not get
         monkeypatch.setattr(unit_search, "FIRST", 0)
-        monkeypatch.setattr(strategy, "BOX_INPUTS", 2)
-        monkeypatch.setattr(strategy, "DEEP_BOX_INPUTS", 2)
+        monkeypatch.setattr(box_search, "FEW_INPUTS", 2)
+        monkeypatch.setattr(box_search, "DEEP_INPUTS", 2)
     m = random_host(seed)
     results = pyo.SolverFactory("icnn").solve(m, rel_gap=1e-6)
     condition, expected = reference(random_host(seed))

@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pyomo_icnn.formulation import Program, Rows
+from pyomo_icnn.backends import HighsModel, Program, Rows
 from pyomo_icnn.network import Affine
-from pyomo_icnn.solver import strategy, tree, unit_search
-from pyomo_icnn.solver.tableaux import Tableaux
+from pyomo_icnn.solver import tree
+from pyomo_icnn.solver.methods import box_search, unit_search
+from pyomo_icnn.solver.search.tableaux import Tableaux
 from tests.networks import block_model, lp, mlp, optimum, random_graph, runtime
 
 
@@ -20,10 +21,9 @@ def test_tableaux_match_scipy(seed, pivots):
     size = 10.0 ** rng.integers(-2, 3, 6)
     A, b, cost = rng.normal(size=(8, 6)) / size, rng.uniform(0, 1, 8), rng.normal(size=6) / size
     program = Program(Rows(Affine.dense(A, -b), np.full(8, -np.inf), 0 * b), -size, size, size < 0)
-    highs = program.to_highs(presolve="off")
-    highs.changeColsCost(6, np.arange(6), cost)
-    highs.run()
-    tableaux = Tableaux(program, Affine.dense(cost[None], np.ones(1)), highs.getBasis(), np.arange(6))
+    highs = HighsModel(program, cost, presolve="off")
+    highs.solve()
+    tableaux = Tableaux(program, Affine.dense(cost[None], np.ones(1)), highs.basis_masks(), np.arange(6))
     tableaux.pivots = pivots
     lower, upper = np.sort(rng.uniform(-2, 2, (2, 20, 6)), axis=0).clip(-1, 1) * size
     bounds = tableaux(np.full(20, tableaux.root), lower, upper, np.inf).bound
@@ -40,8 +40,8 @@ def test_tableaux_match_scipy(seed, pivots):
 @pytest.mark.parametrize("seed", range(4))
 def test_each_path_finds_the_optimum(monkeypatch, patch, seed):
     monkeypatch.setattr(*patch)
-    monkeypatch.setattr(strategy, "BOX_INPUTS", 0)
-    monkeypatch.setattr(strategy, "DEEP_BOX_INPUTS", 0)
+    monkeypatch.setattr(box_search, "FEW_INPUTS", 0)
+    monkeypatch.setattr(box_search, "DEEP_INPUTS", 0)
     network, n = (mlp(seed, 8, 8, 8, 1), 8) if seed % 2 else (random_graph(seed, width=4), 2)
     m = block_model(network, -np.ones(n), np.ones(n))
     m.x[0].domain = pyo.Integers

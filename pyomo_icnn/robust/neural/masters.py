@@ -25,9 +25,9 @@ def minimise_with(
 ) -> Solved:
     """Tie `outputs` to the network of the first columns, as a `NetworkBlock` does, and solve."""
     inputs = Affine.columns(np.arange(network.n_inputs))
-    use = solver.Use(network, Sides.of("==", len(outputs)), inputs, outputs.weight.indices)
+    use = solver.Group(network, Sides.of("==", len(outputs)), inputs, outputs.weight.indices[None])
     prices = cost.matrix(len(program.lower)).toarray()[0]
-    return minimise(lifted(solver.Problem(program, prices, cost.bias[0], (use,))), cost, limits)
+    return minimise(lifted(solver.HostProblem(program, prices, cost.bias[0], (use,))), cost, limits)
 
 
 class MaxMaster:

@@ -6,14 +6,18 @@ show which do, and branching on those keeps the tree small without cuts or stron
 
 import numpy as np
 
-from ..network import Array
-from .direct import Lifted
-from .local_search import LocalSearch
-from .run import Run, Status
-from .tableaux import Solved, Tableaux
-from .tree import Nodes, Tree, join, select
-from .triangles import Triangles
+from ...backends import Status
+from ...network import Array
+from ..run import Run
+from ..search.composite import free_inputs
+from ..search.lifting import Lifted
+from ..search.local_search import LocalSearch
+from ..search.tableaux import Solved, Tableaux
+from ..search.triangles import Triangles
+from ..tree import Nodes, Tree, join, select
+from . import box_search
 
+MAX_COPIES = 4  # with more, the trees multiply, and HiGHS's cuts win
 FIRST, GROWTH = 60, 5  # the M shrink after this many nodes per unit, and as the tree grows so much
 MAX_PASSES, WORTHWHILE = 6, 0.1
 MIN_BATCH, BATCH, BATCH_ENTRIES = 16, 128, 1_000_000
@@ -21,10 +25,20 @@ LARGEST, WIDEST = 250_000, 1.6  # a tableau's entries, and columns per row; past
 OPTIONS = {"presolve": "off", "simplex_dual_edge_weight_strategy": 1}
 
 
-def search_units(run: Run, lifted: Lifted, local: LocalSearch) -> None:
+def accepts(run: Run) -> bool:
+    """A few copies of general networks, with too many inputs for the box search, in a small host."""
+    copies = sum(len(group) for group in run.problem.binding if not group.is_convex)
+    return 0 < copies <= MAX_COPIES and free_inputs(run.problem, *run.box) > 0 and not box_search.accepts(run)
+
+
+def solve(run: Run) -> None:
     """Search, and start again with smaller M whenever a grown tree makes that worth a try."""
     run.method = "unit search"
-    triangles = Triangles(run, lifted.program)
+    local = LocalSearch.started(run, descend=True)
+    try:
+        triangles = Triangles(run, Lifted(run.problem, run.box, run.deadline).program)
+    except TimeoutError:
+        return
     search, due = UnitSearch(run, triangles, local), run.nodes + FIRST * len(triangles.pairs)
     while search.grow(due + 1) and not run.is_over:
         passes, due = 0, GROWTH * run.nodes
@@ -32,7 +46,7 @@ def search_units(run: Run, lifted: Lifted, local: LocalSearch) -> None:
             passes += 1
         if passes:
             search = UnitSearch(run, triangles, local)
-            search.tree.floor = run.limit
+            search.tree.close(run.safe_cutoff)
 
 
 class UnitSearch:
@@ -44,48 +58,53 @@ class UnitSearch:
         self.pairs, self.reach = triangles.pairs, triangles.reach.copy()
         self.branched = np.append(self.integers, self.pairs).astype(np.int32)
         self.chords = slice(len(program.rows) - len(self.pairs), None)
-        self.highs = run.highs(program, run.problem.cost, relaxed=True, **OPTIONS)
+        self.highs = run.highs(program, relaxed=True, **OPTIONS)
         self.tableaux: Tableaux | None = None
         height = len(program.rows) + 1
         width = max(1, len(program.lower) - (program.rows.lower == program.rows.upper).sum())
-        if width <= min(WIDEST * height, LARGEST / height) and run.solve(self.highs) == Status.kOptimal:
-            self.tableaux = Tableaux(program, run.problem.objective, self.highs.getBasis(), self.branched)
+        if (
+            width <= min(WIDEST * height, LARGEST / height)
+            and self.highs.solve(run.deadline) == Status.OPTIMAL
+        ):
+            self.tableaux = Tableaux(program, run.problem.objective, self.highs.basis_masks(), self.branched)
         batch = int(np.clip(BATCH_ENTRIES / (height * width), 4, BATCH))
-        self.tree = Tree(run, local, batch, 4 * height * width if self.tableaux else height + width)
+        self.tree = Tree(lambda: run.cutoff, batch, 4 * height * width if self.tableaux else height + width)
         root = {"lower": program.lower[None, self.branched], "upper": program.upper[None, self.branched]}
         start = self.tableaux and self.tableaux.root
         self.tree.push(root | {"bound": np.full(1, -np.inf), "start": np.full(1, start)})
 
     def grow(self, nodes: int) -> bool:
         """Search until the run has seen so many nodes. Return whether the tree is worth going on with."""
-        self.tree.search(self._expand, lambda: self.run.nodes >= nodes or self.tree.floor == -np.inf)
-        return self.tree.is_open and self.tree.floor > -np.inf
+        self.run.search(
+            self.tree, self._expand, lambda: self.run.nodes >= nodes or self.tree.closed_bound == -np.inf
+        )
+        return self.tree.is_open and self.tree.closed_bound > -np.inf
 
     def _expand(self, nodes: Nodes) -> Nodes:
         run, tree = self.run, self.tree
         solved, scores = self._solved(nodes)
         nodes["bound"], nodes["start"] = np.maximum(nodes["bound"], solved.bound), solved.start
-        alive = tree.survivors(nodes["bound"]) & (solved.bound > -np.inf)
+        alive = tree.survive(nodes["bound"]) & (solved.bound > -np.inf)
         for index in np.flatnonzero(alive & ~scores.any(axis=1)):
-            if nodes["bound"][index] <= run.threshold:
-                run.offer(solved.point[index])
+            if nodes["bound"][index] <= run.cutoff:
+                run.update_incumbent(solved.point[index])
         if alive.any():
             self.local.improve(solved.point[alive][:, self.local.composite.columns])
         alive &= scores.any(axis=1)
-        tree.floor = min(tree.floor, nodes["bound"][~alive].min(initial=np.inf))
+        tree.close(nodes["bound"][~alive])
         return self._children(select(nodes, alive), scores[alive], solved.point[alive])
 
     def _solved(self, nodes: Nodes) -> tuple[Solved, Array]:
         """The LPs and their scores. HiGHS takes the nodes that the tableaux neither close nor can split."""
         count, ends = len(nodes["bound"]), (nodes["lower"], nodes["upper"])
         if self.tableaux is None:
-            blank = np.zeros((count, self.highs.getNumCol())), np.zeros((count, self.highs.getNumRow()))
+            blank = np.zeros((count, self.highs.width)), np.zeros((count, self.highs.height))
             solved, doubtful = Solved(np.zeros(count), *blank, nodes["start"]), np.ones(count, bool)
         else:
-            solved = self.tableaux(nodes["start"], *ends, self.run.threshold)
+            solved = self.tableaux(nodes["start"], *ends, self.run.cutoff)
             scores = self._scores(nodes, solved)
             can_branch = solved.start.astype(bool) & scores.any(axis=1)
-            doubtful = (solved.bound <= self.run.threshold) & (solved.bound < np.inf)
+            doubtful = (solved.bound <= self.run.cutoff) & (solved.bound < np.inf)
             doubtful &= ~can_branch | (solved.bound == -np.inf)
             if not doubtful.any():
                 return solved, scores
@@ -95,20 +114,19 @@ class UnitSearch:
 
     def _by_highs(self, solved: Solved, index: int, lower: Array, upper: Array) -> float:
         """Fill in one node's entries, and return its bound."""
-        highs, threshold = self.highs, self.run.threshold
+        highs, cutoff = self.highs, self.run.cutoff
         if self.tableaux is None and solved.start[index] is not None:
-            highs.setBasis(solved.start[index])
-        highs.changeColsBounds(len(lower), self.branched, lower, upper)
-        highs.setOptionValue("objective_bound", float(threshold))
-        status = self.run.solve(highs)
-        if status == Status.kObjectiveBound:
-            return max(highs.getObjectiveValue(), np.nextafter(threshold, np.inf))
-        if status != Status.kOptimal:
-            return np.inf if status == Status.kInfeasible else -np.inf
-        found = highs.getSolution()
-        solved.point[index], solved.duals[index] = found.col_value, found.row_dual
-        solved.start[index] = self.tableaux.root if self.tableaux else highs.getBasis()
-        return highs.getObjectiveValue()
+            highs.basis = solved.start[index]
+        highs.set_column_bounds(self.branched, lower, upper)
+        highs.set_options(objective_bound=float(cutoff))
+        status = highs.solve(self.run.deadline)
+        if status == Status.CUTOFF:
+            return max(highs.value, np.nextafter(cutoff, np.inf))
+        if status != Status.OPTIMAL:
+            return np.inf if status == Status.INFEASIBLE else -np.inf
+        solved.point[index], solved.duals[index] = highs.point, highs.row_duals
+        solved.start[index] = self.tableaux.root if self.tableaux else highs.basis
+        return highs.value
 
     def _scores(self, nodes: Nodes, solved: Solved) -> Array:
         """The gain to expect from each branching: the host's integers, which go first, then the units."""

@@ -5,9 +5,35 @@ from functools import cached_property
 
 import numpy as np
 
-from ..formulation import Rows
-from ..network import Affine, Array, Builder
-from .problem import Problem
+from ...backends import Rows
+from ...network import Affine, Array, Builder
+from ..problem import HostProblem
+
+HOST_INTEGERS = 12  # HiGHS branches better on a host with more
+DENSE_ENTRIES = 2_000_000  # in the rows of a pattern's LP
+
+
+def free_inputs(problem: HostProblem, lower: Array, upper: Array) -> int:
+    """How many inputs the composite would have over a box, or 0 if the problem does not suit one.
+
+    It must be small, with few integers, and bounded in every column that feeds a network.
+    """
+    host = problem.host
+    size = sum(len(group) * (group.network.n_units + group.network.n_logits) for group in problem.groups)
+    too_large = (size + len(host.rows)) * problem.width > DENSE_ENTRIES
+    if (
+        too_large
+        or (host.integer & (lower < upper)).sum() > HOST_INTEGERS
+        or (host.integer & problem.exact).any()
+    ):
+        return 0
+    fed = np.unique(_fed_columns(problem))
+    widths = (upper - lower)[fed[~problem.exact[fed]]]
+    return int((widths > 0).sum()) if np.isfinite(widths).all() else 0
+
+
+def _fed_columns(problem: HostProblem) -> Array:
+    return np.concatenate([np.zeros(0, int), *(group.inputs.weight.indices for group in problem.binding)])
 
 
 class Composite:
@@ -17,11 +43,10 @@ class Composite:
     feed a network, then the others that are neither fixed nor substituted.
     """
 
-    def __init__(self, problem: Problem, lower: Array, upper: Array) -> None:
+    def __init__(self, problem: HostProblem, lower: Array, upper: Array) -> None:
         host, exact = problem.host, problem.exact
-        used = [i for i in problem.in_order() if np.any(problem.binding[i])]
         free = (lower < upper) & ~exact
-        fed = np.concatenate([np.zeros(0, int), *(problem.uses[i].inputs.weight.indices for i in used)])
+        fed = _fed_columns(problem)
         feeds = np.isin(np.arange(problem.width), fed)
         linked = np.array(list(dict.fromkeys(fed[free[fed]].tolist())), dtype=int)
         self.columns = np.append(linked, np.flatnonzero(free & ~feeds))
@@ -42,15 +67,15 @@ class Composite:
         values = placed(free & feeds).shifted(self.base)  # each column, in the builder's terms
         relations = []  # over the problem's columns, followed by all logits
         logits = []
-        for index in used:
-            use, sides = problem.uses[index], problem.binding[index]
-            logits.append(builder.embed(use.network, use.inputs.of(values)))
-            spread = Affine.columns(use.results).scaled(exact[use.results]).matrix(problem.width).T
+        for copy in (copy for group in problem.binding for copy in group):
+            sides, results = copy.sides, copy.results[0]
+            logits.append(builder.embed(copy.network, copy.inputs.of(values)))
+            spread = Affine.columns(results).scaled(exact[results]).matrix(problem.width).T
             values = values + logits[-1].mapped(spread)
             end = problem.width + sum(map(len, logits))
-            gaps = Affine.columns(use.results) - Affine.columns(np.arange(end - len(use.results), end))
+            gaps = Affine.columns(results) - Affine.columns(np.arange(end - len(results), end))
             ends = np.where(sides.lower, 0, -np.inf), np.where(sides.upper, 0, np.inf)
-            relations.append(Rows.between(ends[0], gaps, ends[1])[~exact[use.results]])
+            relations.append(Rows.between(ends[0], gaps, ends[1])[~exact[results]])
         touches = host.rows.body.row_max(exact[host.rows.body.weight.indices])
         limits = Rows(Affine.columns(np.arange(problem.width)), host.lower, host.upper)[exact]
         body, ceiling = Rows.stack([host.rows[touches], limits, *relations]).at_most()

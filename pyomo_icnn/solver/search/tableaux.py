@@ -5,13 +5,12 @@ the others. Bounds are computed afresh from the root's tableau, so they hold wha
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import highspy
 import numpy as np
 
-from ..formulation import Program
-from ..network import Affine, Array
+from ...backends import Program
+from ...network import Affine, Array
 
 FEASIBLE, PIVOT, TIE, ROUNDING = 1e-8, 1e-7, 1e-9, 1e-12  # for variables scaled to a range of about 1
 # What is kept of each variable. One that is not basic has a reduced cost as its price, and a way in which
@@ -37,13 +36,15 @@ class Solved(NamedTuple):
     bound: Array
     point: Array
     duals: Array
-    start: Array  # for its children, or None if the solve ended above the threshold
+    start: Array  # for its children, or None if the solve ended above the cutoff
 
 
 class Tableaux:
     """Solves an LP under other bounds on the columns `branched`, given its optimal basis from HiGHS."""
 
-    def __init__(self, program: Program, objective: Affine, basis: Any, branched: Array) -> None:
+    def __init__(
+        self, program: Program, objective: Affine, basis: tuple[Array, Array], branched: Array
+    ) -> None:
         self.width, rows, self.branched = len(program.lower), program.rows, branched
         body = Affine.stack([rows.body, objective])
         matrix, span = body.matrix(self.width).toarray(), program.upper - program.lower
@@ -53,15 +54,14 @@ class Tableaux:
         self.upper = np.concatenate([program.upper, rows.upper, [np.inf]]) / self.scale
         system = np.column_stack([np.hstack([matrix, -np.eye(len(body))]) * self.scale, body.bias])
 
-        status, kinds = np.array([*map(int, basis.col_status + basis.row_status)]), highspy.HighsBasisStatus
-        basic = np.append(len(status), np.flatnonzero(status == int(kinds.kBasic)))
-        idle = np.flatnonzero(status != int(kinds.kBasic))
+        is_basic, is_at_upper = basis
+        basic, idle = np.append(len(is_basic), np.flatnonzero(is_basic)), np.flatnonzero(~is_basic)
         fixed = idle[self.lower[idle] == self.upper[idle]][: len(idle) - 1]  # a table needs a column
         system[:, -1] += system[:, fixed] @ self.lower[fixed]
         idle = np.setdiff1d(idle, fixed)
         table = np.linalg.solve(system[:, basic], -system[:, np.append(idle, -1)])
         self.table, self.constants, self.order = table[:, :-1], table[:, -1], np.append(basic, idle)
-        at_upper = status[idle] == int(kinds.kUpper)
+        at_upper = is_at_upper[idle]
         resting = np.where(at_upper, self.upper[idle], self.lower[idle])
         state, m = np.zeros((6, len(self.order))), len(basic)
         state[VALUE, m:] = np.where(np.isfinite(resting), resting, 0.0)
@@ -71,7 +71,7 @@ class Tableaux:
         self.root = Tableau.of(self.table, state)
         self.pivots = 8 + m // 8  # a node that needs more is split as it stands
 
-    def __call__(self, starts: Array, lower: Array, upper: Array, threshold: float) -> Solved:
+    def __call__(self, starts: Array, lower: Array, upper: Array, cutoff: float) -> Solved:
         places = {start: place for place, start in enumerate(dict.fromkeys(starts))}  # siblings share one
         tables, parents = np.array([start.table for start in places]), np.array([*map(places.get, starts)])
         state = np.stack([start.state for start in starts], axis=1)
@@ -87,13 +87,13 @@ class Tableaux:
         node, moved = np.nonzero(abs(moves) > TIE)
         np.add.at(basic[VALUE], node, tables[parents[node], :, moved] * moves[node, moved, None])
         others[VALUE] += moves
-        updates, taken, is_ray = _pivot(tables, parents, state, self.pivots, threshold / unit)
+        updates, taken, is_ray = _pivot(tables, parents, state, self.pivots, cutoff / unit)
 
         names, values, prices = offsets + state[NAME].astype(int), low.copy(), np.zeros(low.shape)
         values.ravel()[names], prices.ravel()[names] = state[VALUE], state[PRICE]
         least = self._least(prices, ~is_ray, low, high)
         children = np.full(count, None)
-        for i in np.flatnonzero(~is_ray & (basic[VALUE][:, 0] * unit <= threshold)).tolist():
+        for i in np.flatnonzero(~is_ray & (basic[VALUE][:, 0] * unit <= cutoff)).tolist():
             change = updates[i, : taken[i], :m].T @ updates[i, : taken[i], m:]
             children[i] = Tableau.of(np.subtract(tables[parents[i]], change, out=change), state[:, i])
         return Solved(
@@ -115,9 +115,9 @@ class Tableaux:
 
 
 def _pivot(
-    tables: Array, parents: Array, state: Array, most: int, threshold: float
+    tables: Array, parents: Array, state: Array, most: int, cutoff: float
 ) -> tuple[Array, Array, Array]:
-    """Pivot each node until it is feasible, infeasible or above the threshold, and update `state`.
+    """Pivot each node until it is feasible, infeasible or above the cutoff, and update `state`.
 
     The tables stay as they are: pivot k of node i subtracts the outer product of the two halves of
     `updates[i, k]`. Return those, how many each node has, and which ended in a ray of the dual.
@@ -139,7 +139,7 @@ def _pivot(
         push = row * others[WAY] * way[:, None] - PIVOT
         q = (push / (abs(others[PRICE]) + TIE)).argmax(axis=1)
         column = tables[parents, :, q] - (made[each, :, m + q][:, None] @ made[:, :, :m])[:, 0]
-        unsolved = (abs(need) > FEASIBLE) & (basic[VALUE][:, 0] <= threshold)
+        unsolved = (abs(need) > FEASIBLE) & (basic[VALUE][:, 0] <= cutoff)
         going = unsolved & (push[each, q] > 0) & (k < most)
         if not going.all():
             done, ray = ~going, unsolved & ~going & (k < most)

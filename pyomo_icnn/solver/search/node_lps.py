@@ -6,10 +6,10 @@ per box, which is infinite if it is infeasible, a point, and a weight per plane 
 
 import numpy as np
 
-from ..formulation import Program
-from ..network import Array
+from ...backends import Program, Rows, Status
+from ...network import Affine, Array
+from ..run import Run
 from .composite import Composite
-from .run import Run, Status
 
 SLACK = 1e-9  # a plane counts as violated from here on
 
@@ -86,8 +86,7 @@ class HostLP:
     def __init__(self, run: Run, composite: Composite) -> None:
         self.run, self.static = run, len(composite.static)
         program = Program(composite.static, composite.lower, composite.upper, composite.integer)
-        self.highs = run.highs(program, np.zeros(0), relaxed=True, presolve="off", small_matrix_value=1e-12)
-        self.highs.changeObjectiveOffset(0.0)
+        self.highs = run.highs(program, priced=False, relaxed=True, presolve="off")
         self.held = np.zeros((0, len(composite.lower)))
 
     def __call__(
@@ -95,7 +94,7 @@ class HostLP:
     ) -> tuple[Array, Array, Array]:
         highs, (boxes, planes, width) = self.highs, slopes.shape
         while len(self.held) < planes - 1:
-            highs.addRow(-np.inf, np.inf, 0, [], [])
+            highs.add_rows(Rows.between(-np.inf, Affine.constant(0.0), np.inf))
             self.held = np.vstack([self.held, np.zeros(width)])
         columns, rows = (
             np.arange(width, dtype=np.int32),
@@ -106,16 +105,16 @@ class HostLP:
         ceilings = np.full(len(rows), np.inf)
         for box in range(boxes):
             for row, column in np.argwhere(self.held[: planes - 1] != slopes[box, 1:]).tolist():
-                highs.changeCoeff(self.static + row, column, slopes[box, 1 + row, column])
+                highs.set_coefficient(self.static + row, column, slopes[box, 1 + row, column])
             self.held[: planes - 1], ceilings[: planes - 1] = slopes[box, 1:], SLACK - constants[box, 1:]
-            highs.changeRowsBounds(len(rows), rows, np.full(len(rows), -np.inf), ceilings)
-            highs.changeColsBounds(width, columns, lower[box], upper[box])
-            highs.changeColsCost(width, columns, slopes[box, 0])
-            status = self.run.solve(highs)
-            if status == Status.kOptimal:
-                found = highs.getSolution()
-                bounds[box], points[box] = highs.getObjectiveValue() + constants[box, 0], found.col_value
-                weights[box, 1:] = np.abs(found.row_dual[self.static : self.static + planes - 1])
-            elif status == Status.kInfeasible:
+            for row, ceiling in zip(rows.tolist(), ceilings.tolist(), strict=True):
+                highs.set_row_bounds(row, -np.inf, ceiling)
+            highs.set_column_bounds(columns, lower[box], upper[box])
+            highs.set_costs(columns, slopes[box, 0])
+            status = highs.solve(self.run.deadline)
+            if status == Status.OPTIMAL:
+                bounds[box], points[box] = highs.value + constants[box, 0], highs.point
+                weights[box, 1:] = np.abs(highs.row_duals[self.static : self.static + planes - 1])
+            elif status == Status.INFEASIBLE:
                 bounds[box] = np.inf
         return bounds, points, weights

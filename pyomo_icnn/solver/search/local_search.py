@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ..formulation import Program, Rows
-from ..network import Affine, Array
+from ...backends import Program, Rows, Status
+from ...network import Affine, Array
+from ..run import Run
 from .composite import Composite
-from .run import Run, Status, solution
 
 SAMPLES, STARTS, STEPS = 256, 48, 20
 MAX_FLIPS = 20
-EXACT = {"primal_feasibility_tolerance": 1e-9, "small_matrix_value": 1e-12, "mip_rel_gap": 0.0}
+EXACT = {"primal_feasibility_tolerance": 1e-9, "mip_feasibility_tolerance": 1e-9, "mip_rel_gap": 0.0}
 
 
 class LocalSearch:
@@ -18,8 +18,22 @@ class LocalSearch:
         self._solved: dict[bytes, float] = {}
         program = Program(composite.static, composite.lower, composite.upper, composite.integer)
         presolve = "choose" if composite.integer.any() else "off"
-        self._highs = run.highs(program, np.zeros(0), presolve=presolve, **EXACT)
+        self._highs = run.highs(program, priced=False, presolve=presolve, **EXACT)
         self._wait = self._patience = 1
+
+    @classmethod
+    def started(cls, run: Run, *, descend: bool) -> "LocalSearch":
+        """On a new composite, after a first search from the run's start and, if asked, from samples."""
+        composite = Composite(run.problem, *run.box)
+        local, unbounded = cls(run, composite), np.isinf(composite.upper - composite.lower).any()
+        if run.start is not None:
+            local.polish(run.start[composite.columns])
+        if descend or unbounded:
+            local.descend()
+        if unbounded and run.incumbent is not None:
+            run.narrow_box()
+            composite.lower, composite.upper = (end[composite.columns] for end in run.box)
+        return local
 
     def descend(self) -> None:
         """Take signed gradient steps on a penalty from many samples, and polish the best end."""
@@ -54,7 +68,7 @@ class LocalSearch:
         """Polish the most promising of some relaxed points: at once if it is better, else now and then."""
         values = self.composite(U)
         excess = values[:, 1:].clip(0).sum(axis=1)
-        better = (excess <= 1e-9) & (values[:, 0] < self.run.threshold)
+        better = (excess <= 1e-9) & (values[:, 0] < self.run.cutoff)
         if better.any() and not self.composite.integer.any():
             self.polish(U[np.argmin(np.where(better, values[:, 0], np.inf))])
         else:
@@ -64,9 +78,11 @@ class LocalSearch:
         """Polish the point, but skip ever more calls while that finds nothing better."""
         self._wait -= 1
         if self._wait <= 0:
-            before = self.run.value
+            before = self.run.primal_bound
             self.polish(u, regions=2)
-            self._wait = self._patience = 1 if self.run.value < before else min(3 * self._patience, max_wait)
+            self._wait = self._patience = (
+                1 if self.run.primal_bound < before else min(3 * self._patience, max_wait)
+            )
 
     def polish(self, u: Array, regions: int = MAX_FLIPS) -> None:
         """From the pattern at `u`, cross into neighbouring regions while that helps."""
@@ -89,19 +105,21 @@ class LocalSearch:
         slopes[:, : composite.n] += maps[:, :-1]
         ceilings = np.where(np.arange(len(maps)) == len(on), np.inf, 0.0)  # the objective has none
         highs, is_mip, static = self._highs, composite.integer.any(), len(composite.static)
-        highs.clearSolver()
-        highs.deleteRows(highs.getNumRow() - static, np.arange(static, highs.getNumRow()))
-        Rows.between(-np.inf, Affine.dense(slopes, constants), ceilings).add_to(highs)
-        highs.changeColsCost(slopes.shape[1], np.arange(slopes.shape[1]), slopes[len(on)])
-        highs.changeObjectiveOffset(constants[len(on)])
-        status, value, binding = run.solve(highs), -np.inf, None
-        if status == Status.kInfeasible:
+        highs.clear_basis()
+        highs.delete_rows(np.arange(static, highs.height))
+        sizes = np.maximum(abs(slopes[: len(on)]).max(axis=1, initial=0), abs(constants[: len(on)]))
+        factors = np.append(1 / np.maximum(sizes, 1e-300), np.ones(len(logits)))  # units have any scale
+        slopes, constants = slopes * factors[:, None], constants * factors
+        highs.add_rows(Rows.between(-np.inf, Affine.dense(slopes, constants), ceilings))
+        highs.set_objective(slopes[len(on)], constants[len(on)])
+        status, value, binding = highs.solve(run.deadline), -np.inf, None
+        if status == Status.INFEASIBLE:
             value = np.inf
-        elif status == Status.kOptimal and (u := solution(highs)) is not None:
-            value, found = highs.getObjectiveValue(), highs.getSolution()
-            binding = abs(slopes @ u + constants) < 1e-9 if is_mip else np.array(found.row_dual)[static:] != 0
+        elif status == Status.OPTIMAL:
+            value, u = highs.bound, highs.point
+            binding = abs(slopes @ u + constants) < 1e-9 if is_mip else highs.row_duals[static:] != 0
             binding = binding[: len(on)]
-            if value < run.value:
-                run.offer(composite.point(u))
+            if value < run.primal_bound:
+                run.update_incumbent(composite.point(u))
         self._solved[key] = value
         return value, binding

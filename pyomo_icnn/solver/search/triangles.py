@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..formulation import Program, Rows
-from ..formulation.tighten import MARGIN, NEW_OBJECTIVES
-from ..network import Affine, Array
-from .run import Run, Status
+from ...backends import Program, Rows, Status
+from ...formulation.tighten import MARGIN, NEW_OBJECTIVES
+from ...network import Affine, Array
+from ..run import Run
 
 KEPT = 0.9  # an M that is known to keep this share is not worth an LP
 
@@ -51,25 +51,24 @@ class Triangles:
         Unlike the bounds that a block is built with, these see the host's rows and the later layers.
         """
         run, program, before = self.run, self.program, self.reach.copy()
-        better = Rows.between(-np.inf, run.problem.objective, run.limit)
-        highs = run.highs(program.extended([better]), np.zeros(0), relaxed=True, **NEW_OBJECTIVES)
-        highs.changeObjectiveOffset(0.0)
+        better = Rows.between(-np.inf, run.problem.objective, run.safe_cutoff)
+        highs = run.highs(program.extended([better]), priced=False, relaxed=True, **NEW_OBJECTIVES)
         reached = np.zeros(before.shape)  # by the solutions so far, which spares many of the LPs
         for (unit, side), column in np.ndenumerate(self.pairs):
             old = before[unit, side]
             if self.reach[unit].min() <= 10 * MARGIN or reached[unit, side] > KEPT * old:
                 continue
-            highs.changeColCost(column, -1.0)
-            if run.solve(highs) != Status.kOptimal:
+            highs.set_costs(np.array([column]), -np.ones(1))
+            if highs.solve(run.deadline) != Status.OPTIMAL:
                 break
-            point = np.array(highs.getSolution().col_value)
+            point = highs.point
             reached = np.maximum(reached, point[self.pairs])
             self.reach[unit, side] = min(old, max(point[column], 0.0) + MARGIN * (1 + before[unit].sum()))
             row, (weights, ceiling) = len(self._base.rows) + unit, _chords(self.reach[unit])
-            highs.changeColCost(column, 0.0)
-            highs.changeRowBounds(row, -np.inf, ceiling)
+            highs.set_costs(np.array([column]), np.zeros(1))
+            highs.set_row_bounds(row, -np.inf, ceiling)
             for end, weight in zip(self.pairs[unit], weights, strict=True):
-                highs.changeCoeff(row, end, weight)
+                highs.set_coefficient(row, end, weight)
         return float(np.sum(1 - self.reach / before) / max(before.size, 1))
 
 

@@ -1,0 +1,29 @@
+"""The solver's methods. Each is a module that says what structure it accepts, and solves it.
+
+They are tried in this order until the run is over, so a method may leave a problem unfinished: its
+incumbent and its bound pass to the next.
+"""
+
+from typing import Protocol
+
+from ..run import Run
+from . import box_search, cutting_planes, lifted, outer_approximation, unit_search
+
+
+class Method(Protocol):
+    """What a module here provides."""
+
+    def accepts(self, run: Run) -> bool:
+        """Whether the problem has the structure that the method needs."""
+
+    def solve(self, run: Run) -> None:
+        """Improve the run's incumbent and dual bound."""
+
+
+METHODS: dict[str, Method] = {
+    "cutting_planes": cutting_planes,
+    "outer_approximation": outer_approximation,
+    "box_search": box_search,
+    "unit_search": unit_search,
+    "lifted": lifted,
+}

@@ -1,0 +1,36 @@
+"""HiGHS on the whole model: the host with each copy's LP or big-M rows. It accepts every problem."""
+
+from ...backends import Status
+from ..run import Run
+from ..search.lifting import Lifted
+
+ATTEMPTS = 3  # HiGHS knows only the gap relative to the value, so it may stop short of ours
+
+
+def accepts(run: Run) -> bool:
+    """Always."""
+    return True
+
+
+def solve(run: Run) -> None:
+    """Solve the lifted model."""
+    host = run.problem.host
+    try:
+        lifted = Lifted(
+            run.problem, (host.lower, host.upper) if run.problem.is_convex else run.box, run.deadline
+        )
+    except TimeoutError:
+        return
+    run.method = "HiGHS MIP" if lifted.program.integer.any() else "HiGHS LP"
+    for attempt in range(ATTEMPTS):
+        start = None if run.incumbent is None else lifted.completed(run.incumbent)
+        strict = (
+            {"mip_feasibility_tolerance": 1e-9, "primal_feasibility_tolerance": 1e-9} if attempt > 1 else {}
+        )
+        outcome = run.minimize(lifted.program, start, gap_share=0.1**attempt, log=run.settings.log, **strict)
+        run.unbounded = outcome.status == Status.UNBOUNDED
+        if outcome.point is not None and run.update_incumbent(outcome.point) and outcome.duals:
+            run.keep_duals(*outcome.duals)
+        run.conclude(outcome)
+        if run.is_over or outcome.status == Status.FEASIBLE:  # the second is a limit among the user's options
+            return

@@ -1,0 +1,1 @@
+"""What the methods are built from: the tree, the LPs of its nodes, cuts and local search."""

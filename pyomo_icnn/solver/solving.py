@@ -1,0 +1,92 @@
+"""One solve from end to end: scale, let each method that suits the problem work on it, and scale back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..backends import Outcome, Status, session
+from ..deadline import interruption
+from ..network import Array
+from ..progress import progress
+from .methods import METHODS
+from .presolve import ScaledProblem
+from .problem import HostProblem
+from .run import Run, Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Answer(Outcome):
+    """An outcome, with the last method that worked on it, its nodes, and the points where it made cuts."""
+
+    method: str = ""
+    nodes: int = 0
+    trail: Sequence[Array] = ()
+
+
+def solve(
+    problem: HostProblem, settings: Settings, start: Array | None = None, trail: Sequence[Array] = ()
+) -> Answer:
+    """Solve a problem, in whatever units it is stated.
+
+    Args:
+        problem: The host and its networks.
+        settings: Limits and options.
+        start: Values to start from, with NaN where there is none.
+        trail: That of the answer to a similar problem.
+
+    Returns:
+        The answer in the problem's own units. Ctrl-C ends the solve with the status INTERRUPTED.
+    """
+    with session(), progress(None, "Solving") as bar:
+        scaled = ScaledProblem(problem)
+        run = Run(scaled, settings, bar)
+        run.start = None if start is None else np.nan_to_num(scaled.scaling.scaled(start))
+        run.trail.extend(np.nan_to_num(scaled.scaling.scaled(point)) for point in trail)
+        if run.start is not None and not run.problem.is_convex:
+            run.update_incumbent(run.start)
+        for name, method in METHODS.items():
+            if not run.is_over and (name == settings.method if settings.method else method.accepts(run)):
+                method.solve(run)
+        answer = _answer(run)
+        interruption.clear()
+    if settings.log:
+        run.report()
+    return answer
+
+
+def _answer(run: Run) -> Answer:
+    scaled, point, value = run.scaled, None, np.inf
+    bound = -np.inf if run.unbounded else scaled.original_value(run.dual_bound)
+    if run.incumbent is not None and not run.unbounded:
+        point = scaled.original_point(_with_true_results(run, run.incumbent))
+        value = scaled.original.value(point)
+    duals = run.duals and scaled.scaling.unscaled_duals(*run.duals)
+    trail = [scaled.scaling.unscaled(visited) for visited in run.trail]
+    return Answer(
+        _status(run), point, value, min(bound, value), duals, method=run.method, nodes=run.nodes, trail=trail
+    )
+
+
+def _status(run: Run) -> Status:
+    if run.unbounded:
+        return Status.UNBOUNDED
+    if run.is_solved and run.dual_bound > run.limits.cutoff:
+        return Status.CUTOFF
+    if run.is_solved:
+        return Status.INFEASIBLE if run.incumbent is None else Status.OPTIMAL
+    if run.primal_bound <= run.limits.target:
+        return Status.TARGET
+    if not run.deadline.left:
+        return Status.INTERRUPTED if interruption.is_set() else Status.TIME_LIMIT
+    return Status.UNKNOWN if run.incumbent is None else Status.FEASIBLE
+
+
+def _with_true_results(run: Run, point: Array) -> Array:
+    """A one-sided result may rest away from its network's value. Move it there if that costs nothing."""
+    problem, value = run.problem, run.primal_bound
+    if (problem.is_result & ~problem.exact).any():
+        true = problem.settled(point, all_exact=True)
+        if problem.is_feasible(true) and problem.value(true) <= value + 1e-9 * (1 + abs(value)):
+            return true
+    return point
