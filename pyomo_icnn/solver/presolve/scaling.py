@@ -90,7 +90,7 @@ def _window(network: Network) -> tuple[Array, Array]:
     n = network.n_inputs
     if not network.layers or n * len(network.layers[0]) > MAX_ENTRIES:
         return np.zeros(n), np.zeros(n)
-    kinks = network.layers[0].gap
+    kinks = network.layers[0].pre_activation
     weight = kinks.matrix(n).toarray()
     per_input = np.maximum(abs(weight).max(axis=0), 1e-300)
     per_unit = np.maximum(np.linalg.norm(weight / per_input, axis=1), 1e-300)
