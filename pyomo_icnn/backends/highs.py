@@ -179,6 +179,12 @@ class HighsModel:
         self.set_options(output_flag=True, log_to_console=False)
         self._highs.cbLogging.subscribe(lambda event: write(event.message.rstrip("\n")))
 
+    def on_incumbent(self, take: Callable[[Array, float], None]) -> None:
+        """Send each better point of a MIP to `take`, with the bound at that moment."""
+        self._highs.cbMipImprovingSolution.subscribe(
+            lambda event: take(np.array(event.data_out.mip_solution), event.data_out.mip_dual_bound)
+        )
+
     @property
     def basis(self) -> Basis:
         """The last basis. Assign one to start the next solve from it."""

@@ -7,21 +7,25 @@ HiGHS claimed, the solve is repeated more strictly, and then split on the intege
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..arguments import require_counts, require_sizes
-from ..deadline import NEVER, Deadline
+from ..deadline import NEVER, Deadline, interruption
+from ..errors import Error
 from ..network import Affine, Array
 from .highs import HighsModel, session
 from .program import Program
 from .propagation import propagate, tighten_big_m
 from .scaling import Scaling
 from .status import Status
+from .watchdog import messages_of
 
 STRICT = {"mip_feasibility_tolerance": 1e-9, "primal_feasibility_tolerance": 1e-9}
 EXACT = 1e-9  # a rounded point that breaks no row by more than this needs no second solve
+WATCHED_MILP, WATCHED_LP = 50_000, 200_000  # nonzeros, from which HiGHS overruns time limits
 NOISE = 2e-6  # HiGHS's tolerances move a scaled objective by about this much
 
 
@@ -144,13 +148,43 @@ class _Solve:
     log: Callable[[str], None] | None
     options: dict[str, Any]
     earlier: Sequence[Array] = ()
+    on_incumbent: Callable[[Outcome], None] | None = None
 
     def minimize(self, program: Program, start: Array | None) -> Outcome:
+        """In this process, or if a large program has a time limit, in one that can be stopped."""
+        deadline, large = self.limits.deadline, WATCHED_MILP if program.integer.any() else WATCHED_LP
+        if program.rows.body.weight.nnz < large or not 0 < deadline.left < np.inf:
+            return self._attempts(program, start)
+        best = Outcome(Status.UNKNOWN)
+        job = partial(replace(self, log=None)._serve, program, start, bool(self.log))
+        for message in messages_of(job, deadline):
+            if isinstance(message, Error):
+                raise message
+            if isinstance(message, str):
+                self.log(message)  # type: ignore[misc]
+            elif message.status != Status.UNKNOWN:
+                return message
+            else:
+                best = min(message, best, key=lambda outcome: outcome.value)
+        if deadline.left:  # the child has died, or knows no more
+            return replace(best, status=Status.UNKNOWN if best.point is None else Status.FEASIBLE)
+        return replace(best, status=Status.INTERRUPTED if interruption.is_set() else Status.TIME_LIMIT)
+
+    def _serve(self, program: Program, start: Array | None, logs: bool, send: Callable[[Any], None]) -> None:
+        """The child's side: send the log, each incumbent, and last the outcome."""
+        self.log, self.on_incumbent = send if logs else None, send
+        try:
+            send(self._attempts(program, start))
+        except Error as error:
+            send(error)
+
+    def _attempts(self, program: Program, start: Array | None) -> Outcome:
         if not program.integer.any():
             return self._lp(program, self.limits.deadline)
         best, leak = self._milp(program, start, self.limits.cutoff, {})
         if leak is None:
             return replace(best, earlier=self.earlier)
+        self.on_incumbent = None  # from here on, a bound holds for a part only
         waiting, bound, status = [(program, best.bound)], np.inf, Status.OPTIMAL
         while waiting:
             part, inherited = waiting.pop()
@@ -222,10 +256,17 @@ class _Solve:
         model = self._model(program, **options)
         if self.log:
             model.on_log(self.log)
+        if self.on_incumbent:
+            model.on_incumbent(partial(self._pass_on, self.on_incumbent, program))
         if start is not None:
             model.set_start(start)
         status, self.earlier = model.solve(self.limits.deadline), model.earlier_points
         return status, model.point if model.has_point and status != Status.UNBOUNDED else None, model.bound
+
+    def _pass_on(self, send: Callable[[Outcome], None], program: Program, raw: Array, bound: float) -> None:
+        point = np.where(program.integer, raw.round(), raw)
+        if program.rows.excess(point).max(initial=0.0) <= 1e-7:
+            send(Outcome(Status.UNKNOWN, point, float(self.cost @ point + self.offset), bound))
 
     def _rounded(self, program: Program, raw: Array) -> Outcome:
         """The point with whole integers, and the best values of the other columns for those."""

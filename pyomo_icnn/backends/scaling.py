@@ -55,6 +55,8 @@ class Scaling:
         terms *= free[columns] | only_fixed[body.entry_rows]
         # An integer's term is a constant once it is rounded, so a big-M does not loosen its row.
         least = body.row_max(terms * np.where(program.integer[columns], 1e-9, 1e-4))
+        sizes = abs(shift) + abs(np.clip(0.0, program.lower, program.upper))
+        least = np.maximum(least, RESOLUTION * body.row_max(abs(body.weight.data) * sizes[columns]))
         row_scale = np.fmax(_medians(terms, body.entry_rows, len(body)), least)
         costs = np.sort((abs(cost) * variation)[free & (cost != 0)])
         # Small costs decide the answer where large ones are penalties that stay at zero.
@@ -111,13 +113,15 @@ def column_variation(
     """
     rows, body = program.rows, program.rows.body
     size, columns, row = abs(body.weight.data), body.weight.indices, body.entry_rows
-    is_fixed = width <= 1e-12 * abs(shift)
+    rounding = 1e-12 * np.bincount(row, size * abs(shift)[columns], len(rows))
+    blur = 1e-12 * np.maximum(abs(shift), np.nan_to_num(program.upper - program.lower, posinf=0.0))
+    np.maximum.at(blur, columns, rounding[row] / size)
+    is_fixed = width <= blur
     variation = np.where(is_fixed | np.isinf(width), np.nan, width)
     least = np.nan_to_num(np.minimum(variation / MAX_STEPS, 1.0))
     given = np.where(program.integer, 1.0, np.nan if known is None else known)
     settled = ~np.isnan(given)
     variation[settled] = given[settled]
-    rounding = 1e-12 * np.bincount(row, size * abs(shift)[columns], len(rows))
     noise = NOISE * body.row_max(size * np.nan_to_num(np.minimum(variation, 1.0))[columns]) + rounding
 
     def terms() -> Array:
@@ -151,7 +155,7 @@ def column_variation(
     if (unknown & priced).any() and (priced & ~unknown).any():
         typical = np.median((abs(cost) * variation)[priced & ~unknown])
         variation[unknown & priced] = typical / abs(cost[unknown & priced])
-    return np.where(np.isnan(variation), np.where(shift != 0, abs(shift), 1.0), variation)
+    return np.where(np.isnan(variation), np.where((shift != 0) & (width == 0), abs(shift), 1.0), variation)
 
 
 def column_units(centre: Array, variation: Array, integer: Array | bool = False) -> tuple[Array, Array]:

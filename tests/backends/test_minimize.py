@@ -7,10 +7,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyomo_icnn.backends import HighsModel, Limits, Program, Rows, Status, minimize, tighten_big_m
+from pyomo_icnn.backends import (
+    HighsModel,
+    Limits,
+    Program,
+    Rows,
+    Status,
+    milp,
+    minimize,
+    tighten_big_m,
+    watchdog,
+)
 from pyomo_icnn.deadline import Deadline
 from pyomo_icnn.errors import Error
 from pyomo_icnn.network import Affine
+from tests.backends.jobs import endless
 from tests.networks import lp
 
 seeds = st.integers(0, 10**6)
@@ -90,3 +101,28 @@ def test_rows_without_columns_count():
 def test_a_rejected_bound_is_an_error():
     with pytest.raises(Error, match="bounds"):
         HighsModel(program([[1]], [1], [np.inf], [np.inf]))
+
+
+def test_a_column_that_the_rows_fix_is_not_scaled_by_rounding_errors():
+    rows = Rows.between(0.3, linear([1, 1, 1]), 0.3)
+    fixed = Program(rows, np.array([0, 0.1, 0.2]), np.array([1, 0.1, 0.2]), np.zeros(3, bool))
+    assert minimize(fixed, linear([-1, 1, 1])).value == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize("integer", [False, True])
+def test_a_watched_solve_gives_the_same_answer(monkeypatch, integer):
+    knapsack, log = program([[3, 4, 5]], [11.5], [0] * 3, [2] * 3, integer), []
+    expected = minimize(knapsack, linear([-4, -5, -7]))
+    monkeypatch.setattr(milp, "WATCHED_MILP" if integer else "WATCHED_LP", 0)
+    found = minimize(knapsack, linear([-4, -5, -7]), Limits(Deadline(600)), log=log.append)
+    assert (found.status, found.value, found.bound) == (
+        Status.OPTIMAL,
+        expected.value,
+        expected.bound,
+    ) and log
+    with pytest.raises(Error, match="no option 'speed'"):
+        minimize(knapsack, linear([-4, -5, -7]), Limits(Deadline(600)), speed=11)
+
+
+def test_the_watchdog_stops_a_job_that_never_ends():
+    assert list(watchdog.messages_of(endless, Deadline(1))) in ([], ["started"])
