@@ -8,13 +8,17 @@ import onnx
 from onnx import numpy_helper
 
 from ..errors import Error
-from ..network import Affine, Array, Builder, Network, Node
-from .rules import AFFINE, AFTER_HEAD, WITH_HEADS, heads, maxima
-from .step import Step
+from ..network import Affine, Array, Builder, Layer, Network, Node, finish_with_head
+from .node import GraphNode
+from .rules import AFFINE, WITH_UNITS, integers, maxima, refusals, smooth
+from .rules.lookups import check_lookup
 from .tensors import MAX_ELEMENTS, MAX_TOTAL, MAX_WEIGHTS, Condition, Tensor, Unreadable, check_size
 
 WEIGHTED = ("BatchNormalization", "Conv", "Einsum", "Gemm", "MatMul")  # named when a sign offends
-LIMITS = ("Clip", "Max", "Min")  # the operators that can use an infinite constant
+LIMITS = ("Clip", "Max", "Min", "ScatterElements", "ScatterND")  # these can use an infinite constant
+
+Shapes = dict[str, tuple[int, ...]]
+Value = Array | Tensor | Condition | Unreadable
 
 
 def constants(graph: onnx.GraphProto) -> dict[str, Array]:
@@ -28,89 +32,107 @@ def constants(graph: onnx.GraphProto) -> dict[str, Array]:
 
 
 class Interpreter:
-    """Holds every tensor: a constant array, an affine `Tensor`, a `Condition` or `Unreadable`."""
+    """Gives every tensor of a graph its `Value`, and collects the units on the way.
 
-    def __init__(self, shapes: dict[str, tuple[int, ...]], known: dict[str, Array]) -> None:
+    Args:
+        shapes, dtypes: Of the free inputs, by name.
+        known: The weights and the context, by name.
+    """
+
+    def __init__(self, shapes: Shapes, dtypes: dict[str, np.dtype], known: dict[str, Array]) -> None:
         sizes = [np.prod(shape, dtype=float) for shape in shapes.values()]
         check_size(sum(sizes), MAX_ELEMENTS, "inputs")
-        self.builder = Builder(int(sum(sizes)))
-        self.heads = heads.Heads(self.builder)
-        self.values: dict[str, Any] = dict(known)
-        self.size = 0
+        self._builder = Builder(int(sum(sizes)))
+        self._values: dict[str, Value] = dict(known)
+        self._integers = integers.inputs({name: dtypes[name] for name in shapes})
+        self._size = 0
         for (name, shape), size, end in zip(shapes.items(), sizes, np.cumsum(sizes), strict=True):
-            self.values[name] = Tensor(Affine.columns(np.arange(end - size, end)), shape)
+            self._values[name] = Tensor(Affine.columns(np.arange(end - size, end)), shape)
 
-    def run(self, steps: list[Step]) -> None:
-        for step in steps:
-            try:
-                results = self._apply(step, [self._value(name) if name else None for name in step.node.input])
-            except Error as error:
-                results = Unreadable(f"{step.label}: {error}")
-            except Exception as error:  # NumPy and ONNX reject a malformed node in many ways
-                results = Unreadable(f"{step.label} is malformed or uses an unsupported form: {error}")
+    def run(self, nodes: list[GraphNode]) -> None:
+        for node in nodes:
+            results = self._results(node)
             results = results if isinstance(results, list) else [results]
-            extra = Unreadable(f"{step.label}: only its first output is supported")
-            for index, name in enumerate(step.node.output):
+            extra = Unreadable(f"{node.label}: only its first output is supported")
+            for index, name in enumerate(node.proto.output):
                 spare = results[0] if isinstance(results[0], Unreadable) else extra
-                self.values[name] = results[index] if index < len(results) else spare
+                self._values[name] = results[index] if index < len(results) else spare
             for result in results:
-                self.size += result.rows.weight.nnz + len(result.rows) if isinstance(result, Tensor) else 0
-                self.size += result.size if isinstance(result, np.ndarray) else 0
-            check_size(self.size, MAX_TOTAL, "values in all")
+                self._size += result.rows.weight.nnz + len(result.rows) if isinstance(result, Tensor) else 0
+                self._size += result.size if isinstance(result, np.ndarray) else 0
+            check_size(self._size, MAX_TOTAL, "values in all")
 
-    def network(self, names: list[str]) -> tuple[Network, dict[str, tuple[int, ...]]]:
+    def network(self, names: list[str]) -> tuple[Network, Shapes]:
         """The network that computes the named tensors, and their shapes."""
-        found = [self._value(name) for name in names]
-        for value in found:
+        parts = []
+        for value in map(self._value, names):
             if isinstance(value, Unreadable | Condition):
-                raise Error(_reason(value).rstrip(".") + ".")
-        parts = [Tensor.of(value) for value in found]
-        outputs = Tensor.joined(Affine.stack([part.rows for part in parts]), (), parts)
-        logits, head = self.heads.split(outputs.rows)
-        network = replace(self.builder.finish(logits, Node("output", outputs.via)), head=head)
+                raise Error(value.reason.rstrip(".") + ".")
+            parts.append(Tensor.of(value))
+        outputs = Tensor.stacked(parts)
+        network = finish_with_head(self._builder, outputs.rows, Node("output", outputs.via))
+        for layer in network.layers:
+            if not layer.operation.is_piecewise_linear:
+                raise Error(self._hidden_activation(layer) + ".")
         return network, {name: part.shape for name, part in zip(names, parts, strict=True)}
 
-    def _value(self, name: str) -> Any:
-        if name not in self.values:
+    def _value(self, name: str) -> Value:
+        if name not in self._values:
             raise Error(f"nothing defines the tensor '{name}'")
-        return self.values[name]
+        return self._values[name]
 
-    def _apply(self, step: Step, operands: list[Any]) -> Any:
-        selects = step.kind == "Where" and isinstance(operands[0], Condition)
+    def _results(self, node: GraphNode) -> Value | list[Value]:
+        """What a node gives, or why that cannot be read."""
+        operands = []
+        try:
+            operands = [self._value(name) if name else None for name in node.proto.input]
+            return self._apply(node, operands)
+        except Error as error:
+            for x in operands:  # if the node follows a smooth one, that is the first thing to change
+                for layer, _ in smooth.sources(self._builder, x) if isinstance(x, Tensor) else ():
+                    return Unreadable(self._hidden_activation(layer))
+            return Unreadable(f"{node.label}: {error}")
+        except Exception as error:  # NumPy and ONNX reject a malformed node in many ways
+            return Unreadable(f"{node.label} is malformed or uses an unsupported form: {error}")
+
+    def _apply(self, node: GraphNode, operands: list[Any]) -> Value | list[Any]:
+        selects = node.kind == "Where" and isinstance(operands[0], Condition)
         for operand in operands[selects:]:
             if isinstance(operand, Unreadable | Condition):
-                return Unreadable(_reason(operand))
-        tensors = [x for x in operands if isinstance(x, Tensor)] + ([operands[0].sign] if selects else [])
-        if not tensors:
-            return self._branch(step, operands[0]) if step.kind == "If" else step.run(operands)
-        for name, operand in zip(step.node.input, operands, strict=True):
-            if isinstance(operand, np.ndarray) and operand.dtype.kind == "f":
-                bad = np.isnan(operand) if step.kind in LIMITS else ~np.isfinite(operand)
-                if bad.any():
-                    raise Error(f"the weights '{name}' hold NaN or infinite values. Train the network again")
-        head = next((x.head for x in tensors if x.head), None)
-        if head and (selects or step.kind not in AFTER_HEAD):
-            return Unreadable(heads.hidden_activation(head))
-        if selects or step.kind in maxima.RULES:
-            rule = maxima.where if selects else maxima.RULES[step.kind]
-            return rule(self.builder, step, *operands, **step.attributes)
-        if step.kind in WITH_HEADS:
-            return WITH_HEADS[step.kind](self.heads, step, *operands, **step.attributes)
-        if step.kind not in AFFINE:
-            raise Error("this is not a supported piecewise-linear operator. Retrain with ReLU or its kin")
-        result = AFFINE[step.kind](step, *operands, **step.attributes)
-        if step.kind in WEIGHTED:
-            return replace(result, via=result.via | dict.fromkeys(tensors[0].via, step.label))
+                return Unreadable(operand.reason)
+        tensors = [x for x in operands if isinstance(x, Tensor)]
+        if not tensors and not selects:
+            check_lookup(node, operands)
+            return self._branch(node, operands[0]) if node.kind == "If" else node.run(operands)
+        _check_weights(node, operands)
+        self._integers |= integers.results(node, operands, self._integers)
+        if selects or node.kind in WITH_UNITS:
+            rule = maxima.where if selects else WITH_UNITS[node.kind]
+            return rule(self._builder, node, *operands, **node.attributes)
+        if node.kind not in AFFINE:
+            raise Error(refusals.reason(node.kind))
+        result = AFFINE[node.kind](node, *operands, **node.attributes)
+        if node.kind in WEIGHTED:
+            return replace(result, via=result.via | dict.fromkeys(tensors[0].via, node.label))
         return result
 
-    def _branch(self, step: Step, condition: Array) -> list[Any]:
-        graph = step.attributes["then_branch" if condition.item() else "else_branch"]
-        self.values |= constants(graph)
-        self.run([Step(node, step.opsets) for node in graph.node])
-        return [self._value(output.name) for output in graph.output]
+    def _branch(self, node: GraphNode, condition: Array) -> list[Value]:
+        graph = node.attributes["then_branch" if condition.item() else "else_branch"]
+        self._values |= constants(graph)
+        self.run([GraphNode(proto, node.opsets) for proto in graph.node])
+        for name, inner in zip(node.proto.output, graph.output, strict=True):
+            if inner.name in self._integers:
+                self._integers[name] = self._integers[inner.name]
+        return [self._value(inner.name) for inner in graph.output]
+
+    def _hidden_activation(self, layer: Layer) -> str:
+        label = self._builder.nodes[layer.origin[0, 0]].label
+        return f"{label} is a smooth activation that is not at the end of the network. Retrain with ReLU"
 
 
-def _reason(value: Unreadable | Condition) -> str:
-    if isinstance(value, Unreadable):
-        return value.reason
-    return f"{value.label} compares values that depend on the inputs, which is not continuous"
+def _check_weights(node: GraphNode, operands: list[Any]) -> None:
+    for name, operand in zip(node.proto.input, operands, strict=True):
+        if isinstance(operand, np.ndarray) and operand.dtype.kind == "f":
+            bad = np.isnan(operand) if node.kind in LIMITS else ~np.isfinite(operand)
+            if bad.any():
+                raise Error(f"the weights '{name}' hold NaN or infinite values. Train the network again")

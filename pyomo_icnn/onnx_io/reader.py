@@ -1,25 +1,28 @@
 """From an ONNX model, and a context if it has one, to a checked `Network`."""
 
-from collections.abc import Iterator, Mapping
+import hashlib
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import onnx
-import onnx.inliner
-from onnx import TensorProto, helper
 
 from ..errors import Error
 from ..network import Array, Network
-from . import runtime
-from .interpreter import Interpreter, constants
-from .metadata import read_metadata
-from .opset6 import to_opset_7
-from .rules.arithmetic import PRODUCT
-from .rules.moves import FLOATS
-from .step import Step
+from .check import check
+from .context import context_arrays
+from .floats import ROUNDOFF
+from .interpreter import Interpreter
+from .parsed import ParsedModel
+from .rules.refusals import CURED_BY_CONTEXT
+
+# What is still in use, by the digest of the model's content.
+_PARSED: WeakValueDictionary[bytes, ParsedModel] = WeakValueDictionary()
+_NETWORKS: WeakValueDictionary[tuple[Hashable, ...], Network] = WeakValueDictionary()
 
 
 @contextmanager
@@ -37,99 +40,76 @@ def reading(name: str) -> Iterator[None]:
 
 
 class Reader:
-    """Reads one model under any number of contexts."""
+    """Reads one model under any number of contexts. The same content and context give the same `Network`.
 
-    def __init__(self, model: onnx.ModelProto, name: str) -> None:
-        self.name = name
-        with reading(name):
-            self.metadata = read_metadata(model)
-            if not model.graph.output:
-                raise Error("it holds no graph. The file may be empty or cut short; export it again.")
-            if model.functions:
-                model = onnx.inliner.inline_local_functions(model)
-            if _opsets(model).get("", 7) < 7:
-                model = to_opset_7(model)
-            self.model, opsets = model, _opsets(model)
-            self.constants = constants(model.graph)
-            self.steps = [Step(node, opsets) for node in model.graph.node]
-            inputs = {v.name: v.type.tensor_type for v in model.graph.input if v.name not in self.constants}
-            self.dtypes = {name: helper.tensor_dtype_to_np_dtype(t.elem_type) for name, t in inputs.items()}
-            self.shapes = {
-                name: tuple(max(d.dim_value, 1) for d in t.shape.dim) for name, t in inputs.items()
-            }
-            kept = (*FLOATS, TensorProto.UNDEFINED)  # a ZipMap's result is no tensor
-            self.outputs = [v.name for v in model.graph.output if v.type.tensor_type.elem_type in kept]
-            if not self.outputs:
-                raise Error("it has no float output. Export it with its scores as an output.")
+    Args:
+        content: The serialised model, with its external data inside.
+        name: What messages call it.
+    """
+
+    def __init__(self, content: bytes, name: str) -> None:
+        self._content, self._digest, self.name = content, hashlib.sha256(content).digest(), name
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Reader, (self.model, self.name)
+        return Reader, (self._content, self.name)
+
+    @property
+    def model(self) -> onnx.ModelProto:
+        """A new copy of the model."""
+        return onnx.load_model_from_string(self._content)
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each input of the graph, the context included."""
+        with reading(self.name):
+            return self._parsed.shapes
 
     def __call__(self, context: Any = None) -> Network:
+        if context is None and (network := _NETWORKS.get((self._digest,))):
+            return network
         with reading(self.name):
-            given = self._context(context)
-            free = {name: shape for name, shape in self.shapes.items() if name not in given}
-            if not free:
-                raise Error("it has no inputs left to optimise over.")
-            interpreter = Interpreter(free, self.constants | given)
-            interpreter.run(self.steps)
-            try:
-                network, outputs = interpreter.network(self.outputs)
-            except Error as error:
-                if PRODUCT in str(error) and len(free) > 1:
-                    hint = f"If one of {list(free)} is a context, give context={{its name: its values}}."
-                    raise Error(f"{error} {hint}") from None
-                raise
-            network = replace(
-                network,
-                metadata=replace(self.metadata, context=next(iter(given)) if len(given) == 1 else None),
-                shapes={"inputs": free, "outputs": outputs},
-                reread=self if given else None,
-            )
-            self._validate(network)
-            runtime.check(network, self._session, self.dtypes, given)
-        return network
+            given = context_arrays(self._parsed, context)
+            key = (self._digest, *((name, *array.ravel().tolist()) for name, array in given.items()))
+            return _NETWORKS.get(key) or _NETWORKS.setdefault(key, self._read(given))
 
     @cached_property
-    def _session(self) -> Any:
-        return runtime.start(self.model)
+    def _parsed(self) -> ParsedModel:
+        return _PARSED.get(self._digest) or _PARSED.setdefault(self._digest, ParsedModel(self.model))
 
-    def _context(self, context: Any) -> dict[str, Array]:
-        if context is None:
-            if self.metadata.context is not None:
-                raise Error("it is partially convex. Give the values of its context as context=.")
-            return {}
-        if not isinstance(context, Mapping):
-            context = {self.metadata.context or "context": context}
-        given = {}
-        for name, values in context.items():
-            if name not in self.shapes:
-                known = list(self.shapes)
-                raise Error(
-                    f"it has no input '{name}'. Give context={{name: values}}, naming one of {known}."
-                )
-            try:
-                array = np.asarray(values, dtype=self.dtypes[name])
-            except (TypeError, ValueError) as error:
-                raise Error(f"the context '{name}' must hold numbers ({error}).") from None
-            size = np.prod(self.shapes[name], dtype=int)
-            if array.size != size:
-                raise Error(f"the context '{name}' takes {size} values, but {array.size} were given.")
-            if not np.isfinite(array).all():
-                raise Error(f"the context '{name}' holds NaN or infinite values.")
-            given[name] = array.reshape(self.shapes[name])
-        return given
-
-    def _validate(self, network: Network) -> None:
-        if not network.n_logits:
-            raise Error("its outputs are empty.")
-        for rows in (network.output, *(x for layer in network.layers for x in (layer.first, layer.second))):
-            if not (np.isfinite(rows.weight.data).all() and np.isfinite(rows.bias).all()):
-                raise Error("its weights combine to NaN or infinite values. Train the network again.")
-        for values in (self.metadata.lower, self.metadata.input_names):
-            if values is not None and len(values) != network.n_inputs:
-                raise Error(f"its metadata describes {len(values)} inputs, but it has {network.n_inputs}.")
+    def _read(self, context: dict[str, Array]) -> Network:
+        model = self._parsed
+        free = {name: shape for name, shape in model.shapes.items() if name not in context}
+        if not free:
+            raise Error("it has no inputs left to optimise over.")
+        interpreter = Interpreter(free, model.dtypes, model.constants | context)
+        interpreter.run(model.nodes)
+        try:
+            network, outputs = interpreter.network(model.outputs)
+        except Error as error:
+            if len(free) > 1 and any(cause in str(error) for cause in CURED_BY_CONTEXT):
+                hint = f"If one of {list(free)} is a context, give context={{its name: its values}}."
+                raise Error(f"{error} {hint}") from None
+            raise
+        network = replace(
+            network,
+            metadata=replace(model.metadata, context=next(iter(context)) if len(context) == 1 else None),
+            shapes={"inputs": free, "outputs": outputs},
+            reread=self if context else None,
+            precision=model.roundoff,
+        )
+        _validate(network)
+        roundoff = min(model.roundoff, ROUNDOFF[onnx.TensorProto.FLOAT])  # 16 bits run as float32
+        check(network, model.runtime, model.dtypes, context, roundoff)
+        return network
 
 
-def _opsets(model: onnx.ModelProto) -> dict[str, int]:
-    return {"" if opset.domain == "ai.onnx" else opset.domain: opset.version for opset in model.opset_import}
+def _validate(network: Network) -> None:
+    if not network.n_logits:
+        raise Error("its outputs are empty.")
+    outputs = [network.output, *([network.head.output] if network.head else [])]
+    for rows in (*outputs, *(rows for layer in network.layers for rows in layer.pieces)):
+        if not (np.isfinite(rows.weight.data).all() and np.isfinite(rows.bias).all()):
+            raise Error("its weights combine to NaN or infinite values. Train the network again.")
+    for values in (network.metadata.lower, network.metadata.input_names):
+        if values is not None and len(values) != network.n_inputs:
+            raise Error(f"its metadata describes {len(values)} inputs, but it has {network.n_inputs}.")

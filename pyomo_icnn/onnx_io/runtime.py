@@ -1,81 +1,99 @@
-"""Checking a reading against onnxruntime, so that a misreading is an error and never a model."""
+"""Running a model as its users will: in onnxruntime or, where that cannot, in ONNX's reference."""
 
-from typing import Any
+import copy
+from contextlib import suppress
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import onnx
 import onnxruntime
+from onnx import helper
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime_errors
 
 from ..errors import Error
-from ..network import Affine, Array, Network
+from ..network import Array
+from .protos import opsets_of
 
-NEWEST_OPSET, NEWEST_IR = 28, 14  # of the oldest onnxruntime that we allow
-SPREADS = (0.1, 1.0, 1.0, 1.0, 10.0, 100.0)  # of the test points: at one scale, all units may be off
+if TYPE_CHECKING:
+    from onnx.reference import ReferenceEvaluator
+
+Feeds = dict[str, Array]
 
 
-def start(model: onnx.ModelProto) -> Any:
-    """A session that runs the model. ONNX's reference stands in where onnxruntime lacks a kernel."""
-    del model.graph.value_info[:]  # only hints, and often stale
-    model.ir_version = min(model.ir_version, NEWEST_IR)
-    for opset in model.opset_import:
-        opset.version = min(opset.version, NEWEST_OPSET)
+class Runtime:
+    """Gives the named outputs of a model, flat, with a row for each set of inputs.
+
+    Attributes:
+        is_older: Whether onnxruntime is older than the model's opset. It then runs the model under its own
+            newest opset, in which an operator may mean something else.
+    """
+
+    def __init__(self, model: onnx.ModelProto, outputs: list[str]) -> None:
+        self._model, self._outputs = model, outputs
+        ir_version, opset = _newest_versions()
+        self.is_older = opsets_of(model).get("", 0) > opset
+        if self.is_older or model.ir_version > ir_version:
+            model = copy.deepcopy(model)
+            model.ir_version = min(model.ir_version, ir_version)
+            for entry in model.opset_import:
+                entry.version = min(entry.version, opset)
+        self._session = self._failure = None
+        try:
+            self._session = _session(model)
+        except Exception as error:  # onnxruntime's errors have no common base
+            self._failure = error.with_traceback(None)
+
+    def run(self, points: list[Feeds]) -> Array:
+        failure = self._failure
+        if self._session is not None:
+            try:
+                return self._run(self._session, points)
+            except Exception as error:
+                failure = error
+        if not isinstance(failure, runtime_errors.NotImplemented):  # such as Conv in float64
+            onnx.shape_inference.infer_shapes(self._model, check_type=True, strict_mode=True)
+        try:
+            return self.run_reference(points)
+        except Exception:
+            raise Error(
+                f"onnxruntime cannot run it, so our reading cannot be checked ({failure}). "
+                "Export it again in float32, or upgrade onnx and onnxruntime."
+            ) from failure
+
+    def run_reference(self, points: list[Feeds]) -> Array:
+        return self._run(self._reference, points)
+
+    @cached_property
+    def _reference(self) -> "ReferenceEvaluator":
+        from .reference import evaluator
+
+        return evaluator(self._model.graph, opsets_of(self._model))
+
+    def _run(
+        self, session: "onnxruntime.InferenceSession | ReferenceEvaluator", points: list[Feeds]
+    ) -> Array:
+        rows = [np.concatenate([*map(np.ravel, session.run(self._outputs, feeds))]) for feeds in points]
+        return np.array(rows, dtype=float)
+
+
+def _session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    try:
-        return onnxruntime.InferenceSession(
-            model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0
-        )
-    except runtime_errors.NotImplemented:  # such as Conv in float64
-        from onnx.reference import ReferenceEvaluator
-
-        return ReferenceEvaluator(model)
+    content = model.SerializeToString()
+    return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"], enable_fallback=0)
 
 
-def check(network: Network, session: Any, dtypes: dict[str, np.dtype], context: dict[str, Array]) -> None:
-    inputs, outputs = network.shapes["inputs"], network.shapes["outputs"]
-    half_precision = np.dtype(np.float16) in dtypes.values()
-    points = np.random.default_rng(0).uniform(-1, 1, (len(SPREADS), network.n_inputs))
-    points *= np.minimum(SPREADS, 3 if half_precision else np.inf)[:, None]
-    if network.metadata.lower is not None:
-        lower, upper = network.domain
-        points = (lower + upper) / 2 + points.clip(-1, 1) * (upper - lower) / 2
-    ends = np.cumsum([np.prod(shape, dtype=int) for shape in inputs.values()])[:-1]
-    expected = []
-    for point in points:
-        feeds = dict(context)
-        for (name, shape), part in zip(inputs.items(), np.split(point, ends), strict=True):
-            feeds[name] = (
-                (abs(part) if dtypes[name].kind == "u" else part).astype(dtypes[name]).reshape(shape)
-            )
-            part[:] = feeds[name].ravel()
-        expected.append(np.concatenate([_flat(result) for result in session.run(list(outputs), feeds)]))
-    reference, ours = np.array(expected), network(points)
-    if ours.shape != reference.shape:
-        raise Error(f"We read {ours.shape[1]} outputs, but onnxruntime gives {reference.shape[1]}.")
-    tolerance = (3e-2 if half_precision else 1e-3) * _term_sizes(network, points)
-    wrong = ~(abs(ours - reference) <= tolerance) & np.isfinite(reference)
-    if wrong.any() or not np.isfinite(reference).any():
-        row, column = np.unravel_index(wrong.argmax(), wrong.shape)
-        raise Error(
-            f"Our reading gives {ours[row, column]:.6g} for output {column} at a test point, but onnxruntime "
-            f"gives {reference[row, column]:.6g}. Export the network in float64, or report this file."
-        )
-
-
-def _term_sizes(network: Network, points: Array) -> Array:
-    """The size of the terms summed into each output, which sets the rounding error of a runtime."""
-    values = abs(np.hstack(network.forward(points)[0]))
-    rows = Affine(abs(network.output.weight), abs(network.output.bias))
-    sizes = np.array([rows(row) for row in values])
-    sizes = sizes + np.median(sizes, axis=0) + 1e-3 * sizes.max() + 1e-30
-    if network.head is None:
-        return sizes
-    return (sizes.max(axis=1, keepdims=True) + 1) * abs(network.head.scale) + abs(network.head.shift)
-
-
-def _flat(result: Any) -> Array:
-    """A ZipMap gives one dictionary per row."""
-    return np.ravel([list(row.values()) for row in result] if isinstance(result, list) else result)
+@cache
+def _newest_versions() -> tuple[int, int]:
+    """The newest IR version and opset that onnxruntime takes. It does not say, so try ONNX's releases."""
+    x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, []) for name in "xy")
+    graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "trial", [x], [y])
+    for _, ir_version, opset, *_ in reversed(helper.VERSION_TABLE):
+        opsets = [helper.make_opsetid("", opset)]
+        with suppress(runtime_errors.Fail, runtime_errors.InvalidArgument, runtime_errors.NotImplemented):
+            _session(helper.make_model(graph, ir_version=ir_version, opset_imports=opsets))
+            return ir_version, opset
+    raise Error("onnxruntime runs no model at all. Install it again.")

@@ -1,66 +1,80 @@
 """The sources that a network can come from."""
 
-import copy
 import os
 import sys
-import warnings
 from pathlib import Path
 from typing import Any
 
 import onnx
-from onnx import external_data_helper
+from google.protobuf.message import DecodeError
+from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
-from ..errors import Error, needs_extra
+from ..errors import Error
+from .protos import tensors_of
 from .reader import Reader, reading
+
+KERAS = 'model.export("net.onnx", format="onnx")'
+OTHER_FORMATS = {  # by the file's suffix: what it is, and how to get ONNX from it
+    **dict.fromkeys([".keras", ".h5", ".hdf5"], ("a Keras file", f"Open it in Keras, and call {KERAS}")),
+    **dict.fromkeys([".pb", ".tflite"], ("a TensorFlow file", "Convert it with tf2onnx")),
+    **dict.fromkeys(
+        [".pt", ".pt2", ".pth", ".ckpt", ".safetensors"],
+        ("a PyTorch file", "Open it in PyTorch, and call load(module, example_input)"),
+    ),
+    **dict.fromkeys(
+        [".pkl", ".pickle", ".joblib"],
+        ("a pickle", "If you trust it, open it yourself, and export the model, as skl2onnx.to_onnx does"),
+    ),
+    **dict.fromkeys([".gz", ".zip", ".xz", ".bz2"], ("an archive", "Unpack it first")),
+    ".ort": ("a file in onnxruntime's own format", "Give the .onnx file that it was made from"),
+}
 
 
 def reader_of(source: Any, example_input: Any) -> Reader:
+    name = "the network"
     if isinstance(source, str | os.PathLike):
-        return Reader(_read_file(Path(source).expanduser()), f"'{source}'")
-    if isinstance(source, onnx.ModelProto):
-        if any(map(external_data_helper.uses_external_data, source.graph.initializer)):
-            raise Error("The model's weights are in a separate data file. Pass the model's path instead.")
-        return Reader(copy.deepcopy(source), "the network")
-    if hasattr(type(source), "to_onnx"):
-        return Reader(source.to_onnx(), "the network")
-    if "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module):
-        return Reader(_export(source, example_input), f"the {type(source).__name__} module")
-    raise Error(
-        f"Cannot read a network from a {type(source).__name__}. Give an ONNX path or ModelProto, a result "
-        "of learn, or a torch module; convert a scikit-learn model with skl2onnx.to_onnx."
-    )
+        name = f"'{source}'"
+        with reading(name):
+            model = _read_file(Path(source).expanduser())
+    elif isinstance(source, onnx.ModelProto):
+        model = source
+    elif hasattr(type(source), "to_onnx"):
+        model = source.to_onnx()
+    elif "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module):
+        from .torch_export import export
+
+        model, name = export(source, example_input), f"the {type(source).__name__} module"
+    else:
+        raise Error(
+            f"Cannot read a network from a {type(source).__name__}. Give an ONNX path or ModelProto, a "
+            "result of learn, or a torch module. Convert a scikit-learn model with skl2onnx.to_onnx, and a "
+            f"Keras model with {KERAS}."
+        )
+    with reading(name):
+        if not model.graph.output:
+            raise Error("it holds no graph. The file may be empty or cut short; export it again.")
+        return Reader(model.SerializeToString(), name)
 
 
 def _read_file(path: Path) -> onnx.ModelProto:
-    with reading(f"'{path}'"):
-        try:
-            model = onnx.load(path, format="protobuf", load_external_data=False)
-        except OSError as error:
-            raise Error(f"{error.strerror}. Check the path.") from None
-        for tensor in filter(external_data_helper.uses_external_data, model.graph.initializer):
-            data = path.parent / external_data_helper.ExternalDataInfo(tensor).location
-            if not data.is_file():
-                raise Error(f"its data file '{data}' is missing. Keep that file beside the model.")
+    """The model in a file, with its external data."""
+    other_format = OTHER_FORMATS.get(path.suffix.lower())
+    try:
+        model = onnx.load_model_from_string(path.read_bytes())
+    except OSError as error:
+        raise Error(f"{error.strerror}. Give the path of an ONNX file.") from None
+    except DecodeError:
+        if not other_format:
+            raise
+        model = onnx.ModelProto()
+    if other_format and not model.graph.output:
+        raise Error("it looks like {}, and only ONNX is read. {}.".format(*other_format))
+    external = {ExternalDataInfo(tensor).location for tensor in filter(uses_external_data, tensors_of(model))}
+    for location in external:
+        if not (path.parent / location).is_file():
+            raise Error(
+                f"its data file '{path.parent / location}' is missing. Keep that file beside the model."
+            )
+    if external:
         onnx.load_external_data_for_model(model, str(path.parent))
     return model
-
-
-def _export(module: Any, example_input: Any) -> onnx.ModelProto:
-    with needs_extra("train"):
-        import onnxscript  # noqa: F401  (torch's exporter needs it)
-        import torch
-
-    if example_input is None:
-        raise Error("A torch module needs an example input: load(module, torch.zeros(1, n_inputs)).")
-    examples = example_input if isinstance(example_input, tuple) else (example_input,)
-    try:
-        module = copy.deepcopy(module).cpu().eval()
-        dtype = next((weights.dtype for weights in module.parameters()), None)
-        tensors = tuple(torch.as_tensor(example, dtype=dtype, device="cpu") for example in examples)
-        with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(module, tensors, dynamo=True, verbose=False)
-    except Exception as error:
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise Error(f"torch cannot export the module for this example input: {cause}") from error
-    assert program is not None
-    return program.model_proto

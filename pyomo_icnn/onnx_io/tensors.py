@@ -27,7 +27,6 @@ class Tensor:
     rows: Affine
     shape: tuple[int, ...]
     via: dict[int, str] = field(default_factory=dict)  # per node of units: the last weights applied since
-    head: str | None = None  # the Sigmoid or Softmax node that it has passed through
 
     @classmethod
     def of(cls, value: "Tensor | Array | float") -> "Tensor":
@@ -36,7 +35,13 @@ class Tensor:
     @classmethod
     def joined(cls, rows: Affine, shape: tuple[int, ...], parts: Sequence["Tensor"]) -> "Tensor":
         via = {node: text for part in parts for node, text in part.via.items()}
-        return cls(rows, shape, via, next((part.head for part in parts if part.head), None))
+        return cls(rows, shape, via)
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Tensor"]) -> "Tensor":
+        """The vector of all their elements, in order."""
+        rows = Affine.stack([part.rows for part in parts])
+        return cls.joined(rows, (len(rows),), parts)
 
     @property
     def positions(self) -> Array:
@@ -78,6 +83,11 @@ class Condition:
 
     sign: Tensor
     label: str
+
+    @property
+    def reason(self) -> str:
+        """Why nothing else can use it."""
+        return f"{self.label} compares values that depend on the inputs, which is not continuous"
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from onnx import TensorProto, helper, numpy_helper
 from scipy.sparse import issparse
 
 from ..files import write_file
-from ..network import Array, Head, Metadata, Network
+from ..network import Array, Layer, Metadata, Network
 from ..network.affine import BatchedAffine
+from ..network.operations import Maximum
 from .metadata import write_metadata
 
 OPSET = 18
@@ -81,37 +82,45 @@ def save(model: onnx.ModelProto, path: str | os.PathLike[str]) -> None:
 
 
 def to_onnx(network: Network) -> onnx.ModelProto:
-    """A model with the flat input "x" and the flat output "y"."""
-    graph = Graph()
-    values = [graph.input("x", network.n_inputs)]
+    """Write a network as ONNX.
 
-    def apply(rows: BatchedAffine) -> str:
+    Args:
+        network: Any network. A context stays at its present values.
+
+    Returns:
+        A model with the flat input "x" and the flat output "y".
+    """
+    graph = Graph()
+    y = _write_network(graph, network, graph.input("x", network.n_inputs))
+    metadata = replace(network.metadata, context=None, context_names=None)
+    return graph.model({"y": (y, network.n_outputs)}, metadata)
+
+
+def _write_network(graph: Graph, network: Network, x: str) -> str:
+    values = [x]  # the inputs, then each layer's units
+
+    def affine(rows: BatchedAffine) -> str:
         parts = rows.parts or {0: np.zeros((len(rows.bias), network.n_inputs))}
         total: Any = rows.bias
         for group, matrix in parts.items():
             total = graph.linear(values[group], matrix.toarray() if issparse(matrix) else matrix, total)
         return total
 
-    for layer in network.batched:
-        first = apply(layer.first)
-        if layer.is_relu:
-            values.append(graph.relu(first))
-            continue
-        terms = [] if layer.slope is None else [graph.node("Mul", first, layer.slope)]
-        terms += [] if layer.rest is None else [apply(layer.rest)]
-        values.append(graph.node("Max", first, graph.node("Sum", *terms)))
-    y = apply(network.batched_output)
-    if network.head is not None:
-        y = _write_head(graph, network.head, y, network.n_logits)
-    return graph.model({"y": (y, network.n_outputs)}, replace(network.metadata, context=None))
+    for layer, batched in zip(network.layers, network.batched, strict=True):
+        values.append(_write_operation(graph, layer, *map(affine, batched.arguments)))
+    logits = affine(network.batched_output)
+    return logits if network.head is None else _write_network(graph, network.head, logits)
 
 
-def _write_head(graph: Graph, head: Head, logits: str, count: int) -> str:
-    parts, place, width = [logits], np.arange(count), count
-    for kind, table in head.groups:
-        for row in [table.ravel()] if kind == "Sigmoid" else table:
-            parts.append(graph.node(kind, graph.pick(logits, row)))
-            place[row] = width + np.arange(len(row))
-            width += len(row)
-    picked = graph.pick(graph.node("Concat", *parts, axis=1), place[head.source])
-    return graph.node("Add", graph.node("Mul", picked, head.scale), head.shift)
+def _write_operation(graph: Graph, layer: Layer, first: str, *rest: str) -> str:
+    """`max(first, slope * first + rest)`, or the ONNX operator of the operation's name on each group."""
+    operation = layer.operation
+    if isinstance(operation, Maximum):
+        terms = [graph.node("Mul", first, operation.slope), *rest] if operation.leaks else rest
+        return graph.node("Max", first, graph.node("Sum", *terms)) if terms else graph.relu(first)
+    if operation.width == len(layer):
+        return graph.node(operation.name, first)
+    groups = graph.node("Reshape", first, graph.constant([-1, operation.width], np.int64))
+    return graph.node(
+        "Reshape", graph.node(operation.name, groups), graph.constant([-1, len(layer)], np.int64)
+    )

@@ -33,6 +33,11 @@ def branch(operator):
 
 
 X23 = {"x": [2, 3]}
+TARGETS = np.array([[1, 0, 1, -1], [2, 2, 2, 0]])
+INT8 = np.array([[-128, 127], [3, -4], [100, 7]], np.int8)
+BOTH_WAYS = {"hidden_size": 2, "direction": "bidirectional", "activations": ["Relu", "LeakyRelu"]}
+BOTH_WAYS |= {"activation_alpha": [0.2], "clip": 1.5}
+CROP_AND_FILL = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 2.0}
 CASES = {
     "gemm defaults": one("Gemm", [2, 3], "x", w(3, 4)),
     "gemm scaled": one("Gemm", [3, 2], "x", w(4, 3), w(4), alpha=0.5, beta=-2.0, transA=1, transB=1),
@@ -80,6 +85,52 @@ CASES = {
     "slice backwards": one("Slice", [5], "x", *np.array([[-1], [-99], [0], [-2]])),
     "gather scalar": one("Gather", [2, 3], "x", np.array(-1), axis=1),
     "scatter": one("ScatterND", [2], w(4), np.array([[3], [0]]), "x"),
+    "scatter of opset 9": one("Scatter", [1, 2], w(1, 4), np.array([[3, 0]]), "x", opset=9, axis=1),
+    **{
+        f"scatter {how}": one("ScatterElements", [2, 4], w(2, 3), TARGETS, "x", axis=1, reduction=how)
+        for how in ("add", "max", "min")
+    },
+    **{
+        f"scatter rows {how}": one(
+            "ScatterND", [3, 2], "x", np.array([[2], [0], [2]]), w(3, 2), reduction=how
+        )
+        for how in ("add", "mul", "max", "min")
+    },
+    "scatter max without the data": one(
+        "ScatterElements", [1, 4], np.full((1, 3), -np.inf), TARGETS[:1], "x", axis=1, reduction="max"
+    ),
+    "rnn": one("RNN", [3, 2, 2], "x", w(1, 4, 2), w(1, 4, 4), hidden_size=4, activations=["Relu"]),
+    "rnn backwards": one(
+        "RNN",
+        [3, 1, 2],
+        "x",
+        w(1, 2, 2),
+        w(1, 2, 2),
+        hidden_size=2,
+        activations=["Relu"],
+        direction="reverse",
+    ),
+    "rnn both ways": graph(
+        [("RNN", "x W R B _ h", "y last", BOTH_WAYS)],
+        {"x": [3, 2, 1], "h": [2, 2, 2]},
+        {"W": w(2, 2, 1), "R": w(2, 2, 2), "B": w(2, 4)},
+        outputs=("y", "last"),
+    ),
+    **{
+        f"int8 weights in opset {opset}, {len(scale)} scales": graph(
+            [
+                ("DequantizeLinear", "q scale zero", "k", {"axis": 0} if opset > 10 else {}),
+                ("MatMul", "k x", "y"),
+            ],
+            X23,
+            {"q": INT8, "scale": np.squeeze(scale), "zero": np.squeeze(INT8[: len(scale), 0])},
+            opset=opset,
+        )
+        for opset, scale in [(10, [0.01]), (13, [0.01, 0.02, 0.03]), (18, [0.01]), (21, [0.01, 0.02, 0.03])]
+    },
+    "resize with a fill": one(
+        "Resize", [1, 3], "x", np.array([0, 0.4, 1, 1.7]), None, np.array([1, 4]), **CROP_AND_FILL
+    ),
     "squeeze attribute": one("Squeeze", [1, 3, 1], opset=11, axes=[2]),
     "unsqueeze input": one("Unsqueeze", [3], "x", np.array([0, -1])),
     "expand": one("Expand", [3, 1], "x", np.array([2, 1, 2])),
@@ -96,6 +147,9 @@ CASES = {
     "log softmax": one("LogSoftmax", [1, 3]),
     "scaled sigmoid": graph([("Sigmoid", "x", "p"), ("Mul", "p c", "y")], X23, {"c": w(3)}),
     "head beside a plain output": graph([("Relu", "x", "y"), ("Softmax", "x", "p")], X23, outputs=("y", "p")),
+    "softmax of one": one("Softmax", [3, 1]),
+    "softmax in the middle": one("LogSoftmax", [2, 3, 2], axis=1),
+    "two heads": graph([("Sigmoid", "x", "y"), ("Softmax", "x", "p")], X23, outputs=("p", "y")),
     "leaky by where": graph(
         [("Greater", "x zero", "on"), ("Mul", "x c", "low"), ("Where", "on x low", "y")],
         X23,

@@ -4,9 +4,11 @@ import json
 import pickle
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 import torch
 from skl2onnx import to_onnx as convert
@@ -17,12 +19,23 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, Normalizer, OneHotEncoder, RobustScaler, StandardScaler
+from sklearn.preprocessing import (
+    MinMaxScaler,
+    Normalizer,
+    OneHotEncoder,
+    OrdinalEncoder,
+    RobustScaler,
+    StandardScaler,
+)
+from sklearn.svm import SVR
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from torch.nn.utils import prune
 
 import pyomo_icnn as icnn
 from pyomo_icnn.network import Metadata
+from pyomo_icnn.network.operations import Operation
 from pyomo_icnn.onnx_io import rules
-from pyomo_icnn.onnx_io.write import Graph, save
+from pyomo_icnn.onnx_io.write import Graph, save, to_onnx
 from tests.networks import PICNN, chain, graph, mlp, runtime
 
 X = np.random.default_rng(0).normal(size=(60, 3)).astype(np.float32) * [1, 10, 100]
@@ -74,6 +87,10 @@ def test_weights_must_be_finite(bad):
         ([("Tanh", "x", "t"), ("Relu", "t", "y")], "Tanh 't'"),
         ([("Sigmoid", "x", "s"), ("MatMul", "s c", "y")], "Sigmoid 's'"),
         ([("Sigmoid", "x", "s"), ("Add", "s x", "y")], "Sigmoid 's'"),
+        ([("Sigmoid", "x", "s"), ("Sigmoid", "s", "y")], "Sigmoid 's'"),
+        ([("Softmax", "x", "s"), ("Relu", "s", "y")], "Softmax 's'"),
+        ([("Sigmoid", "x", "s"), ("ReduceSum", "s", "t"), ("Div", "s t", "y")], "Sigmoid 's'"),
+        ([("Softmax", "x", "s"), ("ReduceSum", "s", "t"), ("Div", "s t", "y")], "Softmax 's'"),
         ([("Relu", "x", "r"), ("Mul", "r x", "y")], "Mul 'y': it multiplies"),
         ([("Div", "c x", "y")], "Div 'y'"),
         ([("Cast", "x", "i", {"to": 7}), ("Cast", "i", "y", {"to": 1})], "Cast 'i'"),
@@ -111,6 +128,33 @@ def test_context():
     ]:
         with pytest.raises(icnn.Error, match=message):
             net.with_context(context)
+
+
+def test_a_context_by_the_names_of_its_columns():
+    builder = Graph()
+    y = builder.node("Add", builder.input("x", 1), builder.linear(builder.input("u", 2), [[1, 10]]))
+    model = builder.model({"y": (y, 1)}, Metadata(context="u", context_names=("wind", "x")))
+    named = {"x": 2, "wind": 1}
+    for context in ([1, 2], named, {"u": named}, pd.Series(named), pd.DataFrame([named])):
+        assert icnn.load(model, context=context)([0]).item() == 21
+    assert icnn.load(model, context=[0, 0]).with_context(named)([0]).item() == 21
+    with pytest.raises(icnn.Error, match="Missing: 'x'"):
+        icnn.load(model, context={"wind": 1, "sun": 2})
+
+
+def test_a_wrong_count_names_the_inputs_of_the_graph():
+    net = icnn.load(graph([("Sub", "x mean", "y")], {"x": [1, 2], "mean": [1, 2]}))
+    with pytest.raises(icnn.Error, match=r"'x' \[1, 2\], 'mean' \[1, 2\].*context="):
+        net([1, 2])
+
+
+def test_a_new_activation_needs_only_its_operation_and_one_rule(monkeypatch):
+    class Tanh(Operation):
+        value = staticmethod(np.tanh)
+
+    monkeypatch.setitem(rules.WITH_UNITS, "Tanh", partial(rules.smooth.elementwise, Tanh()))
+    model = mlp(0, 3, 4, 2, head="Tanh")
+    np.testing.assert_allclose(runtime(to_onnx(icnn.load(model)), X), runtime(model, X), atol=1e-6)
 
 
 def with_metadata():
@@ -173,11 +217,13 @@ def test_modelling_never_imports_torch():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("classes", [2, 3])
-def test_a_logistic_regression_gives_its_probabilities(classes):
+def test_a_logistic_regression_gives_its_probabilities(classes, dtype):
     labels = np.digitize(X[:, 0] + X[:, 1] / 10, [0, 1][: classes - 1])
     pipeline = make_pipeline(StandardScaler(), LogisticRegression()).fit(X, labels)
-    net = icnn.load(convert(pipeline, X[:1]))
+    net = icnn.load(convert(pipeline, X[:1].astype(dtype)))
+    assert net.n_units == 0
     np.testing.assert_allclose(net(X), pipeline.predict_proba(X), atol=1e-5)
     assert (net.logits(X).argmax(axis=1) == pipeline.predict(X)).all()
 
@@ -194,3 +240,76 @@ def test_pipelines_that_are_not_piecewise_linear(steps, message):
     pipeline = make_pipeline(*steps).fit(X.round().clip(-1, 1), np.arange(60) % 3)
     with pytest.raises(icnn.Error, match=message):
         icnn.load(convert(pipeline, X[:1]))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("net.keras", b"PK\x03\x04\x14\x00", 'a Keras file.*format="onnx"'),
+        ("NET.H5", b"\x89HDF\r\n\x1a\n", "a Keras file"),
+        ("net.pt", b"PK\x03\x04\x00\x00", r"a PyTorch file.*load\(module"),
+        ("net.joblib", pickle.dumps([1]), "a pickle.*skl2onnx"),
+    ],
+)
+def test_other_formats_are_named(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(icnn.Error, match=message):
+        icnn.load(tmp_path / name)
+    (tmp_path / name).write_bytes(mlp(0, 3, 2, 1).SerializeToString())
+    assert icnn.load(tmp_path / name).n_inputs == 3  # a suffix alone refuses nothing
+
+
+@pytest.mark.parametrize("estimator", [DecisionTreeRegressor, DecisionTreeClassifier, SVR])
+def test_trees_and_kernels_are_not_told_to_change_their_activation(estimator):
+    with pytest.raises(icnn.Error, match=r"(trees|machines) are not supported.*fit_function") as error:
+        icnn.load(convert(estimator().fit(X, np.arange(60) % 2), X[:1]))
+    assert "Retrain" not in str(error.value)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("encoder", [OneHotEncoder, OrdinalEncoder])
+def test_a_pipeline_with_categories_as_context(encoder):
+    frame = pd.DataFrame({"price": X[:, 0], "region": ["north", "south"] * 30, "size": [1, 5, 9] * 20})
+    columns = ColumnTransformer([("a", StandardScaler(), ["price"]), ("b", encoder(), ["region", "size"])])
+    pipeline = make_pipeline(columns, MLPRegressor(hidden_layer_sizes=(4,), max_iter=5, random_state=0))
+    model = convert(pipeline.fit(frame, X[:, 1]), frame[:1])
+    net = icnn.load(model, context={"region": "south", "size": 5})
+    expected = pipeline.predict(frame.assign(region="south", size=5))
+    np.testing.assert_allclose(net(X[:, :1]).ravel(), expected, atol=1e-5)
+    with pytest.raises(icnn.Error, match="'South' is none of"):
+        icnn.load(model, context={"region": "South", "size": 5})
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_module_with_computed_weights():
+    torch.manual_seed(0)
+    layers = [torch.nn.Linear(3, 4), torch.nn.ReLU(), torch.nn.Linear(4, 4), torch.nn.Linear(4, 1)]
+    prune.l1_unstructured(layers[0], "weight", 0.5)
+    torch.nn.utils.weight_norm(layers[2])
+    torch.nn.utils.spectral_norm(layers[3])
+    module = torch.nn.Sequential(*layers)
+    module(torch.tensor(X)).sum().backward()
+    torch.optim.SGD(module.parameters(), 1e-4).step()  # the computed weights are now out of date
+    net = icnn.load(module, [[0, 0, 0]])
+    np.testing.assert_allclose(net(X), module.eval()(torch.tensor(X)).detach(), rtol=1e-4, atol=1e-4)
+
+
+def test_an_embedding_as_context():
+    class Shifted(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.table = torch.nn.Embedding.from_pretrained(torch.tensor([[1.0], [3.0], [7.0]]))
+
+        def forward(self, x, kind):
+            return x.relu() + self.table(kind)
+
+    net = icnn.load(Shifted(), (torch.zeros(1, 1), torch.zeros(1, dtype=torch.long)), context={"kind": [2]})
+    assert net([0.5]).item() == 7.5 and net.with_context(1)([0.5]).item() == 3.5
+
+
+def test_a_recurrent_module():
+    torch.manual_seed(0)
+    module = torch.nn.RNN(1, 2, nonlinearity="relu", batch_first=True)
+    sequences, last = module(torch.tensor(X)[:, :, None])
+    expected = torch.hstack([sequences.flatten(1), last[0]]).detach()
+    np.testing.assert_allclose(icnn.load(module, torch.zeros(1, 3, 1))(X), expected, atol=1e-4)

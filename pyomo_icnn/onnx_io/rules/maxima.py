@@ -1,4 +1,4 @@
-"""Operators that add units."""
+"""Operators whose units are maxima."""
 
 from collections.abc import Callable
 from functools import partial, reduce
@@ -8,27 +8,29 @@ import numpy as np
 
 from ...errors import Error
 from ...network import Affine, Array, Builder, Node
-from ..step import Step
+from ..node import GraphNode
 from ..tensors import Condition, Operand, Tensor, broadcast
 from .arithmetic import add, constant, multiply, negate, subtract
-from .spatial import pooled, reduce_sum, reduced
+from .spatial import pooled, reduced
 from .windows import windows
 
 NO_LIMIT = float(np.finfo(np.float32).max)  # exporters write this for an absent limit
 
 
-def _units(builder: Builder, step: Step, x: Tensor, make: Callable[[Node], Affine], shape: Any) -> Tensor:
+def _units(
+    builder: Builder, node: GraphNode, x: Tensor, make: Callable[[Node], Affine], shape: Any
+) -> Tensor:
     first = len(builder.nodes)
-    rows = make(Node(step.label, x.via))
+    rows = make(Node(node.label, x.via))
     return Tensor(rows, shape, dict.fromkeys(range(first, len(builder.nodes)), ""))
 
 
-def leaky(builder: Builder, step: Step, x: Tensor, slope: Any) -> Tensor:
+def leaky(builder: Builder, node: GraphNode, x: Tensor, slope: Any) -> Tensor:
     slopes = np.broadcast_to(constant(slope), x.shape).ravel()
-    return _units(builder, step, x, partial(builder.leaky, x.rows, slopes), x.shape)
+    return _units(builder, node, x, partial(builder.leaky, x.rows, slopes), x.shape)
 
 
-def larger(builder: Builder, step: Step, a: Any, b: Any) -> Tensor:
+def larger(builder: Builder, node: GraphNode, a: Any, b: Any) -> Tensor:
     a, b = (a, b) if isinstance(a, Tensor) else (b, a)
     if not isinstance(b, Tensor) and np.max(b) == np.inf:
         raise Error("its result is infinite")
@@ -38,83 +40,70 @@ def larger(builder: Builder, step: Step, a: Any, b: Any) -> Tensor:
         return a
     second = b.rows + a.rows.scaled(np.broadcast_to(absent, a.shape).ravel()) if absent.any() else b.rows
     both = Tensor.joined(a.rows, a.shape, [a, b])
-    return _units(builder, step, both, partial(builder.maximum, a.rows, second), a.shape)
+    return _units(builder, node, both, partial(builder.maximum, a.rows, second), a.shape)
 
 
-def maximum(builder: Builder, step: Step, *terms: Any) -> Tensor:
+def maximum(builder: Builder, node: GraphNode, *terms: Any) -> Tensor:
     varying_first = sorted(terms, key=lambda term: not isinstance(term, Tensor))
-    return reduce(partial(larger, builder, step), varying_first[1:], Tensor.of(varying_first[0]))
+    return reduce(partial(larger, builder, node), varying_first[1:], Tensor.of(varying_first[0]))
 
 
-def minimum(builder: Builder, step: Step, *terms: Any) -> Tensor:
-    return negate(step, maximum(builder, step, *(negate(step, term) for term in terms)))
+def minimum(builder: Builder, node: GraphNode, *terms: Any) -> Tensor:
+    return negate(node, maximum(builder, node, *(negate(node, term) for term in terms)))
 
 
-def clip(builder: Builder, step: Step, x: Operand, min: Any = None, max: Any = None) -> Tensor:
-    raised = maximum(builder, step, x, -np.inf if min is None else min)
-    return minimum(builder, step, raised, np.inf if max is None else max)
+def clip(builder: Builder, node: GraphNode, x: Operand, min: Any = None, max: Any = None) -> Tensor:
+    raised = maximum(builder, node, x, -np.inf if min is None else min)
+    return minimum(builder, node, raised, np.inf if max is None else max)
 
 
-def hard_sigmoid(builder: Builder, step: Step, x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
-    return clip(builder, step, add(step, multiply(step, x, alpha), np.array(beta)), 0.0, 1.0)
+def hard_sigmoid(
+    builder: Builder, node: GraphNode, x: Tensor, *, alpha: float = 0.2, beta: float = 0.5
+) -> Tensor:
+    return clip(builder, node, add(node, multiply(node, x, alpha), np.array(beta)), 0.0, 1.0)
 
 
-def largest(builder: Builder, step: Step, x: Tensor, positions: Array) -> Tensor:
+def largest(builder: Builder, node: GraphNode, x: Tensor, positions: Array) -> Tensor:
     table = positions.reshape(-1, positions.shape[-1])
-    return _units(builder, step, x, partial(builder.largest, x.rows, table), positions.shape[:-1])
+    return _units(builder, node, x, partial(builder.largest, x.rows, table), positions.shape[:-1])
 
 
-def max_pool(builder: Builder, step: Step, x: Tensor, *, storage_order: int = 0, **layout: Any) -> Tensor:
+def max_pool(
+    builder: Builder, node: GraphNode, x: Tensor, *, storage_order: int = 0, **layout: Any
+) -> Tensor:
     table, out_shape = windows(x.shape[2:], **layout)
     table = np.where(table < 0, table.max(axis=1, keepdims=True), table)  # padding never wins
-    return largest(builder, step, x, pooled(x, table, out_shape))
+    return largest(builder, node, x, pooled(x, table, out_shape))
 
 
-def reduce_max(builder: Builder, step: Step, x: Tensor, *operands: Any, **attributes: Any) -> Tensor:
-    return largest(builder, step, x, reduced(step, x, *operands, **attributes))
+def reduce_max(builder: Builder, node: GraphNode, x: Tensor, *operands: Any, **attributes: Any) -> Tensor:
+    return largest(builder, node, x, reduced(node, x, *operands, **attributes))
 
 
-def reduce_min(builder: Builder, step: Step, x: Tensor, *operands: Any, **attributes: Any) -> Tensor:
-    return negate(step, reduce_max(builder, step, negate(step, x), *operands, **attributes))
+def reduce_min(builder: Builder, node: GraphNode, x: Tensor, *operands: Any, **attributes: Any) -> Tensor:
+    return negate(node, reduce_max(builder, node, negate(node, x), *operands, **attributes))
 
 
-def reduce_l1(builder: Builder, step: Step, x: Tensor, *operands: Any, **attributes: Any) -> Tensor:
-    return reduce_sum(step, leaky(builder, step, x, -1.0), *operands, **attributes)
+def reduce_l1(builder: Builder, node: GraphNode, x: Tensor, *operands: Any, **attributes: Any) -> Tensor:
+    return leaky(builder, node, x, -1.0).combine(reduced(node, x, *operands, **attributes), 1.0)
 
 
-def compare(builder: Builder, step: Step, a: Operand, b: Operand) -> Condition:
-    greater, smaller = (a, b) if step.kind.startswith("Greater") else (b, a)
-    return Condition(subtract(step, greater, smaller), step.label)
+def compare(builder: Builder, node: GraphNode, a: Operand, b: Operand) -> Condition:
+    greater, smaller = (a, b) if node.kind.startswith("Greater") else (b, a)
+    return Condition(subtract(node, greater, smaller), node.label)
 
 
-def where(builder: Builder, step: Step, condition: Condition, a: Operand, b: Operand) -> Tensor:
-    """A selection that is continuous: a - b must be a multiple of what was compared."""
+def where(builder: Builder, node: GraphNode, condition: Condition, a: Operand, b: Operand) -> Tensor:
+    """A selection that is continuous: `a - b = factor * sign`, where sign is what was compared with 0."""
     sign, a, b = broadcast(condition.sign, a, b)
-    gap, test = a.rows - b.rows, sign.rows
-    width = max(gap.width, test.width)
-    norm = (test.weight**2).sum(axis=1) + test.bias**2
-    factor = ((gap.matrix(width) * test.matrix(width)).sum(axis=1) + gap.bias * test.bias) / norm.clip(1e-300)
-    rest = gap - test.scaled(factor)
-    error = np.maximum(rest.row_max(abs(rest.weight.data)), abs(rest.bias))
-    if (error > 1e-12 * (1 + abs(factor)) * np.sqrt(norm)).any():
+    width = max(x.rows.width for x in (sign, a, b))
+    test, difference = sign.rows, a.rows - b.rows
+    norms, products = ((test.matrix(width) * x.matrix(width)).sum(axis=1) for x in (test, difference))
+    factor = np.nan_to_num(np.where(test.varies, products / norms, difference.bias / test.bias))
+    # The rest is held against each weight and bias of a and b alone, so that no offset hides a jump.
+    rest = difference - test.scaled(factor)
+    excess = abs(rest.matrix(width)) - 1e-12 * (abs(a.rows.matrix(width)) + abs(b.rows.matrix(width)))
+    if (excess.data > 0).any() or (abs(rest.bias) > 1e-12 * (abs(a.rows.bias) + abs(b.rows.bias))).any():
         raise Error("its result jumps where the condition changes, which is not continuous")
     flip = np.where(factor < 0, -1.0, 1.0).reshape(a.shape)
-    return multiply(step, larger(builder, step, multiply(step, a, flip), multiply(step, b, flip)), flip)
-
-
-RULES: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(["Greater", "GreaterOrEqual", "Less", "LessOrEqual"], compare),
-    "Abs": partial(leaky, slope=-1.0),
-    "Clip": clip,
-    "GlobalMaxPool": reduce_max,
-    "HardSigmoid": hard_sigmoid,
-    "LeakyRelu": lambda builder, step, x, *, alpha=0.01: leaky(builder, step, x, alpha),
-    "Max": maximum,
-    "MaxPool": max_pool,
-    "Min": minimum,
-    "PRelu": leaky,
-    "ReduceL1": reduce_l1,
-    "ReduceMax": reduce_max,
-    "ReduceMin": reduce_min,
-    "Relu": partial(leaky, slope=0.0),
-}
+    return multiply(node, larger(builder, node, multiply(node, a, flip), multiply(node, b, flip)), flip)

@@ -7,36 +7,49 @@ from typing import Any
 import numpy as np
 
 from ...errors import Error
-from ..step import Step
+from ...network import Builder
+from ...network.operations import Sigmoid, Softmax
+from ..node import GraphNode
 from ..tensors import Operand, Tensor, Unreadable
+from . import smooth
 from .arithmetic import add, constant, gemm, multiply
-from .heads import Heads
-
-TRANSFORMS = {"LOGISTIC": "Sigmoid", "SOFTMAX": "Softmax"}
 
 
-def imputer(step: Step, x: Tensor, *, replaced_value_float: float = 0.0, **fills: Any) -> Tensor:
+def imputer(node: GraphNode, x: Tensor, *, replaced_value_float: float = 0.0, **fills: Any) -> Tensor:
     if not math.isnan(replaced_value_float):
         raise Error("it replaces a number, which is not continuous")
     return x
 
 
-def one_hot(step: Step, x: Tensor, **categories: Any) -> Tensor:
-    raise Error("encode the categories before the network, and give one binary input for each")
+def scaler(
+    node: GraphNode, x: Tensor, *, offset: Sequence[float] = (0,), scale: Sequence[float] = (1,)
+) -> Tensor:
+    return multiply(node, add(node, x, -constant(offset)), scale)
 
 
-def scaler(step: Step, x: Tensor, *, offset: Sequence[float] = (0,), scale: Sequence[float] = (1,)) -> Tensor:
-    return multiply(step, add(step, x, -constant(offset)), scale)
-
-
-def pick_features(step: Step, x: Operand, indices: Operand) -> Tensor:
+def pick_features(node: GraphNode, x: Operand, indices: Operand) -> Tensor:
     x = Tensor.of(x)
     return x.take(np.atleast_2d(x.positions[..., constant(indices).astype(int).ravel()]))
 
 
+def linear_regressor(
+    node: GraphNode,
+    x: Tensor,
+    *,
+    coefficients: Sequence[float],
+    intercepts: Sequence[float] = (0,),
+    post_transform: str = "NONE",
+    targets: int = 1,
+) -> Tensor:
+    if post_transform != "NONE":
+        raise Error("a post_transform is not supported")
+    rows = x.take(np.atleast_2d(x.positions))
+    return gemm(node, rows, np.reshape(coefficients, (targets, -1)).T, constant(intercepts))
+
+
 def linear_classifier(
-    heads: Heads,
-    step: Step,
+    builder: Builder,
+    node: GraphNode,
     x: Tensor,
     *,
     coefficients: Sequence[float],
@@ -44,16 +57,18 @@ def linear_classifier(
     post_transform: str = "NONE",
     **labels: Any,
 ) -> list[Tensor | Unreadable]:
-    if len(intercepts) < 2 or post_transform not in ("NONE", *TRANSFORMS):
+    if len(intercepts) < 2 or post_transform not in ("NONE", "LOGISTIC", "SOFTMAX"):
         raise Error("only a row of coefficients per class, with a logistic or softmax end, is supported")
-    rows = x.take(np.atleast_2d(x.positions))
-    scores = gemm(step, rows, np.reshape(coefficients, (len(intercepts), -1)).T, constant(intercepts))
+    scores = linear_regressor(
+        node, x, coefficients=coefficients, intercepts=intercepts, targets=len(intercepts)
+    )
     if post_transform != "NONE":
-        scores = heads.apply(step, scores, kind=TRANSFORMS[post_transform])
-    return [Unreadable(f"{step.label}: a class label is not piecewise linear"), scores]
+        operation = Sigmoid() if post_transform == "LOGISTIC" else Softmax(len(intercepts))
+        scores = smooth.elementwise(operation, builder, node, scores)
+    return [Unreadable(f"{node.label}: a class label is not piecewise linear"), scores]
 
 
-def normalizer(heads: Heads, step: Step, x: Tensor, *, norm: str = "MAX") -> Tensor:
-    if norm != "L1" or not heads.sums_to_one(x):
+def normalizer(builder: Builder, node: GraphNode, x: Tensor, *, norm: str = "MAX") -> Tensor:
+    if norm != "L1" or not smooth.sums_to_one(builder, x, x.positions):
         raise Error("it divides each row by its size, which is not piecewise linear")
     return x

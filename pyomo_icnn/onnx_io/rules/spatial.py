@@ -7,7 +7,7 @@ import numpy as np
 
 from ...errors import Error
 from ...network import Array
-from ..step import Step
+from ..node import GraphNode
 from ..tensors import MAX_WEIGHTS, Operand, Tensor, check_size
 from .arithmetic import add, constant, multiply
 from .windows import OVERHANG, windows
@@ -19,7 +19,7 @@ def per_channel(x: Tensor, values: Operand) -> Array:
 
 
 def batch_norm(
-    step: Step,
+    node: GraphNode,
     x: Tensor,
     *statistics: Operand,
     epsilon: float = 1e-5,
@@ -31,11 +31,11 @@ def batch_norm(
         raise Error("it is in training mode. Export the network in eval mode")
     scale, bias, mean, variance = (per_channel(x, values) for values in statistics)
     factor = scale / np.sqrt(variance + epsilon)
-    return add(step, multiply(step, x, factor), bias - mean * factor)
+    return add(node, multiply(node, x, factor), bias - mean * factor)
 
 
 def conv(
-    step: Step,
+    node: GraphNode,
     x: Tensor,
     kernel: Operand,
     bias: Operand | None = None,
@@ -55,7 +55,7 @@ def conv(
     spread = weights.reshape(group, filters // group, 1, depth, -1) * (table >= 0)[:, None, :]
     y = x.combine(positions, spread.reshape(*spread.shape[:3], -1))
     y = replace(y, shape=(batch, filters, *out_shape))
-    return y if bias is None else add(step, y, per_channel(y, bias))
+    return y if bias is None else add(node, y, per_channel(y, bias))
 
 
 def pooled(x: Tensor, table: Array, out_shape: tuple[int, ...]) -> Array:
@@ -64,13 +64,13 @@ def pooled(x: Tensor, table: Array, out_shape: tuple[int, ...]) -> Array:
     return x.positions.reshape(*x.shape[:2], -1)[..., table].reshape(*x.shape[:2], *out_shape, -1)
 
 
-def average_pool(step: Step, x: Tensor, *, count_include_pad: int = 0, **layout: Any) -> Tensor:
+def average_pool(node: GraphNode, x: Tensor, *, count_include_pad: int = 0, **layout: Any) -> Tensor:
     table, out_shape = windows(x.shape[2:], **layout)
     counted = (table != OVERHANG if count_include_pad else table >= 0).sum(axis=1, keepdims=True)
     return x.combine(pooled(x, table.clip(0), out_shape), ((table >= 0) / counted).reshape(*out_shape, -1))
 
 
-def reduced(step: Step, x: Tensor, *operands: Any, **attributes: Any) -> Array:
+def reduced(node: GraphNode, x: Tensor, *operands: Any, **attributes: Any) -> Array:
     """The positions in `x` that a reduction or a global pool gathers, along a last axis."""
     rank = len(x.shape)
     axes = attributes.pop("axes", None if not operands or operands[0] is None else operands[0].ravel())
@@ -78,16 +78,12 @@ def reduced(step: Step, x: Tensor, *operands: Any, **attributes: Any) -> Array:
     if attributes:
         raise Error(f"its attribute '{next(iter(attributes))}' is not supported")
     if axes is None or not len(axes):
-        axes = range(2 if step.kind.startswith("Global") else rank if skip else 0, rank)
+        axes = range(2 if node.kind.startswith("Global") else rank if skip else 0, rank)
     axes = sorted({axis % rank for axis in axes})
     kept = [1 if axis in axes else size for axis, size in enumerate(x.shape) if keep or axis not in axes]
     return np.moveaxis(x.positions, axes, range(rank - len(axes), rank)).reshape(*kept, -1)
 
 
-def reduce_sum(step: Step, x: Tensor, *operands: Any, **attributes: Any) -> Tensor:
-    return x.combine(reduced(step, x, *operands, **attributes), 1.0)
-
-
-def reduce_mean(step: Step, x: Tensor, *operands: Any, **attributes: Any) -> Tensor:
-    positions = reduced(step, x, *operands, **attributes)
+def reduce_mean(node: GraphNode, x: Tensor, *operands: Any, **attributes: Any) -> Tensor:
+    positions = reduced(node, x, *operands, **attributes)
     return x.combine(positions, 1 / positions.shape[-1])

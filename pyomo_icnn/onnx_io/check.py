@@ -1,0 +1,117 @@
+"""Checking a reading against a runtime, so that a misreading is an error and never a model.
+
+The test points come in three groups: around zero, around where the network's units switch, and so far
+out that no offset can hide a wrong slope. At each point, each output must meet
+
+    |ours - runtime's| <= 0.001 * (range of that output over the group) + the runtime's rounding error,
+
+so neither an offset nor the units of an input or an output loosen the test.
+"""
+
+import math
+from contextlib import suppress
+
+import numpy as np
+
+from ..errors import Error
+from ..network import Affine, Array, Network
+from .runtime import Feeds, Runtime
+
+SHARE_OF_RANGE = 1e-3
+NEAR, FAR = np.array([[0.3], [1.0], [5.0]]), np.array([[1e4], [1e5], [1e6]])  # a spread for each point
+ROUNDINGS_OF_RESULT, ROUNDINGS_OF_TERMS = 16, 128  # how many may add up
+LARGEST_INTEGER = 10_000  # at a test point, so that no product overflows
+
+
+def check(
+    network: Network, runtime: Runtime, dtypes: dict[str, np.dtype], context: Feeds, roundoff: float
+) -> None:
+    """Raise an Error unless the runtime gives what `network` does, up to the `roundoff` of its floats."""
+    feeds = [_feeds(point, network.shapes["inputs"], dtypes) for point in _test_points(network)]
+    points = np.array([np.concatenate([*map(np.ravel, fed.values())], dtype=float) for fed in feeds])
+    feeds = [fed | context for fed in feeds]
+    mismatch = _mismatch(network, points, runtime.run(feeds), roundoff)
+    if mismatch and runtime.is_older:
+        with suppress(Exception):  # the reference may lack an operator
+            mismatch = _mismatch(network, points, runtime.run_reference(feeds), roundoff)
+    if mismatch:
+        raise Error(f"{mismatch} Export the network in float64, or report this file.")
+
+
+def _test_points(network: Network) -> Array:
+    if network.metadata.lower is None:
+        weights = network.input_weights
+        width = 1 / np.where(weights > 0, weights, 1.0)
+        centre = _switching_point(network, width)
+    else:
+        lower, upper = network.domain
+        centre, width = (lower + upper) / 2, (upper - lower) / 2
+    plain, near, far = np.random.default_rng(0).uniform(-1, 1, (3, len(NEAR), network.n_inputs))
+    return np.vstack([NEAR * plain, centre + NEAR * near * width, centre + FAR * far * width])
+
+
+def _switching_point(network: Network, width: Array) -> Array:
+    """Where the first layer's pre-activations are nearest to zero. Far from there, a Sigmoid is flat."""
+    first = network.layers[0].pre_activation if network.layers else network.output
+    if abs(first.bias).max() <= NEAR.max():
+        return np.zeros(network.n_inputs)
+    from scipy.sparse.linalg import lsqr  # slow to import
+
+    scaled = first.matrix(network.n_inputs) * width
+    return width * lsqr(scaled, -first.bias, atol=1e-12, btol=1e-12, iter_lim=50)[0]
+
+
+def _feeds(point: Array, shapes: dict[str, tuple[int, ...]], dtypes: dict[str, np.dtype]) -> Feeds:
+    """A point as the graph's inputs, each of its shape and type."""
+    feeds, start = {}, 0
+    for name, shape in shapes.items():
+        dtype, size = dtypes[name], math.prod(shape)
+        values = point[start : start + size]
+        if dtype.kind in "iu":
+            limits = np.iinfo(dtype)
+            values = values.clip(max(limits.min, -LARGEST_INTEGER), min(limits.max, LARGEST_INTEGER))
+        feeds[name] = (values > 0 if dtype.kind == "b" else values).astype(dtype).reshape(shape)
+        start += size
+    return feeds
+
+
+def _mismatch(network: Network, points: Array, expected: Array, roundoff: float) -> str | None:
+    """How the network differs from what is expected, if it does."""
+    ours = network(points)
+    if ours.shape != expected.shape:
+        return f"We read {ours.shape[1]} outputs, but onnxruntime gives {expected.shape[1]}."
+    ranges = np.ptp(ours.reshape(-1, len(NEAR), ours.shape[1]), axis=1).repeat(len(NEAR), axis=0)
+    tolerance = SHARE_OF_RANGE * ranges + ROUNDINGS_OF_RESULT * roundoff * abs(ours)
+    error, comparable = abs(ours - expected), np.isfinite(expected)
+    if not (error <= tolerance).all():
+        tolerance += _rounding_error(network, points, roundoff)
+    wrong = ~(error <= tolerance) & comparable
+    if not wrong.any() and comparable.any():
+        return None
+    row, column = np.unravel_index(wrong.argmax(), wrong.shape)
+    return (
+        f"Our reading gives {ours[row, column]:.9g} for output {column} at a test point, but onnxruntime "
+        f"gives {expected[row, column]:.9g}."
+    )
+
+
+def _rounding_error(network: Network, points: Array, roundoff: float) -> Array:
+    """How far the outputs move if the terms of the first and of the last two layers are rounded."""
+    share = ROUNDINGS_OF_TERMS * roundoff
+    signs = np.random.default_rng(0).uniform(-1, 1, (8, *points.shape))
+    logits = network.logits(points)
+    from_inputs = np.max(
+        [abs(network.logits(points * (1 + share * sign)) - logits) for sign in signs], axis=0
+    )
+
+    def sizes(rows: Affine, values: Array) -> Array:
+        return values[:, : rows.width] @ abs(rows.weight).T
+
+    values = abs(np.hstack(network.forward(points)[0]))
+    terms = sum(sizes(piece, values) + abs(piece.bias) for piece in network.pieces)
+    error = from_inputs + share * sizes(network.output, np.hstack([abs(points), terms]))
+    error[:, ~network.output.varies] = share * abs(network.output.bias).max()  # sums of constants alone
+    if network.head is None:
+        return error
+    error += ROUNDINGS_OF_RESULT * roundoff * abs(logits)
+    return (error.max(axis=1, keepdims=True) + share) * abs(network.head.output.weight).sum(axis=1)
