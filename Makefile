@@ -1,14 +1,21 @@
 # Each target makes its own virtual environment, from the tested versions in constraints.txt.
+# `make floors` runs the core's tests on the oldest versions that setup.cfg allows.
 PYTHON ?= python3
 BENCHMARKS ?= solver core verification timing
+CORE = backends blocks formulation onnx_io plugin solver test_arguments.py test_cli.py test_network.py test_operations.py
+CORE_TESTS = $(wildcard $(addprefix tests/,$(CORE))) \
+	--ignore tests/onnx_io/test_sources.py --ignore tests/onnx_io/test_standard_cases.py
 
-.PHONY: demo test lint bench
+.PHONY: demo test floors lint bench
 
 demo: .venv-demo/ready
 	.venv-demo/bin/pyomo-icnn demo
 
 test: .venv-dev/ready
 	.venv-dev/bin/pytest -q -n auto
+
+floors: .venv-floors/ready
+	.venv-floors/bin/pytest -q -n auto $(CORE_TESTS)
 
 lint: .venv-dev/ready
 	.venv-dev/bin/ruff check
@@ -17,6 +24,11 @@ lint: .venv-dev/ready
 
 bench: .venv-bench/ready
 	set -e; for name in $(BENCHMARKS); do .venv-bench/bin/python -m benchmarks.$$name; done
+
+.venv-floors/ready: setup.cfg constraints-floors.txt
+	$(PYTHON) -m venv .venv-floors
+	.venv-floors/bin/pip install --quiet --constraint constraints-floors.txt --editable ".[test]"
+	touch $@
 
 .venv-%/ready: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv-$*

@@ -23,7 +23,7 @@ def widen(model: onnx.ModelProto) -> float:
         found.add(tensor.data_type)
         if tensor.data_type in HALVES:
             values = numpy_helper.to_array(tensor)
-            if tensor.data_type == TensorProto.BFLOAT16:  # the upper half of a float32
+            if values.dtype.kind != "f":  # bfloat16 is the upper half of a float32
                 values = (values.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
             tensor.CopyFrom(numpy_helper.from_array(np.asarray(values, np.float32), tensor.name))
     fields: list[tuple[object, str]] = [(x, "i") for x in attributes_of(model) if x.name in TYPE_ATTRIBUTES]

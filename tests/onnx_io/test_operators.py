@@ -1,6 +1,7 @@
 """Each operator, in the spellings that exporters use, against onnxruntime."""
 
 import numpy as np
+import onnxruntime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -35,8 +36,8 @@ def branch(operator):
 X23 = {"x": [2, 3]}
 TARGETS = np.array([[1, 0, 1, -1], [2, 2, 2, 0]])
 INT8 = np.array([[-128, 127], [3, -4], [100, 7]], np.int8)
-BOTH_WAYS = {"hidden_size": 2, "direction": "bidirectional", "activations": ["Relu", "LeakyRelu"]}
-BOTH_WAYS |= {"activation_alpha": [0.2], "clip": 1.5}
+BOTH_WAYS = {"hidden_size": 2, "direction": "bidirectional", "activations": ["LeakyRelu", "LeakyRelu"]}
+BOTH_WAYS |= {"activation_alpha": [0.2, 0.4], "clip": 1.5}
 CROP_AND_FILL = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 2.0}
 CASES = {
     "gemm defaults": one("Gemm", [2, 3], "x", w(3, 4)),
@@ -182,6 +183,8 @@ def assert_matches(model, net=None):
 
 @pytest.mark.parametrize("name", CASES)
 def test_reads_and_writes(name):
+    if name == "reduce sum none" and onnxruntime.__version__.startswith("1.20."):
+        pytest.skip("onnxruntime 1.20 cannot run it")
     net = assert_matches(CASES[name])
     assert_matches(to_onnx(net), net)
 

@@ -97,6 +97,8 @@ def test_a_sum_over_the_edges_of_a_graph():
 
 @pytest.mark.parametrize(("dtype", "layout"), [(np.float64, 0), (np.float32, 1)])
 def test_an_rnn_that_onnxruntime_cannot_run(dtype, layout):
+    if layout:
+        pytest.importorskip("onnx", minversion="1.24", reason="older references misread the layout")
     rng = np.random.default_rng(0)
     weights, X = {"W": rng.normal(size=(1, 3, 2)), "R": rng.normal(size=(1, 3, 3))}, rng.normal(size=(5, 8))
 

@@ -49,11 +49,13 @@ def rnn(
         raise Error(INDICES)
     if lengths is not None and (lengths != steps).any():
         raise Error("padded sequences are not supported. Export it for sequences of their true length")
-    alphas, states, last = iter(activation_alpha), {}, []
+    if {len(activation_alpha), len(activation_beta)} - {0, directions}:  # older onnxruntimes crash on these
+        raise Error("its activation_alpha and activation_beta must have one value for each direction")
+    alphas, states, last = activation_alpha or [0.01] * directions, {}, []
     for way in range(directions):
         if activations[way] not in (b"Relu", b"LeakyRelu"):
             raise Error(SMOOTH if activations[way] == b"Tanh" else "its activation must be Relu or LeakyRelu")
-        slope = 0.0 if activations[way] == b"Relu" else next(alphas, 0.01)
+        slope = 0.0 if activations[way] == b"Relu" else alphas[way]
         state = start.take(start.positions[way])
         for t in range(steps)[:: -1 if way or direction == "reverse" else 1]:
             from_input = gemm(node, X.take(X.positions[t]), W[way].T, biases[way])
