@@ -6,17 +6,13 @@ A solution that breaks a block raises an error, which names the cause. The value
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
-import numpy as np
-from pyomo.core import Objective, value
-from pyomo.core.base.block import BlockData
 from pyomo.core.base.var import VarData
-from pyomo.opt import SolverFactory
 
 from ..errors import Error
-from .expressions import Linear
 from .guard import SolverCall
-from .inputs import bounds_of, values_of
-from .pyomo_hooks import call_after_loading, kept_fresh, overwrite_value
+from .inputs import values_of
+from .pyomo_hooks import call_after_loading, overwrite_value
+from .second_opinion import confirm_optimum
 
 TOLERANCE = 2e-4  # of an output's variation; a MIP solver's usual gap is 1e-4
 PRINTED = 1e-7  # the relative rounding of values that come through a text file, as CBC's do
@@ -31,10 +27,6 @@ FAILURES = {
     *("error", "solverFailure", "internalSolverError", "noSolution", "other"),
 }
 OPTIMAL = {"optimal", "convergenceCriteriaSatisfied", ""}  # the last: a user loads the values later
-
-# SCIP takes a reduced cost under its dual tolerance for 0, so it can miss that much per unit of a variable.
-SCIP_DUAL_TOLERANCE = 1e-7
-DOUBTFUL, UNSAFE = 2e-3, 5e-2  # the tolerance times a variable's variation
 
 _AUDITS: WeakKeyDictionary["Audit", None] = WeakKeyDictionary()  # a set that keeps its order
 
@@ -160,55 +152,9 @@ def _audit_loaded_blocks() -> None:
     if call.termination in FAILURES:
         return
     solvers = [audit.after_load(call, is_stale) for audit, is_stale in zip(loaded, stale, strict=True)]
-    under_scip = [(a.block, s) for a, s in zip(loaded, solvers, strict=True) if s and "scip" in s.name]
-    if under_scip and call.termination in OPTIMAL:
-        _confirm_scip([block for block, _ in under_scip], under_scip[0][1])
-
-
-def _confirm_scip(blocks: list[Any], scip: SolverCall) -> None:
-    """Where inputs vary by far more than 1, SCIP can stop at a worse point. Ask "icnn" for a better one."""
-    variation, variable = max(map(_widest_variable, blocks), key=lambda pair: pair[0])
-    risk = variation * float(scip.options.get("numerics/dualfeastol", SCIP_DUAL_TOLERANCE))
-    model: BlockData = blocks[0].model() if scip.model is None else scip.model
-    objective = next(model.component_data_objects(Objective, active=True), None) if risk > DOUBTFUL else None
-    if objective is None or variable is None:
-        return
-    cause = (
-        f"SCIP's dual tolerance is too coarse for '{variable.name}', which varies by about {variation:.1g}. "
-        "Restate such variables in a larger unit, as TransformationFactory('core.scale_model') does, or use"
-    )
-    try:
-        with kept_fresh():
-            bounds = SolverFactory("icnn").solve(model, load_solutions=False).problem
-    except Error:  # as for a nonlinear model
-        if risk > UNSAFE:
-            option = f"numerics/dualfeastol={10 ** np.floor(np.log10(UNSAFE / variation)):g}"
-            raise Error(f"SCIP's optimum cannot be trusted. {cause} the option {option}.") from None
-        return
-    claimed, sense = value(objective), int(objective.sense)
-    found = bounds.upper_bound if sense > 0 else bounds.lower_bound
-    relative, absolute = (
-        float(scip.options.get(ours) or scip.options.get(theirs) or 0)
-        for ours, theirs in (("rel_gap", "limits/gap"), ("abs_gap", "limits/absgap"))
-    )
-    if sense * (claimed - found) > (1e-4 + relative) * abs(claimed) + 1e-6 + absolute:
-        raise Error(
-            f'SCIP calls {claimed:.6g} optimal, but {found:.6g} is feasible. {cause} "icnn" or "highs".'
-        )
-
-
-def _widest_variable(block: Any) -> tuple[float, VarData | None]:
-    """The most that a variable in the block's inputs varies, and that variable."""
-    widest: tuple[float, VarData | None] = 0.0, None
-    for item, variation in zip(block.unscaled(block.inputs), block.input_variation(), strict=True):
-        linear = Linear(item)
-        lower, upper = bounds_of(linear.variables)
-        for variable, coefficient, width in zip(
-            linear.variables, linear.coefficients, upper - lower, strict=True
-        ):
-            if coefficient and min(width, variation / abs(coefficient)) > widest[0]:
-                widest = min(width, variation / abs(coefficient)), variable
-    return widest
+    bound = [(audit.block, solver) for audit, solver in zip(loaded, solvers, strict=True) if solver]
+    if bound and call.termination in OPTIMAL:
+        confirm_optimum([block for block, _ in bound], bound[0][1])
 
 
 call_after_loading(_audit_loaded_blocks)

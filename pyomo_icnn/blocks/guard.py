@@ -51,8 +51,8 @@ class SolverCall:
     """What the running functions show of the solver that is reading a model or loading a solution.
 
     Attributes:
-        name: The solver's class in lower case, or "" outside a solver, as in a user's `load_from`.
-        options: The options that it was given, and its `rel_gap` and `abs_gap`.
+        name: The solver's classes in lower case, or "" outside a solver, as in a user's `load_from`.
+        options: The options and gaps that it was given, by their names in lower case.
         termination: The name of its termination condition, once it has one.
         model: What it was asked to solve.
     """
@@ -78,13 +78,14 @@ class SolverCall:
 
     def _note_results(self, results: Any) -> None:
         summary = getattr(results, "solver", results)  # the older interfaces nest it
-        if hasattr(summary, "termination_condition"):
+        if not self.termination and hasattr(summary, "termination_condition"):
             condition = summary.termination_condition
             self.termination = getattr(condition, "name", str(condition))
 
     def _note_solver(self, solver: Any, config: Any) -> None:
-        self.name = " ".join(kind.__name__ for kind in type(solver).__mro__).lower()
+        self.name = " ".join(f"{kind.__module__}.{kind.__name__}" for kind in type(solver).__mro__).lower()
         config = getattr(solver, "config", None) if config is None else config
         for options in (getattr(solver, "options", None), getattr(config, "solver_options", None)):
-            self.options.update(options.items() if hasattr(options, "items") else ())
-        self.options.update({name: getattr(config, name, None) for name in ("rel_gap", "abs_gap")})
+            pairs = options.items() if options is not None and hasattr(options, "items") else ()
+            self.options.update((str(name).lower(), setting) for name, setting in pairs)
+        self.options.update({name: getattr(config, name, None) for name in ("rel_gap", "abs_gap", "mip_gap")})

@@ -190,9 +190,9 @@ def kept_fresh() -> Iterator[None]:
 
 
 def callers() -> Iterator[FrameType]:
-    """The running functions that are Pyomo's, innermost first. Nothing else tells who evaluates or loads."""
+    """The running functions of Pyomo and of our solver, innermost first. Nothing else tells who calls."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        if frame.f_globals.get("__name__", "").startswith("pyomo."):
+        if frame.f_globals.get("__name__", "").startswith(("pyomo.", "pyomo_icnn.solver")):
             yield frame
         frame = frame.f_back

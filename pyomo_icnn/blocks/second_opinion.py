@@ -1,0 +1,83 @@
+"""Tests another solver's claim of optimality where the inputs' units put it in doubt.
+
+A solver takes a reduced cost under its dual tolerance for 0, so it can miss that much per unit of a
+variable. On raw inputs near 1e7, SCIP and Gurobi often stop at a worse point, and CBC at times. No
+formulation cures that, as the variables are the user's own. So "icnn" looks for a better point.
+"""
+
+from typing import Any
+
+import numpy as np
+from pyomo.core import Objective, value
+from pyomo.core.base.var import VarData
+from pyomo.opt import SolverFactory
+
+from ..errors import Error
+from .expressions import Linear
+from .guard import SolverCall
+from .inputs import intervals_of
+from .pyomo_hooks import kept_fresh
+
+TRUSTED = ("highs", "glpk", "ipopt", "icnn")  # right on such inputs in every trial
+# Solvers that are often wrong: the option that holds the dual tolerance, and its default.
+DUAL_TOLERANCES = {"scip": ("numerics/dualfeastol", 1e-7), "gurobi": ("OptimalityTol", 1e-6)}
+USUAL_TOLERANCE = 1e-7
+DOUBTFUL, UNSAFE = 2e-3, 5e-2  # the dual tolerance times a variable's variation
+NARROW = 1e3  # a range at which no usual tolerance is in doubt
+GAP = 2e-4  # relative: the usual one of a MIP solver, and as much again
+
+
+def confirm_optimum(blocks: list[Any], solver: SolverCall) -> None:
+    """Raise if the loaded solution, which a solver calls optimal, is not or cannot be trusted to be."""
+    if any(name in solver.name for name in TRUSTED):
+        return
+    known = [entry for name, entry in DUAL_TOLERANCES.items() if name in solver.name]
+    option, default = known[0] if known else ("", USUAL_TOLERANCE)
+    variation, variable = max(map(_widest_variable, blocks), key=lambda pair: pair[0])
+    risk = variation * float(solver.options.get(option.lower(), default))
+    if variable is None or risk <= DOUBTFUL:
+        return
+    model = blocks[0].model() if solver.model is None else solver.model
+    objective = next(model.component_data_objects(Objective, active=True), None)
+    if objective is None:
+        return
+    advice = (
+        f"Its dual tolerance is too coarse for '{variable.name}', which varies by about {variation:.1g}. "
+        "Restate such variables in a larger unit, as TransformationFactory('core.scale_model') does, or use"
+    )
+    claimed, sense = value(objective), int(objective.sense)
+    try:
+        with kept_fresh():
+            bounds = SolverFactory("icnn").solve(model, load_solutions=False).problem
+    except Error:  # as for a nonlinear model
+        if known and risk > UNSAFE:
+            setting = f"{option}={10 ** np.floor(np.log10(UNSAFE / variation)):g}"
+            raise Error(f"The solver's optimum cannot be trusted. {advice} the option {setting}.") from None
+        return
+    found = bounds.upper_bound if sense > 0 else bounds.lower_bound
+    allowed = GAP * abs(claimed) + 1e-6 + _gap_asked_for(solver) * max(abs(claimed), abs(found), 1.0)
+    if sense * (claimed - found) > allowed:
+        raise Error(
+            f'The solver calls {claimed:.6g} optimal, but {found:.6g} is feasible. {advice} "icnn" or "highs".'
+        )
+
+
+def _gap_asked_for(solver: SolverCall) -> float:
+    """The largest gap among the options, absolute or relative, which each solver names in its own way."""
+    settings = (setting for name, setting in solver.options.items() if "gap" in name or name == "ratio")
+    return max((float(setting or 0) for setting in settings), default=0.0)
+
+
+def _widest_variable(block: Any) -> tuple[float, VarData | None]:
+    """The most that a variable in the block's inputs varies, and that variable."""
+    spans = []
+    for place, item in enumerate(block.unscaled(block.inputs)):
+        linear = Linear(item)
+        ends = intervals_of(linear.variables, may_unfix=False)
+        terms = zip(linear.variables, linear.coefficients, ends, strict=True)
+        spans += [(place, v, abs(weight), high - low) for v, weight, (low, high) in terms if weight]
+    if all(width < NARROW for *_, width in spans):
+        return 0.0, None
+    variation = block.input_variation()
+    candidates = ((min(width, variation[place] / weight), v) for place, v, weight, width in spans)
+    return max(candidates, key=lambda pair: pair[0])
