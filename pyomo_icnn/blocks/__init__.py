@@ -1,6 +1,8 @@
 """The Pyomo components: sparse rows in, constraints out."""
 
-from .data import Check, EmbeddedData, owner_of, refresh
+from .building import refresh
+from .comparison import Check
+from .data import EmbeddedData, owner_of
 from .network_block import NetworkBlock, NetworkBlockData
 from .set_block import FeasibleSetBlock, FeasibleSetBlockData
 

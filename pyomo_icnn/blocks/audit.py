@@ -3,15 +3,18 @@
 A solution that breaks a block raises an error, which names the cause. The values stay in the model.
 """
 
+from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
 from pyomo.core.base.var import VarData
 
 from ..errors import Error
+from .comparison import ROUNDING, Comparison
 from .guard import SolverCall
 from .inputs import values_of
 from .pyomo_hooks import call_after_loading, overwrite_value
+from .scaled import scaling_factors
 from .second_opinion import confirm_optimum
 
 TOLERANCE = 2e-4  # of an output's variation; a MIP solver's usual gap is 1e-4
@@ -90,7 +93,7 @@ class Audit:
                 "solver the model again with set_instance(), and restate any constraint on those variables."
             )
         self._require_current()
-        solver = call if call.name else self._reader
+        solver = replace(call, clock=self._reader.clock) if call.name else self._reader
         switches = [disjunct.binary_indicator_var for disjunct in block.disjuncts()]
         if self._is_relaxed(solver) or not all(v.is_integer() and (v.value or 0) > 0.5 for v in switches):
             return None
@@ -100,7 +103,7 @@ class Audit:
         is_leaking = fraction * max(big_m, 1.0) > 1e-7
         # Once rows are changed or switched off, only the binaries can be blamed for a difference.
         if is_leaking or block.interior.is_enforced():
-            breach = block.breach(TOLERANCE, rounding=0.0 if is_leaking else PRINTED)
+            breach = _breach(block, ROUNDING if is_leaking else PRINTED)
             if breach:
                 cause = _cause(fraction if is_leaking else 0.0, big_m)
                 raise Error(f"The solver's solution breaks '{block.name}': {breach} {cause}")
@@ -118,8 +121,18 @@ class Audit:
         block = self.block
         problem = block.outdated()
         # What another transformation has done to the bounds is not known.
-        if problem and (block.is_scaled() or not block.interior.is_rewritten()):
+        if problem and (scaling_factors(block) is not None or not block.interior.is_rewritten()):
             raise Error(problem)
+
+
+def _breach(block: Any, rounding: float) -> str | None:
+    """How the loaded values break the block, if they do. They may be off by `rounding` of their size."""
+    comparison = Comparison(block)
+    worst = comparison.worst_result(TOLERANCE, rounding) if block.is_binding() else None
+    if worst is not None:
+        true, violation = comparison.true[worst], comparison.violation[worst]
+        return f"the network gives {true:.8g}, which violates the block by {violation:.3g}."
+    return comparison.outside_domain(TOLERANCE, rounding) if block.interior.parts["domain"].active else None
 
 
 def _cause(fraction: float, big_m: float) -> str:

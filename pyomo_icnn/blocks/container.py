@@ -17,7 +17,7 @@ from ..arguments import require_sizes
 from ..errors import Error
 from ..network import Network
 from ..onnx_io import load, open_reader
-from .data import build
+from .building import build
 from .inputs import Slices, context_values, flat_context, inputs_of
 from .pyomo_hooks import init_block
 
@@ -132,7 +132,7 @@ def _make_block(block: Any, *index: Any) -> None:
             f"'{container.name}' cannot make a block for the new index {index}, as pickling lost its rules. "
             "Add the index before pickling, or define the rules at the top level of a module."
         )
-    context = flat_context(recipe.option("context", block, index))
+    context = flat_context(recipe.option("context", block, index), recipe.source.metadata.context_names)
     source, values = recipe.source, context_values(context)
     network = load(source, context=values) if isinstance(source, Network) else source(values)
     inputs = inputs_of(recipe.option("inputs", block, index), network)

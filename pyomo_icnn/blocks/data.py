@@ -1,67 +1,26 @@
 """What the two kinds of block have in common."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from pyomo.core.base.block import BlockData
 from pyomo.core.base.component import Component
 from pyomo.core.base.var import VarData
-from pyomo.core.expr import replace_expressions
 from pyomo.gdp.disjunct import DisjunctData
 
-from ..deadline import NEVER, Deadline
 from ..errors import Error
-from ..formulation import Embedding, Summary, UnboundedInput, embed
-from ..network import Array, Network, Sides, first_offender, needed_sides
+from ..formulation import Embedding, Summary
+from ..network import Array, Network, Sides, needed_sides
+from .building import Plan, build, embed_plan
+from .comparison import Check, Comparison
 from .expressions import Node
-from .inputs import (
-    Interval,
-    context_values,
-    ends_of,
-    flat_context,
-    intervals_of,
-    nones,
-    values_of,
-    variables_in,
-)
+from .inputs import Interval, context_values, flat_context, intervals_of, nones, values_of, variables_in
 from .interior import NAMES, Interior
 from .pyomo_hooks import DeferredVar, declare_postponed, declared_components
 from .result_bounds import Range, ResultBounds
-from .variation import input_variation, output_variation
-
-ROUNDING = 1e-14  # relative, of a forward pass
-
-
-@dataclass(frozen=True, eq=False)
-class Check:
-    """A solution against a forward pass. `outputs` are the true values at the solution's inputs."""
-
-    ok: bool
-    error: float
-    outputs: Array
-    message: str
-
-    def __bool__(self) -> bool:
-        return self.ok
-
-    def __repr__(self) -> str:
-        return f"{'ok' if self.ok else 'NOT ok'}: {self.message}"
-
-
-class Plan(NamedTuple):
-    """All that a block's formulation depends on. It is quick to make; the formulation follows on demand."""
-
-    network: Network
-    function: Network
-    sides: Sides
-    context: Any
-    context_values: Any
-    intervals: list[Interval]  # of the inputs
-    in_disjunct: bool
-    tighten_seconds: float | None
+from .scaled import set_values, unscaled
 
 
 class EmbeddedData(BlockData):
@@ -79,30 +38,31 @@ class EmbeddedData(BlockData):
     results: list[VarData]  # the variables that stand for the function's values
     interior: Interior
     result_bounds: ResultBounds
-    _feeders: list["EmbeddedData"]  # the blocks whose results are among its inputs
-    _plan: Plan
+    feeders: list["EmbeddedData"]  # the blocks whose results are among its inputs
+    plan: Plan
     _embedding: Embedding | None = None
     _has_box = True  # False for an LP, which holds for all inputs
 
     @property
     def network(self) -> Network:
-        return self._plan.network
+        return self.plan.network
 
     @property
     def function(self) -> Network:
         """The network whose logits the results stand for."""
-        return self._plan.function
+        return self.plan.function
 
     @property
     def sides(self) -> Sides:
         """How the results relate to the function."""
-        return self._plan.sides
+        return self.plan.sides
 
     @property
     def embedding(self) -> Embedding:
         if self._embedding is None:
-            self._adopt(self._embed(self._plan))
-        return self._embedding  # type: ignore[return-value]
+            self._embedding = embed_plan(self, self.plan)
+            self.result_bounds.set(self.result_ranges(self._embedding))
+        return self._embedding
 
     def summary(self) -> Summary:
         """Whether the block is an LP or a MIP and why, and its size.
@@ -118,8 +78,9 @@ class EmbeddedData(BlockData):
         Raises:
             Error: If an input has no value.
         """
-        x = self._input_values("Set a value for each input first.")
-        self.load_point(x, self.function.logits(x)[0])
+        self._require_inputs("Set a value for each input first.")
+        comparison = Comparison(self)
+        self.load_point(comparison.x, comparison.true)
 
     def check(self, tolerance: float = 1e-5) -> Check:
         """Compare the loaded solution with a forward pass.
@@ -137,16 +98,15 @@ class EmbeddedData(BlockData):
         problem = self.outdated()
         if problem and np.isnan(values_of([*self.inputs, *self.results])).any():  # as the solve was refused
             return Check(False, np.nan, np.full(len(self.results), np.nan), problem)
-        x = self._input_values("Solve the model first.")
-        true = self.function.logits(x)[0]
-        violation = self._violation(true)
-        if np.isnan(violation).any():
+        self._require_inputs("Solve the model first.")
+        comparison = Comparison(self)
+        error = float(comparison.violation.max())
+        if np.isnan(error):
             raise Error(f"The outputs of '{self.name}' have no values. Solve the model first.")
-        problem = problem or self._outside_domain(x, tolerance, ROUNDING)
-        ok = problem is None and self._excess(x, true, violation, tolerance, 0.0) is None
-        error = float(violation.max())
+        problem = problem or comparison.outside_domain(tolerance)
+        ok = problem is None and comparison.worst_result(tolerance) is None
         message = problem or f"against a forward pass, the largest error is {error:.3g}."
-        return Check(ok, error, self._outputs(true), message)
+        return Check(ok, error, self._outputs(comparison.true), message)
 
     def rebuild(self) -> None:
         """Formulate the block again, for the inputs' current bounds and the context's current values.
@@ -154,7 +114,7 @@ class EmbeddedData(BlockData):
         Raises:
             Error: If the block has been transformed, or cannot be built so. It is then left as it was.
         """
-        build([(self, self._next_plan(self._plan.context, self.sides))])
+        build([(self, self.next_plan(self.plan.context, self.sides))])
 
     def set_context(self, context: Any) -> None:
         """Change the context of a partially convex network. The rest of the model stays as it is.
@@ -165,7 +125,9 @@ class EmbeddedData(BlockData):
         Raises:
             Error: As `rebuild` does, or if the network takes no such context.
         """
-        build([(self, self._next_plan(flat_context(context), self.sides))])
+        build(
+            [(self, self.next_plan(flat_context(context, self.network.metadata.context_names), self.sides))]
+        )
 
     def outdated(self) -> str | None:
         """Why the block needs `rebuild()`.
@@ -173,7 +135,7 @@ class EmbeddedData(BlockData):
         Returns:
             The reason, or None if it does not.
         """
-        plan = self._plan
+        plan = self.plan
         if plan.context is not None and context_values(plan.context) != plan.context_values:
             return f"The context of '{self.name}' changed after it was built. Call rebuild() on it."
         if not self._has_box:
@@ -181,8 +143,7 @@ class EmbeddedData(BlockData):
         intervals = self._intervals(may_unfix=False)
         if intervals == plan.intervals:
             return None
-        lower, upper = np.clip(ends_of(intervals), *plan.network.domain)
-        low, high = np.clip(ends_of(plan.intervals), *plan.network.domain)
+        (lower, upper), (low, high) = plan._replace(intervals=intervals).box(), plan.box()
         wider = (lower < low - 1e-12 * abs(low)) | (upper > high + 1e-12 * abs(high))
         if not wider.any():
             return None
@@ -209,64 +170,8 @@ class EmbeddedData(BlockData):
 
     def load_point(self, x: Sequence[float] | Array, results: Array) -> None:
         """Set the result variables, and the interior to its true values at `x`."""
-        pairs = zip(self.results, results.tolist(), strict=True)
-        self.set_values((variable, number) for variable, number in pairs if not variable.fixed)
+        set_values(self, zip(self.results, results.tolist(), strict=True))
         self.interior.load(x)
-
-    # For the audit of other solvers' solutions.
-
-    def breach(self, tolerance: float, rounding: float) -> str | None:
-        """How the loaded values break the block, if they do. They may be off by `rounding` of their size."""
-        x = np.nan_to_num(values_of(self.unscaled(self.inputs)))
-        true = self.function.logits(x)[0]
-        violation = np.nan_to_num(self._violation(true)) * self._is_binding()
-        worst = self._excess(x, true, violation, tolerance, rounding)
-        if worst is not None:
-            return f"the network gives {true[worst]:.8g}, which is {violation[worst]:.3g} from what it must."
-        return self._outside_domain(x, tolerance, rounding) if self.interior.parts["domain"].active else None
-
-    def input_variation(self) -> Array:
-        """How much each input varies near its value."""
-        return input_variation(
-            self.function, np.nan_to_num(values_of(self.unscaled(self.inputs))), self._widths()
-        )
-
-    def disjuncts(self) -> Iterator[DisjunctData]:
-        """The Disjuncts that the block is in."""
-        block = self.parent_block()
-        while block is not None:
-            if isinstance(block, DisjunctData):
-                yield block
-            block = block.parent_block()
-
-    # `core.scale_model` multiplies variables by factors in place, while the network keeps its units.
-
-    def is_scaled(self) -> bool:
-        """Whether `core.scale_model` has been applied to the block."""
-        return self._factors() is not None
-
-    def unscaled(self, items: Sequence[Node]) -> Sequence[Node]:
-        """Inputs or results as expressions in the network's own units."""
-        if (factors := self._factors()) is None:
-            return items
-        in_own_units = {id(v): v / factors.get(v, 1.0) for v in variables_in(items)}
-        return [replace_expressions(item, in_own_units) for item in items]
-
-    def set_values(self, pairs: Iterable[tuple[VarData, float]]) -> None:
-        """Give variables values that are in the network's own units."""
-        factors = self._factors()
-        for variable, number in pairs:
-            factor = 1 if factors is None else factors.get(variable, 1)
-            variable.set_value(number if factor == 1 else number * factor, skip_validation=True)
-
-    def _factors(self) -> Any:
-        block = self if self.interior.is_written else None  # scaling writes the interior
-        while block is not None:
-            factors = vars(block).get("component_scaling_factor_map")
-            if factors is not None and self.interior.sentinel in factors:
-                return factors
-            block = block.parent_block()
-        return None
 
     # The interior's components appear when they are asked for.
 
@@ -295,65 +200,26 @@ class EmbeddedData(BlockData):
     def _function(self, network: Network) -> Network:
         raise NotImplementedError
 
-    def _violation(self, true: Array) -> Array:
+    def violation(self, true: Array) -> Array:
         """By how much the solution breaks the block's meaning, per value of the function."""
         raise NotImplementedError
 
-    def _is_binding(self) -> bool:
+    def is_binding(self) -> bool:
+        """Whether the user has left the block's own rows, those outside its interior, in force."""
         return True
 
     def _outputs(self, true: Array) -> Array:
         return true
 
-    def _advice(self, function: Network) -> str:
+    def advice(self, function: Network) -> str:
+        """How else to use a function that needs bounds on its inputs."""
         return ""
 
-    def _result_ranges(self, embedding: Embedding) -> list[Range]:
+    def result_ranges(self, embedding: Embedding) -> list[Range]:
+        """The bounds that an embedding implies for the results."""
         sides, (lower, upper) = embedding.sides, embedding.logit_range
         lower, upper = np.where(sides.lower, lower, -np.inf), np.where(sides.upper, upper, np.inf)
         return list(zip(nones(lower), nones(upper), strict=True))
-
-    # Checking.
-
-    def _input_values(self, advice: str) -> Array:
-        x = values_of(self.unscaled(self.inputs))
-        missing = np.isnan(x)
-        if missing.any():  # a solver gives no value to an input that the network ignores
-            function = self.function
-            missing &= needed_sides(function, Sides.of("==", function.n_logits)).lower[: len(x)]
-        if missing.any():
-            raise Error(f"Input {self.inputs[missing.argmax()]} of '{self.name}' has no value. {advice}")
-        return np.nan_to_num(x)
-
-    def _widths(self) -> Array:
-        lower, upper = np.clip(ends_of(self._plan.intervals), *self.network.domain)
-        return upper - lower
-
-    def _excess(
-        self, x: Array, true: Array, violation: Array, tolerance: float, rounding: float
-    ) -> int | None:
-        """The result that is furthest beyond the tolerance, if any is."""
-        violation = violation - (ROUNDING + rounding) * abs(true)
-        if (violation <= 0).all():
-            return None
-        widths = self._widths()
-        # Rounding an input moves it by a share of its variation, and the outputs by as much of theirs.
-        blur = rounding and rounding * (abs(x) / input_variation(self.function, x, widths)).sum()
-        shares = violation / output_variation(self.function, x, widths)
-        return int(shares.argmax()) if shares.max() > tolerance + blur else None
-
-    def _outside_domain(self, x: Array, tolerance: float, rounding: float) -> str | None:
-        lower, upper = self.network.domain
-        distance = np.maximum(lower - x, x - upper) - rounding * abs(x)
-        distance[np.isnan(values_of(self.inputs))] = 0.0
-        if (distance <= 0).all():
-            return None
-        width = upper - lower
-        has_width = (width > 0) & (width < np.inf)
-        outside = distance > tolerance * np.where(has_width, width, input_variation(self.function, x, width))
-        return (
-            f"Input {self.inputs[outside.argmax()]} is outside the network's box." if outside.any() else None
-        )
 
     # Building.
 
@@ -364,122 +230,65 @@ class EmbeddedData(BlockData):
         results, function, sides = self._declare_results(network, recipe, index)
         feeders = {id(block): block for block in map(_source_of, variables_in(inputs)) if block is not None}
         state = vars(self)  # setting attributes on a Block takes ten times as long
-        state.update(inputs=inputs, results=results, _feeders=list(feeders.values()))
+        state.update(inputs=inputs, results=results, feeders=list(feeders.values()))
         state.update(interior=Interior(self), result_bounds=ResultBounds(results))
-        box = self._intervals(may_unfix=True), any(True for _ in self.disjuncts())
+        box = self._intervals(may_unfix=True), bool(self.disjuncts())
         seconds = recipe.option("tighten_seconds", self, index)
-        state["_plan"] = Plan(network, function, sides, context, context_values(context), *box, seconds)
-        return self._plan
+        state["plan"] = Plan(network, function, sides, context, context_values(context), *box, seconds)
+        return self.plan
 
     def _intervals(self, *, may_unfix: bool) -> list[Interval]:
         """The inputs' ranges. Another block's output keeps to its own, whatever bounds the user gives it."""
         implied = {
             id(variable): (-inf if low is None else low, inf if high is None else high)
-            for feeder in self._feeders
+            for feeder in self.feeders
             if feeder.active and feeder.interior.is_enforced()
             for variable, (low, high) in zip(
-                feeder.results, feeder._result_ranges(feeder.embedding), strict=True
+                feeder.results, feeder.result_ranges(feeder.embedding), strict=True
             )
         }
-        return intervals_of(self.unscaled(self.inputs), may_unfix=may_unfix, implied=implied)
+        return intervals_of(unscaled(self, self.inputs), may_unfix=may_unfix, implied=implied)
 
-    def _next_plan(self, context: Any, sides: Sides) -> Plan:
+    def next_plan(self, context: Any, sides: Sides) -> Plan:
+        """The plan for a context and sides, and the inputs' current bounds."""
         if self.interior.is_transformed():
             raise Error(
                 f"'{self.name}' has been transformed. Change it before, or on a clone of the original."
             )
-        plan, values = self._plan, context_values(context)
+        plan, values = self.plan, context_values(context)
         if values != plan.context_values:
             network = plan.network.with_context(values)
             plan = plan._replace(network=network, function=self._function(network), context_values=values)
-        intervals, in_disjunct = self._intervals(may_unfix=True), any(True for _ in self.disjuncts())
+        intervals, in_disjunct = self._intervals(may_unfix=True), bool(self.disjuncts())
         return plan._replace(sides=sides, context=context, intervals=intervals, in_disjunct=in_disjunct)
 
-    def _embed(self, plan: Plan) -> Embedding:
-        function, sides = plan.function, plan.sides
-        lower, upper = np.clip(ends_of(plan.intervals), *function.domain)
-        if (lower > upper).any():
-            raise Error(
-                f"Input {self.inputs[(lower > upper).argmax()]} has a lower bound above its upper bound."
-            )
-        bounded = plan.in_disjunct and bool(np.isfinite(upper - lower).any())
-        try:
-            return embed(function, sides, lower, upper, bounded=bounded, tighten_seconds=plan.tighten_seconds)
-        except UnboundedInput as error:
-            raise Error(
-                f"Input {self.inputs[error.index]} needs a finite lower and upper bound, because this use "
-                f"of the network needs binaries: {first_offender(function, sides)}.{self._advice(function)}"
-            ) from None
+    def adopt(self, plan: Plan, embedding: Embedding, is_own: bool, ranges: list[Range]) -> None:
+        """Take a plan, with an embedding that is its own or covers it, and the results' ranges under that."""
+        state = vars(self)
+        state["_has_box"] = embedding.box is not None
+        if plan is not self.plan:
+            self.interior.reset()
+        elif self._embedding is not None:  # a later copy has needed it already
+            return
+        state.update(plan=plan, _embedding=embedding if is_own else None)
+        self.result_bounds.set(ranges)
 
-    def _adopt(self, embedding: Embedding) -> None:
-        self._embedding = embedding
-        self.result_bounds.set(self._result_ranges(embedding))
+    def disjuncts(self) -> list[DisjunctData]:
+        """The Disjuncts that the block is in."""
+        found, block = [], self.parent_block()
+        while block is not None:
+            if isinstance(block, DisjunctData):
+                found.append(block)
+            block = block.parent_block()
+        return found
 
-
-def build(pairs: list[tuple[EmbeddedData, Plan]]) -> None:
-    """Give blocks their plans. Whatever can fail comes before the first change.
-
-    Copies of one use differ only in their boxes. One embedding, on the hull of those, shows that each can
-    be built, and bounds the results of each until it needs an embedding of its own.
-    """
-    uses: dict[Any, list[tuple[EmbeddedData, Plan]]] = {}
-    for block, plan in pairs:
-        key = id(plan.function), id(plan.sides), plan.in_disjunct, plan.tighten_seconds
-        uses.setdefault(key, []).append((block, plan))
-    covers = [cover for copies in uses.values() for cover in _covers(copies)]
-    for embedding, is_exact, copies in covers:
-        ranges = copies[0][0]._result_ranges(embedding)
-        for block, plan in copies:
-            if plan is not block._plan:
-                block.interior.reset()
-            elif block._embedding is not None:  # a later copy has needed it already
-                block._has_box = block._embedding.box is not None
-                continue
-            own = embedding if is_exact else None
-            vars(block).update(_plan=plan, _embedding=own, _has_box=embedding.box is not None)
-            block.result_bounds.set(ranges)
-
-
-def _covers(copies: list[tuple[EmbeddedData, Plan]]) -> list[tuple[Embedding, bool, list[Any]]]:
-    """Embeddings for the copies: each with whether it is their own, and the copies that it covers."""
-    block, plan = copies[0]
-    if all(other.intervals == plan.intervals for _, other in copies):
-        return [(block._embed(plan), True, copies)]
-    lower, upper = np.moveaxis(np.array([other.intervals for _, other in copies], float), 2, 0)
-    if not plan.in_disjunct and (lower <= upper).all():
-        try:
-            hull = block._embed(plan._replace(intervals=list(zip(lower.min(0), upper.max(0), strict=True))))
-            # A box can also be too narrow for a solver, which the hull would hide.
-            widths = np.where(upper > lower, upper - lower, np.inf)
-            for narrowest in set(widths.argmin(axis=0).tolist()):
-                block._embed(copies[narrowest][1])
-            return [(hull, False, copies)]
-        except Error:
-            pass  # the hull may be to blame, and otherwise the error should name its copy
-    return [(block._embed(plan), True, [(block, plan)]) for block, plan in copies]
-
-
-def refresh(blocks: list[EmbeddedData], deadline: Deadline = NEVER) -> None:
-    """Rebuild the blocks that are out of date.
-
-    Args:
-        blocks: Intact blocks.
-        deadline: When to give up on a chain, in which each rebuild can put the next block out of date.
-
-    Raises:
-        Error: If one cannot be rebuilt.
-    """
-    outdated = [block for block in blocks if not block._feeders and block.outdated()]
-    build([(block, block._next_plan(block._plan.context, block.sides)) for block in outdated])
-    chained, is_settled = [block for block in blocks if block._feeders], False
-    while not is_settled:
-        is_settled = True
-        for block in chained:
-            if not deadline.left:
-                return
-            if block.outdated():
-                block.rebuild()
-                is_settled = False
+    def _require_inputs(self, advice: str) -> None:
+        missing = np.isnan(values_of(self.inputs))
+        if missing.any():  # a solver gives no value to an input that the network ignores
+            function = self.function
+            missing &= needed_sides(function, Sides.of("==", function.n_logits)).lower[: len(missing)]
+        if missing.any():
+            raise Error(f"Input {self.inputs[missing.argmax()]} of '{self.name}' has no value. {advice}")
 
 
 def owner_of(variable: VarData) -> EmbeddedData | None:

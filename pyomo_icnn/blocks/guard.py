@@ -7,6 +7,7 @@ from typing import Any
 from pyomo.core import Constraint, Param, Var
 from pyomo.core.base.block import BlockData
 
+from ..deadline import Deadline
 from ..errors import Error
 from .pyomo_hooks import callers, watched_param
 
@@ -55,12 +56,14 @@ class SolverCall:
         options: The options and gaps that it was given, by their names in lower case.
         termination: The name of its termination condition, once it has one.
         model: What it was asked to solve.
+        clock: Runs from when the call was seen.
     """
 
     name: str = ""
     options: dict[str, Any] = field(default_factory=dict)
     termination: str = ""
     model: BlockData | None = None
+    clock: Deadline = field(default_factory=Deadline)
 
     @classmethod
     def running(cls) -> "SolverCall":

@@ -113,20 +113,12 @@ def inputs_of(given: Any, network: Network) -> list[Node]:
         given = by_label(given, names, "inputs")
     inputs = list(flatten(given, "inputs"))
     if len(inputs) != network.n_inputs:
-        raise Error(_wrong_count(network, len(inputs)))
+        named = f" They are named {', '.join(names)}." if names else ""
+        raise Error(f"The network takes {network.describe_inputs()}, but {len(inputs)} were given.{named}")
     for index, item in enumerate(inputs):
         if not isinstance(item, float | VarData) and _linear(item).nonlinear:
             raise Error(f"Input {index}, {item}, is nonlinear. Tie a new variable to it instead.")
     return inputs
-
-
-def _wrong_count(network: Network, count: int) -> str:
-    names, tensors = network.metadata.input_names, network.shapes.get("inputs", {})
-    listed = ", ".join(f"'{name}' {list(shape)}" for name, shape in tensors.items())
-    text = f"The network takes {network.n_inputs} inputs, but {count} were given."
-    text += f" The graph's inputs are {listed}." if listed else ""
-    text += f" Their names are {', '.join(names)}." if names else ""
-    return text + (" Give those that are fixed as context={name: values}." if len(tensors) > 1 else "")
 
 
 def linear_inputs(given: Any, count: int) -> list[Any]:  # TEMPORARY
@@ -272,11 +264,15 @@ def nones(bounds: Array) -> list[float | None]:
     return np.where(np.isinf(bounds), None, bounds).tolist()  # type: ignore[call-overload]
 
 
-def flat_context(context: Any) -> Any:
-    """A context with each part as a flat list of numbers and Params. Text, which names a category, stays."""
+def flat_context(context: Any, names: Sequence[str] | None = None) -> Any:
+    """A context with each part as a flat list of numbers and Params, in the order of any `names`."""
+    if context is None or isinstance(context, str):  # text names a category
+        return context
     if isinstance(context, Mapping):
-        return {name: flat_context(part) for name, part in context.items()}
-    return context if context is None or isinstance(context, str) else parameters(context, "context")
+        if order_by_name(context, names, "context") is None:  # the keys are inputs of the graph
+            return {name: flat_context(part, names) for name, part in context.items()}
+        context = in_order(context, names, "context")
+    return parameters(by_label(context, names, "context") if names else context, "context")
 
 
 def context_values(context: Any) -> Any:

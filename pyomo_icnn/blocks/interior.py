@@ -22,6 +22,7 @@ from .audit import CHECKED, Audit
 from .guard import guard_param
 from .inputs import nones as nones  # TEMPORARY re-export
 from .pyomo_hooks import DeferredConstraint, DeferredVar, postpone, stated_bounds
+from .scaled import set_values
 
 VARIABLES, CONSTRAINTS = ("hidden", "copies"), ("rows", "links", "box", "domain")
 NAMES = frozenset((*VARIABLES, *CONSTRAINTS, "guard"))
@@ -148,7 +149,7 @@ class Interior:
         """Give the variables their true values at `x`, now or once they are written."""
         self._point = x
         if self.is_written:
-            self._block.set_values(self.values(x))
+            set_values(self._block, self.values(x))
 
     def is_rewritten(self) -> bool:
         """Whether a transformation has replaced, added or deleted a row."""

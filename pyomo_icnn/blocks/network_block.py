@@ -3,16 +3,19 @@
 from typing import Any
 
 import numpy as np
-from pyomo.core import Expression, SetOf, Var, exp, log
+import pyomo.core
+from pyomo.core import Expression, SetOf, Var
 from pyomo.core.base.block import IndexedBlock
 from pyomo.core.base.var import VarData
 
 from ..errors import Error
 from ..formulation import TIGHTEN_SECONDS
-from ..network import Array, Head, Network, Sides, is_linear_use
+from ..network import Array, Network, Sides, is_linear_use
+from .building import build
 from .container import Container, Recipe
-from .data import EmbeddedData, build
+from .data import EmbeddedData
 from .inputs import values_of
+from .scaled import unscaled
 
 
 class NetworkBlockData(EmbeddedData):
@@ -25,7 +28,7 @@ class NetworkBlockData(EmbeddedData):
 
     def keep_sides(self, sides: Sides) -> None:
         """Formulate only these sides of each output."""
-        build([(self, self._next_plan(self._plan.context, sides))])
+        build([(self, self.next_plan(self.plan.context, sides))])
 
     def _declare_results(
         self, network: Network, recipe: Recipe, index: tuple[Any, ...]
@@ -37,7 +40,7 @@ class NetworkBlockData(EmbeddedData):
             self.add_component("outputs", results)
         elif relation == "==" or network.head.is_rising:
             self.logits = results
-            expressions = _head_expressions(network.head, list(results.values()))
+            expressions = network.head.expressions(list(results.values()), pyomo.core)
             self.outputs = Expression(
                 SetOf(range(network.n_outputs)), initialize=dict(enumerate(expressions))
             )
@@ -54,29 +57,15 @@ class NetworkBlockData(EmbeddedData):
     def _outputs(self, true: Array) -> Array:
         return true if self.network.head is None else self.network.head(true[None])[0]
 
-    def _violation(self, true: Array) -> Array:
-        above, sides = values_of(self.unscaled(self.results)) - true, self.sides
+    def violation(self, true: Array) -> Array:
+        above, sides = values_of(unscaled(self, self.results)) - true, self.sides
         return np.maximum(-above * sides.lower, above * sides.upper).clip(0.0)
 
-    def _advice(self, function: Network) -> str:
+    def advice(self, function: Network) -> str:
         linear = (r for r in (">=", "<=") if is_linear_use(function, Sides.of(r, function.n_logits)))
         return "".join(
             f' With relation="{relation}" it would be an LP, with no bounds.' for relation in linear
         )
-
-
-def _head_expressions(head: Head, logits: list[Any]) -> list[Any]:
-    activated = list(logits)
-    for kind, table in head.groups:
-        for row in table.tolist():
-            for i in row:
-                if kind == "Sigmoid":
-                    activated[i] = 1 / (1 + exp(-logits[i]))
-                else:
-                    total = 1 + sum(exp(logits[j] - logits[i]) for j in row if j != i)
-                    activated[i] = 1 / total if kind == "Softmax" else -log(total)
-    parts = zip(head.source.tolist(), head.scale.tolist(), head.shift.tolist(), strict=True)
-    return [scale * activated[source] + shift for source, scale, shift in parts]
 
 
 class NetworkBlock(Container):

@@ -1,7 +1,7 @@
 """Tests another solver's claim of optimality where the inputs' units put it in doubt.
 
 A solver takes a reduced cost under its dual tolerance for 0, so it can miss that much per unit of a
-variable. On raw inputs near 1e7, SCIP and Gurobi often stop at a worse point, and CBC at times. No
+variable. On raw inputs near 1e7, SCIP and Gurobi often stop at a worse point, CBC and HiGHS at times. No
 formulation cures that, as the variables are the user's own. So "icnn" looks for a better point.
 """
 
@@ -13,29 +13,35 @@ from pyomo.core.base.var import VarData
 from pyomo.opt import SolverFactory
 
 from ..errors import Error
+from .comparison import Comparison
 from .expressions import Linear
 from .guard import SolverCall
 from .inputs import intervals_of
 from .pyomo_hooks import kept_fresh
+from .scaled import unscaled
 
-TRUSTED = ("highs", "glpk", "ipopt", "icnn")  # right on such inputs in every trial
+EXEMPT = ("icnn", "ipopt")  # these scale the problem themselves
+SELDOM_WRONG = ("highs", "glpk")  # these are tested only once the risk is UNSAFE
 # Solvers that are often wrong: the option that holds the dual tolerance, and its default.
 DUAL_TOLERANCES = {"scip": ("numerics/dualfeastol", 1e-7), "gurobi": ("OptimalityTol", 1e-6)}
 USUAL_TOLERANCE = 1e-7
 DOUBTFUL, UNSAFE = 2e-3, 5e-2  # the dual tolerance times a variable's variation
+LEAST_SECONDS = 10  # to look for a better point; or twice the solver's own time
 NARROW = 1e3  # a range at which no usual tolerance is in doubt
 GAP = 2e-4  # relative: the usual one of a MIP solver, and as much again
 
 
 def confirm_optimum(blocks: list[Any], solver: SolverCall) -> None:
     """Raise if the loaded solution, which a solver calls optimal, is not or cannot be trusted to be."""
-    if any(name in solver.name for name in TRUSTED):
+    if any(name in solver.name for name in EXEMPT):
         return
     known = [entry for name, entry in DUAL_TOLERANCES.items() if name in solver.name]
     option, default = known[0] if known else ("", USUAL_TOLERANCE)
     variation, variable = max(map(_widest_variable, blocks), key=lambda pair: pair[0])
     risk = variation * float(solver.options.get(option.lower(), default))
-    if variable is None or risk <= DOUBTFUL:
+    if variable is None or risk <= (
+        UNSAFE if any(name in solver.name for name in SELDOM_WRONG) else DOUBTFUL
+    ):
         return
     model = blocks[0].model() if solver.model is None else solver.model
     objective = next(model.component_data_objects(Objective, active=True), None)
@@ -46,9 +52,11 @@ def confirm_optimum(blocks: list[Any], solver: SolverCall) -> None:
         "Restate such variables in a larger unit, as TransformationFactory('core.scale_model') does, or use"
     )
     claimed, sense = value(objective), int(objective.sense)
+    seconds = max(LEAST_SECONDS, 2 * solver.clock.elapsed)
+    options = {"load_solutions": False, "warmstart": True, "timelimit": seconds}
     try:
         with kept_fresh():
-            bounds = SolverFactory("icnn").solve(model, load_solutions=False).problem
+            bounds = SolverFactory("icnn").solve(model, **options).problem
     except Error:  # as for a nonlinear model
         if known and risk > UNSAFE:
             setting = f"{option}={10 ** np.floor(np.log10(UNSAFE / variation)):g}"
@@ -57,9 +65,7 @@ def confirm_optimum(blocks: list[Any], solver: SolverCall) -> None:
     found = bounds.upper_bound if sense > 0 else bounds.lower_bound
     allowed = GAP * abs(claimed) + 1e-6 + _gap_asked_for(solver) * max(abs(claimed), abs(found), 1.0)
     if sense * (claimed - found) > allowed:
-        raise Error(
-            f'The solver calls {claimed:.6g} optimal, but {found:.6g} is feasible. {advice} "icnn" or "highs".'
-        )
+        raise Error(f'The solver calls {claimed:.6g} optimal, but {found:.6g} is feasible. {advice} "icnn".')
 
 
 def _gap_asked_for(solver: SolverCall) -> float:
@@ -71,13 +77,13 @@ def _gap_asked_for(solver: SolverCall) -> float:
 def _widest_variable(block: Any) -> tuple[float, VarData | None]:
     """The most that a variable in the block's inputs varies, and that variable."""
     spans = []
-    for place, item in enumerate(block.unscaled(block.inputs)):
+    for place, item in enumerate(unscaled(block, block.inputs)):
         linear = Linear(item)
         ends = intervals_of(linear.variables, may_unfix=False)
         terms = zip(linear.variables, linear.coefficients, ends, strict=True)
         spans += [(place, v, abs(weight), high - low) for v, weight, (low, high) in terms if weight]
     if all(width < NARROW for *_, width in spans):
         return 0.0, None
-    variation = block.input_variation()
+    variation = Comparison(block).input_variation
     candidates = ((min(width, variation[place] / weight), v) for place, v, weight, width in spans)
     return max(candidates, key=lambda pair: pair[0])

@@ -15,6 +15,7 @@ from .container import Container, Recipe
 from .data import EmbeddedData
 from .inputs import nones, parameters
 from .result_bounds import Range
+from .scaled import scaling_factors
 
 AT_LEAST = Sides.of(">=", 1)
 
@@ -47,17 +48,17 @@ class FeasibleSetBlockData(EmbeddedData):
     def _function(self, network: Network) -> Network:
         return margin(network, self._feasible_class)
 
-    def _result_ranges(self, embedding: Embedding) -> list[Range]:
+    def result_ranges(self, embedding: Embedding) -> list[Range]:
         lower, upper = embedding.logit_range  # only the level pushes on the epigraph, so both ends hold
         return list(zip(nones(lower), nones(upper), strict=True))
 
-    def _violation(self, true: Array) -> Array:
-        row = self._sublevel
-        factor = self._factors().get(row, 1.0) if self.is_scaled() else 1.0
+    def violation(self, true: Array) -> Array:
+        row, factors = self._sublevel, scaling_factors(self)
+        factor = 1.0 if factors is None else factors.get(row, 1.0)
         return np.maximum(true - value(row.upper if factor > 0 else row.lower) / factor, 0.0)
 
-    def _is_binding(self) -> bool:
-        is_switched = any(True for _ in self.disjuncts())  # a transformation has then copied the row
+    def is_binding(self) -> bool:
+        is_switched = bool(self.disjuncts())  # a transformation has then copied the row
         return is_switched or (self._sublevel.active and self._sublevel.parent_block() is self)
 
 
