@@ -14,6 +14,9 @@ HEADER = "# API reference\n\nWritten from the docstrings by `python docs/make_ap
 INTERNAL = {"forward", "linearise", "pull_back", "regions", "with_output", "load_point", "write"}
 INTERNAL |= {"admits", "joined", "largest", "project", "regress", "some_point", "surround"}
 INTERNAL |= {"Problem.at", "Problem.worst_case", "arguments", "option"}
+INTERNAL |= {"adopt", "advice", "build_together", "declare", "disjuncts", "implied_bounds", "is_binding"}
+INTERNAL |= {"is_intact", "next_plan", "outer_components", "result_ranges", "update_after_discretization"}
+INTERNAL |= {"block.violation"}
 
 
 def public_names():

@@ -5,7 +5,8 @@ each can be built, and bounds the results of each until something needs the copy
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from ..network import Array, Network, Sides, first_offender
 from .inputs import Interval, ends_of
 
 
-class Plan(NamedTuple):
+@dataclass(eq=False, slots=True)
+class BlockPlan:
     """All that a block's formulation depends on. It is quick to make; the formulation follows on demand."""
 
     network: Network
@@ -34,10 +36,10 @@ class Plan(NamedTuple):
         return lower, upper
 
 
-Copies = list[tuple[Any, Plan]]  # blocks, each with its new plan
+Copies = list[tuple[Any, BlockPlan]]  # blocks, each with its new plan
 
 
-def embed_plan(block: Any, plan: Plan) -> Embedding:
+def embed_plan(block: Any, plan: BlockPlan) -> Embedding:
     """The embedding for a plan, or an error in the terms of the block's inputs."""
     function, sides, (lower, upper) = plan.function, plan.sides, plan.box()
     if (lower > upper).any():
@@ -89,7 +91,7 @@ def _embed_hull(copies: Copies) -> Embedding | None:
     try:
         for place in narrowest:
             embed_plan(*copies[place])
-        return embed_plan(block, plan._replace(intervals=list(zip(lower.min(0), upper.max(0), strict=True))))
+        return embed_plan(block, replace(plan, intervals=list(zip(lower.min(0), upper.max(0), strict=True))))
     except Error:
         return None
 

@@ -1,6 +1,7 @@
 """What the two kinds of block have in common."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import inf
 from typing import Any
 
@@ -13,7 +14,7 @@ from pyomo.gdp.disjunct import DisjunctData
 from ..errors import Error
 from ..formulation import Embedding, Summary
 from ..network import Array, Network, Sides, needed_sides
-from .building import Plan, build, embed_plan
+from .building import BlockPlan, build, embed_plan
 from .comparison import Check, Comparison
 from .expressions import Node
 from .inputs import Interval, context_values, flat_context, intervals_of, nones, values_of, variables_in
@@ -39,7 +40,7 @@ class EmbeddedData(BlockData):
     interior: Interior
     result_bounds: ResultBounds
     feeders: list["EmbeddedData"]  # the blocks whose results are among its inputs
-    plan: Plan
+    plan: BlockPlan
     _embedding: Embedding | None = None
     _has_box = True  # False for an LP, which holds for all inputs
 
@@ -143,7 +144,7 @@ class EmbeddedData(BlockData):
         intervals = self._intervals(may_unfix=False)
         if intervals == plan.intervals:
             return None
-        (lower, upper), (low, high) = plan._replace(intervals=intervals).box(), plan.box()
+        (lower, upper), (low, high) = replace(plan, intervals=intervals).box(), plan.box()
         wider = (lower < low - 1e-12 * abs(low)) | (upper > high + 1e-12 * abs(high))
         if not wider.any():
             return None
@@ -225,7 +226,7 @@ class EmbeddedData(BlockData):
 
     def declare(
         self, network: Network, inputs: list[Node], context: Any, recipe: Any, index: tuple[Any, ...]
-    ) -> Plan:
+    ) -> BlockPlan:
         """Set the block up, and return its plan. `build` must follow, which takes many blocks at once."""
         results, function, sides = self._declare_results(network, recipe, index)
         feeders = {id(block): block for block in map(_source_of, variables_in(inputs)) if block is not None}
@@ -234,7 +235,7 @@ class EmbeddedData(BlockData):
         state.update(interior=Interior(self), result_bounds=ResultBounds(results))
         box = self._intervals(may_unfix=True), bool(self.disjuncts())
         seconds = recipe.option("tighten_seconds", self, index)
-        state["plan"] = Plan(network, function, sides, context, context_values(context), *box, seconds)
+        state["plan"] = BlockPlan(network, function, sides, context, context_values(context), *box, seconds)
         return self.plan
 
     def _intervals(self, *, may_unfix: bool) -> list[Interval]:
@@ -249,7 +250,7 @@ class EmbeddedData(BlockData):
         }
         return intervals_of(unscaled(self, self.inputs), may_unfix=may_unfix, implied=implied)
 
-    def next_plan(self, context: Any, sides: Sides) -> Plan:
+    def next_plan(self, context: Any, sides: Sides) -> BlockPlan:
         """The plan for a context and sides, and the inputs' current bounds."""
         if self.interior.is_transformed():
             raise Error(
@@ -258,11 +259,11 @@ class EmbeddedData(BlockData):
         plan, values = self.plan, context_values(context)
         if values != plan.context_values:
             network = plan.network.with_context(values)
-            plan = plan._replace(network=network, function=self._function(network), context_values=values)
+            plan = replace(plan, network=network, function=self._function(network), context_values=values)
         intervals, in_disjunct = self._intervals(may_unfix=True), bool(self.disjuncts())
-        return plan._replace(sides=sides, context=context, intervals=intervals, in_disjunct=in_disjunct)
+        return replace(plan, sides=sides, context=context, intervals=intervals, in_disjunct=in_disjunct)
 
-    def adopt(self, plan: Plan, embedding: Embedding, is_own: bool, ranges: list[Range]) -> None:
+    def adopt(self, plan: BlockPlan, embedding: Embedding, is_own: bool, ranges: list[Range]) -> None:
         """Take a plan, with an embedding that is its own or covers it, and the results' ranges under that."""
         state = vars(self)
         state["_has_box"] = embedding.box is not None

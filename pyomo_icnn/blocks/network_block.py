@@ -75,12 +75,19 @@ class NetworkBlock(Container):
         *index: Sets, for one block per index.
         network: Anything that `load` takes.
         inputs: An indexed Var, a slice, or a sequence of Vars, linear expressions, Params and numbers.
+            A dict, or labels that are the network's input names, are matched by name.
         relation: "==", ">=" (the epigraph) or "<=". A convex network under ">=", or a concave one
             under "<=", is an LP. Every other use is a MIP and needs bounds on the inputs.
         context: For a partially convex network: numbers or Params, or `{input name: those}`.
-        tighten_seconds: The most time to spend tightening big-M values by LP.
+        tighten_seconds: A cap on the time for tightening big-M values by LP. By default only the work is
+            limited, so the same call writes the same model on any machine.
+        doc: Pyomo's description of the component.
 
     `inputs` and `context` may also be rules, `(model, *index)`.
+
+    Raises:
+        Error: If the network cannot be read, the inputs do not fit it, or a MIP lacks bounds on them.
+            The model is then left as it was.
     """
 
     _ComponentDataClass = NetworkBlockData

@@ -87,13 +87,20 @@ class FeasibleSetBlock(Container):
         *index: Sets, for one block per index.
         network: Anything that `load` takes.
         inputs: An indexed Var, a slice, or a sequence of Vars, linear expressions, Params and numbers.
+            A dict, or labels that are the network's input names, are matched by name.
         level: A number, a mutable Param, or the saved level "inner" or "outer". The default is 0.
         feasible_class: The index of the feasible class. A classifier needs it, unless its file says
             so or the set of class 0 is proved convex. With one output, class 1 negates g.
         context: For a partially convex network: numbers or Params, or `{input name: those}`.
-        tighten_seconds: The most time to spend tightening big-M values by LP.
+        tighten_seconds: A cap on the time for tightening big-M values by LP. By default only the work is
+            limited, so the same call writes the same model on any machine.
+        doc: Pyomo's description of the component.
 
     `inputs`, `level` and `context` may also be rules, `(model, *index)`.
+
+    Raises:
+        Error: If the network cannot be read, the inputs do not fit it, or a MIP lacks bounds on them.
+            The model is then left as it was.
     """
 
     _ComponentDataClass = FeasibleSetBlockData
