@@ -1,7 +1,7 @@
 """The nearest input at which a network decides otherwise: adversarial examples and counterfactuals."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,142 +10,39 @@ from numpy.typing import ArrayLike
 from pyomo.core.expr.relational_expr import RelationalExpression
 
 from ..arguments import numbers
-from ..blocks import FeasibleSetBlock
+from ..backends import Program, Rows
+from ..blocks.inputs import bounds_of
 from ..errors import Error
 from ..network import Affine, Array, Network, largest_logit, margin
 from ..onnx_io import load
-from .query import TOLERANCE, Budget, bare, box, brief, model_on
+from ..solver import Compiler
+from .neighbourhood import GAP, Nearest, Neighbourhood
+from .query import TOLERANCE, Budget, bare, box, only_bounds, per_input
+from .scales import rounding_error, spread
 
-LEAD = 1e-5  # by which the goal is passed, so that it holds in float32 too
-FARTHEST = 1e9
+MARGIN = 1e-6  # of the change that is asked for: by how much a point passes its goal, beyond rounding
+CLASS_LEAD = 1e-5  # in logits, which have no unit: by how much a target class wins
+EXACT = 1e-9  # of a goal's variation: a point that is this near its boundary is on it
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Nearest:
-    """`point` is the nearest one found, at `distance`, and is checked. Provably none is within `radius`.
+@dataclass(frozen=True, eq=False)
+class Goal:
+    """`function(x) <= 0`, or for a class, which must win and not tie, `function(x) < 0`.
 
-    `status` is "optimal", "found" (time ran out), "none" (proved) or "unknown".
+    Attributes:
+        logits: Those of the network that it depends on.
+        room: The most by which it can be passed, if it lies between two limits.
+        lead: By how much to pass it if that is more than is needed, yet adds under 0.2% to the distance.
     """
 
-    point: Array | None
-    outputs: Array | None
-    distance: float
-    radius: float
+    function: Network
+    logits: Array
+    is_class: bool
+    room: float = np.inf
+    lead: float = 0.0
 
-    @property
-    def status(self) -> str:
-        if self.point is None:
-            return "none" if self.radius == np.inf else "unknown"
-        return "optimal" if self.distance - self.radius <= 1e-3 * self.distance + 10 * LEAD else "found"
-
-    def __repr__(self) -> str:
-        if self.point is None:
-            return (
-                "none: it is proved that there is no such point"
-                if self.radius == np.inf
-                else (f"unknown: no point found, and none within {self.radius:.6g}")
-            )
-        found = f"{brief(self.point)} at distance {self.distance:.6g}"
-        return f"{self.status}: {found}, and none within {self.radius:.6g}"
-
-
-@dataclass
-class Search:
-    """The points around `x` that may be chosen, and how their distance is measured."""
-
-    x: Array
-    lower: Array
-    upper: Array
-    norm: float
-    costs: Array
-    budget: Budget
-    restrict: Callable[[Any], None] = field(default=lambda m: None)
-
-    def distance(self, point: Array) -> float:
-        moves = abs(point - self.x)
-        if self.norm == 0:
-            return float(self.costs @ (moves > 0))
-        return float(np.linalg.norm(self.costs * moves, self.norm))
-
-    def model(self, goal: Network, level: float, radius: float) -> Any:
-        """`goal <= level` within a radius, with the distance as `m.distance`."""
-        reach = np.inf if self.norm == 0 else radius / self.costs
-        lower, upper = np.clip([self.x - reach, self.x + reach], self.lower, self.upper)
-        m = model_on(lower, upper)
-        self.restrict(m)
-        m.goal = FeasibleSetBlock(network=goal, inputs=m.x, level=level, feasible_class=0)
-        m.step = pyo.Var(m.x.index_set() if self.norm != np.inf else [0], bounds=(0, None))
-        for i, (start, cost) in enumerate(zip(self.x.tolist(), self.costs.tolist(), strict=True)):
-            step = m.step[0 if self.norm == np.inf else i]
-            if self.norm == 0:
-                step.domain = pyo.Binary
-            up, down = (upper[i] - start, start - lower[i]) if self.norm == 0 else (1 / cost, 1 / cost)
-            m.rows.add(m.x[i] - start <= max(up, 0) * step)
-            m.rows.add(start - m.x[i] <= max(down, 0) * step)
-        weights = self.costs.tolist() if self.norm == 0 else [1.0] * len(m.step)
-        m.distance = pyo.Expression(
-            expr=sum(w * step for w, step in zip(weights, m.step.values(), strict=True))
-        )
-        return m
-
-    def nearest(self, goals: list[Network], level: float) -> tuple[Array | None, float, Network]:
-        """The nearest point at which some goal is at most `level`, a proved radius, and that goal.
-
-        Small boxes have tight bounds, so the radius grows from a first-order estimate.
-        """
-        dual = {0: 1, 1: np.inf, np.inf: 1}[self.norm]
-        steepness = [np.linalg.norm(goal.gradient(self.x)[0] / self.costs, dual) for goal in goals]
-        guesses = [(g(self.x)[0, 0] - level) / s if s else 1.0 for g, s in zip(goals, steepness, strict=True)]
-        farthest = self.distance(self.x + np.maximum(self.upper - self.x, self.x - self.lower))
-        radius = np.inf if self.norm == 0 else min(max(1.25 * min(guesses), 1e-3), farthest)
-        point, winner, cleared = None, goals[0], 0.0
-        while True:
-            bounds = []
-            for done, index in enumerate(np.argsort(guesses)):
-                m = self.model(goals[index], level, radius)
-                limit = radius * (1 + TOLERANCE) + TOLERANCE
-                run, found = self.budget.minimize(
-                    m, m.distance, cutoff=limit, share=min(2, len(goals) - done)
-                )
-                if found is not None:
-                    found = np.where(abs(found - self.x) <= 1e-9 * (1 + abs(self.x)), self.x, found)
-                    if point is None or self.distance(found) < self.distance(point):
-                        point, winner = found, goals[index]
-                whole = radius >= farthest and run.bound >= limit
-                bounds.append(np.inf if whole else min(run.bound, radius))
-                radius = radius if point is None else min(radius, self.distance(point))
-            cleared = max(cleared, min(bounds))
-            distance = np.inf if point is None else self.distance(point)
-            if distance <= limit or cleared < radius * (1 - 1e-3) or radius >= min(farthest, FARTHEST):
-                return point, cleared, winner
-            radius = min(2 * radius, farthest, distance)
-
-
-def _search(
-    net: Network, x: ArrayLike, lower: Any, upper: Any, norm: float, budget: Budget, norms: Any
-) -> Search:
-    if norm not in norms:
-        raise Error(f"norm must be one of {norms}, not {norm!r}.")
-    low, high = box(net, lower, upper, finite=norm == 0)
-    return Search(numbers(x, (net.n_inputs,), "x"), low, high, norm, np.ones(net.n_inputs), budget)
-
-
-def _output_goal(net: Network, output: int, sign: float, limit: float) -> Network:
-    """The network that is at most 0 where `sign * output >= sign * limit`."""
-    if net.head is not None:
-        raise Error(
-            f"The outputs of a {net.head.name} head are not piecewise linear. Ask for a class instead."
-        )
-    if output not in range(net.n_outputs):
-        raise Error(f"output must be from 0 to {net.n_outputs - 1}, not {output!r}.")
-    return bare(net).with_output(net.output[np.array([output])].shifted(-limit).scaled(-sign))
-
-
-def _result(net: Network, search: Search, point: Array | None, goal: Network, radius: float) -> Nearest:
-    if point is None or goal(point)[0, 0] >= 0:
-        return Nearest(None, None, np.inf, radius)
-    distance = search.distance(point)
-    return Nearest(point, net(point)[0], distance, min(radius, distance))
+    def __call__(self, x: Array) -> float:
+        return self.function(x[None]).item()
 
 
 def adversarial_example(
@@ -160,33 +57,43 @@ def adversarial_example(
     output: int = 0,
     seed: int = 0,
 ) -> Nearest:
-    """The nearest input with another class than `x`, or with `output` moved by at least `change`.
+    """Find the nearest input with another class than `x`, or with an output moved by at least `change`.
 
-    The result's `radius` is the certified robustness radius, in the 1- or ∞-norm. With one logit, the
-    class is its sign.
+    Args:
+        network: Anything that `load` takes. With one logit, the class is its sign.
+        x: The input to start from. Labels are matched to the inputs' names, here and in the box.
+        lower, upper: The box to search, which may be infinite. By default, the one saved with the network.
+        timelimit: Seconds.
+        norm: 1 or infinity.
+        change: Ask for an output to move by this much, up or down, and not for another class.
+        output: The index of that output.
+        seed: For the solver.
+
+    Returns:
+        A `Nearest`, whose `radius` is the certified robustness radius.
+
+    Raises:
+        Error: An argument does not fit the network, or `change` is asked of a smooth head.
     """
     budget, net = Budget(timelimit, seed), load(network)
-    search = _search(net, x, lower, upper, norm, budget, (1, np.inf))
-    logits = net.logits(search.x)[0]
+    _require_norm(norm, (1, np.inf))
+    start, allowed = per_input(net, x, "x"), only_bounds(*box(net, lower, upper, finite=False))
+    logits = net.logits(start[None])[0]
     if change is not None:
         if not numbers(change, (), "change") > 0:
             raise Error(f"change must be positive, not {change}.")
-        here = logits[output] if output in range(len(logits)) else 0.0
-        goals = [_output_goal(net, output, sign, here + sign * change) for sign in (1, -1)]
+        here = logits[_output_index(net, output)]
+        goals = [_between(net, output, here + change, None), _between(net, output, None, here - change)]
     else:
         unit = np.eye(len(logits))
         leads = unit * (1 if logits[0] > 0 else -1) if len(unit) == 1 else unit[logits.argmax()] - unit
-        goals = [bare(net).with_output(net.output.mapped(row[None])) for row in leads if row.any()]
-    point, radius, goal = search.nearest(goals, 0.0)
-    if point is not None:  # that is a tie: step just past it, which is quick enough to do after the limit
-        distance = search.distance(point)
-        m = search.model(goal, -LEAD, 1.1 * distance + 1e-3)
-        m.x.set_values(dict(enumerate(point.tolist())))
-        extra = Budget(max(budget.left, 1.0), seed)
-        point = extra.minimize(m, m.distance, target=distance * (1 + 5e-4) + 5 * LEAD)[1]
-        if point is None:  # a flat tie, with the real change farther off
-            point, _, goal = search.nearest(goals, -LEAD)
-    return _result(net, search, point, goal, radius)
+        goals = [
+            Goal(bare(net, net.output.mapped(row[None])), np.flatnonzero(row), is_class=True)
+            for row in leads
+            if row.any()
+        ]
+    around = Neighbourhood.of(goals[0].function, start, allowed, norm, np.ones(net.n_inputs), budget)
+    return _nearest_meeting(net, around, goals, ties_count=True)
 
 
 def counterfactual(
@@ -202,52 +109,166 @@ def counterfactual(
     output: int = 0,
     norm: float = 1,
     costs: ArrayLike = 1.0,
-    frozen: Sequence[int] = (),
-    integer: Sequence[int] = (),
-    one_hot: Sequence[Sequence[int]] = (),
-    constraints: Callable[[Any], Any] | None = None,
+    frozen: Sequence[int | str] = (),
+    integer: Sequence[int | str] = (),
+    one_hot: Sequence[Sequence[int | str]] = (),
+    constraints: Callable[[pyo.Var], Any] | None = None,
     seed: int = 0,
 ) -> Nearest:
-    """The cheapest change of `x` that gives class `target`, or puts `output` between the given limits.
+    """Find the cheapest change of `x` that gives class `target`, or puts an output between two limits.
 
     Args:
+        network: Anything that `load` takes.
+        x: The input to start from. Labels are matched to the inputs' names, here, in the box and in `costs`.
+        lower, upper: The box to search. By default, the one saved with the network. Only norm 0 needs
+            it to be finite.
+        timelimit: Seconds.
+        target: The index of the class that must win.
+        at_least, at_most: The limits for an output, in place of `target`. One is enough.
+        output: The index of that output.
         norm: 1 sums the changes times their costs, ∞ takes the largest, and 0 sums the costs of the
             features that change at all.
-        frozen, integer: The features that may not change, and those that are whole numbers.
+        costs: A positive cost for each feature, or one for all.
+        frozen, integer: The features that may not change, and those that are whole numbers, by position
+            or by name.
         one_hot: Groups of features of which exactly one is 1 and the rest are 0.
-        constraints: A function of the new point's Pyomo variables that returns linear constraints.
+        constraints: A function of the new point's Pyomo variables, indexed by position, that returns
+            linear constraints.
+        seed: For the solver.
+
+    Returns:
+        A `Nearest`.
+
+    Raises:
+        Error: An argument does not fit the network, or limits are asked of a smooth head.
     """
     budget, net = Budget(timelimit, seed), load(network)
-    hot = [i for group in one_hot for i in group]
-    for index in (*frozen, *integer, *hot):
-        if index not in range(net.n_inputs):
-            raise Error(
-                f"Features are numbered from 0 to {net.n_inputs - 1}, so there is no feature {index!r}."
-            )
-    low, high = (end.copy() for end in box(net, lower, upper, finite=False))
-    low[hot], high[hot] = 0, 1
-    low[list(frozen)] = high[list(frozen)] = numbers(x, low.shape, "x")[list(frozen)]
-    search = _search(net, x, low, high, norm, budget, (0, 1, np.inf))
-    weights = numbers(costs, low.shape, "costs")
+    _require_norm(norm, (0, 1, np.inf))
+    start, weights = per_input(net, x, "x"), per_input(net, costs, "costs")
     if (weights <= 0).any():
         raise Error("costs must be positive.")
-    limits = [_output_goal(net, output, s, v) for s, v in ((1, at_least), (-1, at_most)) if v is not None]
-    if (target is None) == (not limits):
+    if (target is None) == (at_least is None and at_most is None):
         raise Error("Give either a target class, or at_least and at_most (one is enough) for an output.")
-    if limits:
-        goal = largest_logit(limits[0].with_output(Affine.stack([limit.output for limit in limits])))
+    if target is None:
+        goal = _between(net, output, at_least, at_most)
     else:
-        goal = bare(margin(net, target))
+        goal = Goal(bare(margin(net, target)), np.arange(net.n_logits), is_class=True, lead=CLASS_LEAD)
 
-    def restrict(m: Any) -> None:
-        for index in {*integer, *hot} - {*frozen}:
-            m.x[index].domain = pyo.Integers
-        for group in one_hot:
-            m.rows.add(sum(m.x[index] for index in group) == 1)
-        made = constraints(m.x) if constraints else ()
-        for row in [made] if isinstance(made, RelationalExpression) else made:
-            m.rows.add(row)
+    groups = np.array([_marked(net, group, "one_hot") for group in one_hot], bool).reshape(-1, net.n_inputs)
+    is_hot, is_frozen = groups.any(axis=0), _marked(net, frozen, "frozen")
+    low, high = box(net, lower, upper, finite=False)
+    for end, given, limit in ((low, lower, 0), (high, upper, 1)):  # one number for all is not meant for these
+        end[is_hot] = limit if np.isscalar(given) else end[is_hot].clip(0, 1)
+    low[is_frozen] = high[is_frozen] = start[is_frozen]
+    if norm == 0:
+        box(net, low, high)
+    one_of_each = Rows.between(1.0, Affine.dense(groups.astype(float), np.zeros(len(groups))), 1.0)
+    allowed = Program(one_of_each, low, high, (_marked(net, integer, "integer") | is_hot) & ~is_frozen)
+    if constraints is not None:
+        allowed = _constrained(allowed, constraints)
+    if goal.room < 0 or (allowed.lower > allowed.upper).any():
+        return Nearest(None, None, np.inf, np.inf, "none")
+    around = Neighbourhood.of(goal.function, start, allowed, norm, weights, budget)
+    return _nearest_meeting(net, around, [goal], ties_count=not goal.is_class)
 
-    search = replace(search, costs=weights, restrict=restrict)
-    point, radius, _ = search.nearest([goal], -LEAD)
-    return _result(net, search, point, goal, radius)
+
+def _nearest_meeting(net: Network, around: Neighbourhood, goals: list[Goal], *, ties_count: bool) -> Nearest:
+    """The nearest point that meets some goal.
+
+    The first search is for the goals as they are, so its radius is about the question asked. Its point
+    may be a tie between classes, or miss by the solver's tolerance, with no way on from there. Then a
+    second search keeps clear of the boundary. Unless `ties_count`, that one gives the radius too.
+    """
+    functions = [goal.function for goal in goals]
+    found, radius, winner = around.nearest(functions)
+    point = None if found is None else _past_boundary(net, around, goals[winner], found)
+    if found is not None and point is None:
+        found, without_ties, winner = around.nearest(functions, clearance=10 * TOLERANCE)
+        radius = radius if ties_count else max(radius, without_ties)
+        point = None if found is None else _past_boundary(net, around, goals[winner], found)
+    return around.result(net, found, point, radius)
+
+
+def _past_boundary(net: Network, around: Neighbourhood, goal: Goal, point: Array) -> Array | None:
+    """A point on a goal's boundary, moved in so far that the network's own rounding cannot undo that.
+
+    If it cannot move, it stays where it is. None if it does not meet the goal there.
+    """
+    distance = max(around.distance(point), around.least_radius)
+    lower, upper = around.ball(distance)
+    variation = spread(goal.function, np.minimum(lower, point), np.maximum(upper, point)).item()
+    asked = max(goal(around.x), variation / 100)
+    rounding = np.sort(rounding_error(net, point, goal.logits))[-2:].sum()  # at most two logits decide
+    needed = min(rounding + MARGIN * asked, goal.room)
+    for wanted in (goal.lead, needed, 0.0) if needed < goal.lead < asked / 100 else (needed, 0.0):
+        if goal(point) <= -wanted:
+            break
+        moved = around.extended(goal.function, point, wanted) if wanted <= needed else None
+        if moved is None:
+            moved = around.nudged(goal.function, point, wanted, share=max(GAP, 100 * wanted / asked))
+        if moved is not None and (wanted <= needed or around.is_near(moved, distance, 2 * GAP)):
+            point = moved
+            break
+    return point if goal(point) <= EXACT * variation * (-1 if goal.is_class else 1) else None
+
+
+def _require_norm(norm: float, norms: tuple[float, ...]) -> None:
+    if norm not in norms:
+        raise Error(f"norm must be one of {norms}, not {norm!r}.")
+
+
+def _output_index(net: Network, output: int) -> int:
+    if net.head is not None:
+        raise Error(
+            f"The outputs of a {net.head.name} head are not piecewise linear. Ask for a class instead."
+        )
+    if output not in range(net.n_outputs):
+        raise Error(f"output must be from 0 to {net.n_outputs - 1}, not {output!r}.")
+    return int(output)
+
+
+def _between(net: Network, output: int, at_least: float | None, at_most: float | None) -> Goal:
+    """The goal max(at_least - y, y - at_most) <= 0 for one output y."""
+    logits = np.array([_output_index(net, output)])
+    ends = {"at_least": (-1.0, at_least), "at_most": (1.0, at_most)}
+    limits = {sign: float(numbers(end, (), name)) for name, (sign, end) in ends.items() if end is not None}
+    excesses = Affine.stack([net.output[logits].shifted(-end).scaled(sign) for sign, end in limits.items()])
+    room = (limits.get(1.0, np.inf) - limits.get(-1.0, -np.inf)) / 2
+    return Goal(largest_logit(bare(net, excesses)), logits, is_class=False, room=room)
+
+
+def _marked(net: Network, features: Iterable[int | str], what: str) -> Array:
+    """A mask of the inputs that are listed, by position or by name."""
+    marked, names = np.zeros(net.n_inputs, bool), net.metadata.input_names or ()
+    for feature in [features] if isinstance(features, str | int | np.integer) else features:
+        if isinstance(feature, bool | np.bool_):
+            raise Error(f"{what} holds {feature}. List the features by position or name, not as a mask.")
+        if isinstance(feature, str) and feature in names:
+            marked[names.index(feature)] = True
+        elif feature in range(net.n_inputs):
+            marked[int(feature)] = True
+        else:
+            named = f", and named {', '.join(map(repr, names))}" if names else ""
+            raise Error(
+                f"There is no feature {feature!r} for {what}. "
+                f"They are numbered from 0 to {net.n_inputs - 1}{named}."
+            )
+    return marked
+
+
+def _constrained(allowed: Program, constraints: Callable[[pyo.Var], Any]) -> Program:
+    """With the user's constraints, and a column after the inputs for each further variable in them."""
+    m, n = pyo.ConcreteModel(), len(allowed.lower)
+    m.x = pyo.Var(range(n), bounds=lambda m, i: (allowed.lower[i], allowed.upper[i]))
+    m.rows, m.cost = pyo.ConstraintList(), pyo.Objective(expr=0)
+    made = constraints(m.x)
+    for row in [made] if isinstance(made, RelationalExpression) else made:
+        m.rows.add(row)
+    compiled = Compiler()(m)
+    variables = list({id(v): v for v in [*m.x.values(), *compiled.variables]}.values())
+    column = {id(variable): index for index, variable in enumerate(variables)}
+    rows = compiled.problem.host.rows
+    body = rows.body.renumbered(np.array([column[id(v)] for v in compiled.variables], int), len(variables))
+    integer = np.array([variable.is_integer() for variable in variables])
+    integer[:n] |= allowed.integer
+    return Program(Rows.stack([allowed.rows, replace(rows, body=body)]), *bounds_of(variables), integer)

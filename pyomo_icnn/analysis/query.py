@@ -1,71 +1,76 @@
-"""What every question shares: checked arguments, one deadline, and a small Pyomo model to solve."""
+"""What every question shares: checked arguments, one deadline, and a small model to solve."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyomo.environ as pyo
 from numpy.typing import ArrayLike
 
-from ..arguments import numbers
-from ..backends import Limits, Status
-from ..blocks.inputs import bounds_of
-from ..blocks.interior import nones
+from ..arguments import Names, in_order, numbers
+from ..backends import Limits, Program, Rows, Status
 from ..deadline import Deadline
 from ..errors import Error
-from ..network import Array, Network
-from ..solver import Answer, Compiler, Settings, load, solve
+from ..network import Affine, Array, Network, Sides
+from ..solver import Answer, Group, HostProblem, Settings, solve
+from .scales import Coordinates, rebuilt
 
-TOLERANCE = 1e-6
+TOLERANCE = 1e-6  # of a quantity's scale
 
 
-def inequalities(A: ArrayLike, b: ArrayLike, width: int, what: str) -> tuple[Array, Array]:
-    """`A @ v <= b`, checked, with each row scaled to a largest entry of 1."""
-    matrix = np.atleast_2d(numbers(A, None, "A"))
+def inequalities(
+    A: ArrayLike, b: ArrayLike, width: int, what: str, names: Names = None
+) -> tuple[Array, Array]:
+    """`A @ v <= b`, checked. Labelled columns of `A` are matched to `names`."""
+    matrix = np.atleast_2d(numbers(in_order(A, names, "A"), None, "A"))
+    if hasattr(A, "keys") and not hasattr(A, "iloc") and len(matrix) > 1:  # a dict of columns
+        matrix = matrix.T
     shape = matrix.shape
     if shape[1:] != (width,) or not shape[0]:
         raise Error(
             f"A has shape {shape}, but needs a row or more, and a column for each of the {width} {what}."
         )
-    sides = numbers(b, shape[:1], "b")
-    scale = abs(matrix).max(axis=1)
-    scale = np.where(scale > 0, 2.0 ** np.round(np.log2(scale + 1e-300)), 1.0)
-    return matrix / scale[:, None], sides / scale
+    return matrix, numbers(b, shape[:1], "b")
+
+
+def per_input(network: Network, given: Any, name: str, *, finite: bool = True) -> Array:
+    """A number for each input, or one for all. Labels are matched to the inputs' names."""
+    return numbers(given, (network.n_inputs,), name, finite=finite, names=network.metadata.input_names)
 
 
 def box(network: Network, lower: Any, upper: Any, *, finite: bool = True) -> tuple[Array, Array]:
     """The box of a question. An end that is None is taken from the network's file."""
     low, high = (
-        default if given is None else numbers(given, (network.n_inputs,), name, finite=False)
+        default.copy() if given is None else per_input(network, given, name, finite=False)
         for given, default, name in zip((lower, upper), network.domain, ("lower", "upper"), strict=True)
     )
-    if (low > high).any():
-        raise Error(f"The box is empty: for input {(low > high).argmax()}, lower is above upper.")
-    if finite and np.isinf(high - low).any():
-        raise Error(f"Input {np.isinf(high - low).argmax()} needs finite values in lower and upper.")
+    if (empty := (low > high) | (low == np.inf) | (high == -np.inf)).any():
+        raise Error(f"The box is empty: for input {input_name(network, empty)}, lower is above upper.")
+    if finite and (unbounded := np.isinf(high - low)).any():
+        raise Error(f"Input {input_name(network, unbounded)} needs finite values in lower and upper.")
     return low, high
 
 
-def bare(network: Network) -> Network:
-    """The logits, free of the box in the file: a question states its own box."""
-    return replace(
-        network.with_output(network.output), metadata=replace(network.metadata, lower=None, upper=None)
-    )
+def input_name(network: Network, marked: Array) -> str:
+    """The name, or else the position, of the first marked input."""
+    names, index = network.metadata.input_names, int(marked.argmax())
+    return repr(names[index] if names else index)
 
 
-def model_on(lower: Array, upper: Array) -> Any:
-    """A model with the inputs as `x`, and an empty list `rows`."""
-    m = pyo.ConcreteModel()
-    m.x = pyo.Var(range(len(lower)), bounds=dict(enumerate(zip(nones(lower), nones(upper), strict=True))))
-    m.rows = pyo.ConstraintList()
-    m.cost = pyo.Objective(expr=0)
-    return m
+def bare(network: Network, output: Affine | None = None) -> Network:
+    """The logits, or other outputs of the same units, free of the saved box: a question states its own."""
+    plain = network.with_output(network.output if output is None else output)
+    return replace(plain, metadata=replace(network.metadata, lower=None, upper=None))
 
 
-def dot(coefficients: Array, variables: Any) -> Any:
-    """A sum that is never a plain number, so that it makes a valid constraint."""
-    terms = [c * variables[i] for i, c in enumerate(coefficients.tolist()) if c]
-    return sum(terms) if terms else 0.0 * variables[0]
+def only_bounds(lower: Array, upper: Array, integer: Array | bool = False) -> Program:
+    """A program without rows."""
+    no_rows = Rows.between(0.0, Affine.constant([]), 0.0)
+    return Program(no_rows, lower, upper, np.zeros(len(lower), bool) | integer)
+
+
+def brief(array: Array) -> str:
+    """An array on one line."""
+    return np.array2string(np.asarray(array), precision=6, threshold=12, separator=", ", max_line_width=200)
 
 
 class Budget(Deadline):
@@ -73,26 +78,53 @@ class Budget(Deadline):
 
     def __init__(self, timelimit: float | None, seed: int = 0) -> None:
         super().__init__(timelimit)
-        self._limits, self._seed = Limits(rel_gap=TOLERANCE, abs_gap=TOLERANCE / 10), seed
+        self.seed = seed
 
-    def minimize(self, m: Any, cost: Any, *, share: int = 1, **settings: Any) -> tuple[Answer, Array | None]:
-        """Minimise a cost, from the variables' values if they have any, in 1/`share` of the time left.
 
-        Return the run, and the best `m.x` that it found.
+class Query:
+    """A linear model with networks in it. Its first columns are the inputs, as the t of `coordinates`."""
+
+    def __init__(self, coordinates: Coordinates, integer: Array | bool = False) -> None:
+        self.coordinates = coordinates
+        self._host = only_bounds(*coordinates.bounds, integer)
+        self._groups: list[Group] = []
+        self.t = Affine.columns(np.arange(len(coordinates.scale)))
+
+    def add_columns(
+        self, lower: Array, upper: Array | float = np.inf, integer: Array | bool = False
+    ) -> Affine:
+        """Add and return a column for each entry of `lower`."""
+        first = len(self._host.lower)
+        self._host = self._host.extended([], lower, upper, integer)
+        return Affine.columns(first + np.arange(len(lower)))
+
+    def add_rows(self, lower: Array | float, body: Affine, upper: Array | float) -> None:
+        """Require `lower <= body <= upper`."""
+        self._host = self._host.extended([Rows.between(lower, body, upper)])
+
+    def add_network(self, network: Network, relation: str, at_most: float = np.inf) -> Affine:
+        """Add and return columns that stand in `relation` to the logits of a network of t."""
+        results = self.add_columns(np.full(network.n_logits, -np.inf), at_most)
+        sides = Sides.of(relation, network.n_logits)
+        self._groups.append(Group(rebuilt(network), sides, self.t, results.weight.indices[None]))
+        return results
+
+    def minimize(
+        self, cost: Affine, budget: Budget, *, share: int = 1, start: Array | None = None, **limits: Any
+    ) -> tuple[Answer, Array | None]:
+        """Minimise a cost of about unit size, from the inputs `start`, in 1/`share` of the time left.
+
+        Return the solver's answer, and the best inputs that it found, in the user's units.
         """
-        m.cost.expr = cost
-        compiled = Compiler()(m)
-        start = np.array([variable.value for variable in compiled.variables], dtype=float)
-        chosen = Settings(replace(self._limits, deadline=self.share(1 / share), **settings), self._seed)
-        run = solve(compiled.problem, chosen, None if np.isnan(start).all() else np.nan_to_num(start))
-        if run.status == Status.INTERRUPTED:
+        width, n = len(self._host.lower), len(self.t)
+        problem = HostProblem(self._host, cost.matrix(width).toarray()[0], cost.bias[0], tuple(self._groups))
+        gaps = {"rel_gap": TOLERANCE, "abs_gap": TOLERANCE / 10}
+        settings = Settings(limits=Limits(budget.share(1 / share), **(gaps | limits)), seed=budget.seed)
+        if start is not None:
+            start = np.append(self.coordinates.restate(start), np.full(width - n, np.nan))
+        answer = solve(problem, settings, start)
+        if answer.status == Status.INTERRUPTED:
             raise KeyboardInterrupt
-        if run.point is None:
-            return run, None
-        load(compiled, run.point)
-        variables = list(m.x.values())
-        return run, np.clip([variable.value or 0.0 for variable in variables], *bounds_of(variables))
-
-
-def brief(array: Array) -> str:
-    return np.array2string(np.asarray(array), precision=6, threshold=12, separator=", ", max_line_width=200)
+        if answer.point is None or answer.status == Status.UNBOUNDED:
+            return answer, None
+        return answer, self.coordinates.point(answer.point[:n])

@@ -1,29 +1,45 @@
 """Questions about a learned set, `g(x) <= level` within a box."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
 from numpy.typing import ArrayLike
 
-from ..arguments import numbers
-from ..blocks import FeasibleSetBlock, NetworkBlock
-from ..blocks.interior import nones
+from ..arguments import order_by_name
+from ..backends import Status
 from ..blocks.set_block import resolve_level
 from ..errors import Error
-from ..network import Array, margin
+from ..network import Affine, Array, Builder, Network, Sides, is_linear_use, margin
 from ..onnx_io import load
-from .nearest import Nearest, Search
-from .query import TOLERANCE, Budget, bare, box, brief, dot, inequalities, model_on
+from .neighbourhood import Nearest, Neighbourhood
+from .query import (
+    TOLERANCE,
+    Budget,
+    Query,
+    bare,
+    box,
+    brief,
+    inequalities,
+    input_name,
+    only_bounds,
+    per_input,
+)
+from .scales import Coordinates, spread
 from .verification import Range, extremes
 
-MAX_ROUNDS = 100
+MAX_ROUNDS = 100  # of tangents, in a Euclidean projection
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Inclusion:
-    """`status` is "inside" (proved, to 1e-6), "outside" (with a checked `witness`) or "unknown"."""
+    """Whether one set lies in another.
+
+    Attributes:
+        status: "inside" (proved, to 1e-6 of the set's scale), "outside" or "unknown".
+        witness: If outside, a point of the set that is not in the other, checked by a forward pass.
+    """
 
     status: str
     witness: Array | None = None
@@ -34,11 +50,45 @@ class Inclusion:
         return "inside: proved" if self.status == "inside" else "unknown: neither proved nor refuted"
 
 
-def _set_model(network: Any, lower: Any, upper: Any, level: Any, feasible_class: int | None) -> Any:
-    net = load(network)
-    m = model_on(*box(net, lower, upper, finite=False))
-    m.set = FeasibleSetBlock(network=net, inputs=m.x, level=level, feasible_class=feasible_class)
-    return m
+def _excess(net: Network, level: Any, feasible_class: int | None) -> Network:
+    """g - level."""
+    g = margin(net, feasible_class)
+    return bare(g, g.output.shifted(-float(pyo.value(resolve_level(level, net)))))
+
+
+def _set_of(
+    net: Network, lower: Any, upper: Any, level: Any, feasible_class: Any
+) -> tuple[Network, Array, Array]:
+    """g - level, and the part of the given box that is in the saved one."""
+    excess, (low, high) = _excess(net, level, feasible_class), box(net, lower, upper, finite=False)
+    shared = np.maximum(low, net.domain[0]), np.minimum(high, net.domain[1])
+    if (shared[0] > shared[1]).any():  # the set is empty
+        return excess.with_output(Affine.constant([1.0])), low, high
+    return excess, *shared
+
+
+def _add_function(query: Query, function: Network, relation: str, at_most: float = np.inf) -> Affine:
+    """Add a function of the inputs, in units of how much it varies around the set."""
+    coordinates = query.coordinates
+    unbounded = np.isinf(coordinates.upper - coordinates.lower) & (function.input_weights > 0)
+    if unbounded.any() and not is_linear_use(function, Sides.of(relation, 1)):
+        raise Error(
+            f"Input {input_name(function, unbounded)} needs finite values in lower and upper, "
+            "as this question is not proved convex."
+        )
+    restated = coordinates.network(function, 0.0, spread(function, *coordinates.core))
+    return query.add_network(restated, relation, at_most)
+
+
+def _set_query(excess: Network, coordinates: Coordinates) -> Query:
+    query = Query(coordinates)
+    _add_function(query, excess, ">=", at_most=0.0)
+    return query
+
+
+def _hull(excess: Network, coordinates: Coordinates, budget: Budget) -> Range:
+    query, unit = _set_query(excess, coordinates), np.where(coordinates.scale > 0, coordinates.scale, 1.0)
+    return extremes(query, query.t, coordinates.centre, unit, budget)
 
 
 def bounding_box(
@@ -51,9 +101,24 @@ def bounding_box(
     feasible_class: int | None = None,
     seed: int = 0,
 ) -> Range:
-    """The range of each input over the set. If the set is empty, `lower` is above `upper`."""
-    budget, m = Budget(timelimit, seed), _set_model(network, lower, upper, level, feasible_class)
-    return extremes(m, list(m.x.values()), budget)
+    """Find the range of each input over a set.
+
+    Args:
+        network, level, feasible_class: The set, as for `FeasibleSetBlock`.
+        lower, upper: A box that cuts the set, as the one saved with the network does. One number stands
+            for all inputs, and labels are matched to their names.
+        timelimit: Seconds. If they run out, the result holds proved bounds.
+        seed: For the solver.
+
+    Returns:
+        A `Range` with an entry for each input. If the set is empty, `lower` is above `upper`.
+
+    Raises:
+        Error: An argument does not fit the network, or a set that is not convex has no finite box.
+    """
+    budget = Budget(timelimit, seed)
+    excess, low, high = _set_of(load(network), lower, upper, level, feasible_class)
+    return _hull(excess, Coordinates.around_kinks(excess, low, high), budget)
 
 
 def project(
@@ -68,52 +133,80 @@ def project(
     feasible_class: int | None = None,
     seed: int = 0,
 ) -> Nearest:
-    """The point of the set that is nearest to `x`, in the 1-, 2- or ∞-norm."""
+    """Find the point of a set that is nearest to `x`.
+
+    Args:
+        network, level, feasible_class: The set, as for `FeasibleSetBlock`.
+        x: A point. Labels are matched to the inputs' names, here and in the box.
+        lower, upper: A box that cuts the set, as the one saved with the network does.
+        timelimit: Seconds.
+        norm: 1, 2 or infinity.
+        seed: For the solver.
+
+    Returns:
+        A `Nearest`.
+
+    Raises:
+        Error: An argument does not fit the network.
+    """
     if norm not in (1, 2, np.inf):
         raise Error(f"norm must be 1, 2 or inf, not {norm!r}.")
-    budget, m = Budget(timelimit, seed), _set_model(network, lower, upper, level, feasible_class)
-    net, centre = m.set.network, numbers(x, (len(m.x),), "x")
-    ends = np.clip(box(net, lower, upper, finite=False), *net.domain)
-    search = Search(centre, ends[0], ends[1], np.inf if norm == 2 else norm, np.ones(len(centre)), budget)
-    point, radius, _ = search.nearest([bare(m.set.embedding.network)], pyo.value(m.set.sublevel.upper))
-    if point is None:
-        return Nearest(None, None, np.inf, radius)
-    if norm == 2 and radius > 0:
-        point, radius = _euclidean(m, centre, point, radius, budget)
-    distance = float(np.linalg.norm(point - centre, norm))
-    return Nearest(point, net(point)[0], distance, min(radius, distance))
+    budget, net = Budget(timelimit, seed), load(network)
+    excess, low, high = _set_of(net, lower, upper, level, feasible_class)
+    start, linear_norm = per_input(net, x, "x"), np.inf if norm == 2 else norm
+    around = Neighbourhood.of(excess, start, only_bounds(low, high), linear_norm, np.ones(len(start)), budget)
+    point, radius, _ = around.nearest([excess])
+    around = replace(around, norm=norm)
+    if norm == 2 and point is not None and radius > 0:
+        point, radius = _euclidean(around, excess, point, radius)
+    return around.result(net, point, point, radius)
 
 
-def _euclidean(m: Any, centre: Array, best: Array, radius: float, budget: Budget) -> tuple[Array, float]:
-    """Minimise a sum of squares, each of which is replaced by more and more of its tangents."""
-    unit, point = float(np.linalg.norm(best - centre)), best
-    m.square = pyo.Var(m.x.index_set(), bounds=(0, None))
+def _euclidean(around: Neighbourhood, excess: Network, best: Array, radius: float) -> tuple[Array, float]:
+    """Improve on a point and a radius of the ∞-norm, in the 2-norm.
+
+    With d = (y - x) / |best - x|, this minimises Σ s. Each s >= d² is replaced by more and more of its
+    tangents s >= 2 a d - a², at the values a that d has taken.
+    """
+    unit, point = around.distance(best), best
+    query = around.query(excess, *around.ball(unit * (1 + TOLERANCE)))
+    d = query.coordinates.inputs.shifted(-around.x).scaled(1 / unit)
+    squares = query.add_columns(np.zeros(len(best)))
     for _ in range(MAX_ROUNDS):
-        for i, at in enumerate(((point - centre) / unit).tolist()):
-            m.rows.add(m.square[i] >= 2 * at * (m.x[i] - centre[i]) / unit - at**2)
-        run, found = budget.minimize(m, sum(m.square.values()))
-        radius = max(radius, unit * np.sqrt(max(run.bound, 0.0)))
+        a = (point - around.x) / unit
+        query.add_rows(-(a**2), squares - d.scaled(2 * a), np.inf)
+        answer, found = query.minimize(squares.mapped(np.ones((1, len(best)))), around.budget)
+        radius = max(radius, unit * np.sqrt(np.clip(answer.bound, 0, 1)))
         if found is None:
             break
-        point, best = found, min(best, found, key=lambda y: float(np.linalg.norm(y - centre)))
-        if np.linalg.norm(best - centre) <= radius * (1 + 10 * TOLERANCE):
+        point, best = found, min(best, found, key=around.distance)
+        if around.distance(best) <= radius * (1 + 10 * TOLERANCE):
             break
     return best, radius
 
 
-def _inclusion(m: Any, excesses: list[Any], budget: Budget) -> Inclusion:
-    """Whether each of these expressions is at most 0 all over the set."""
+def _inclusion(query: Query, excesses: Affine, budget: Budget) -> Inclusion:
+    """Whether each of these quantities, which vary by about 1, is at most 0 all over the set."""
+    limits: dict[str, Any] = {"cutoff": -TOLERANCE / 2, "target": -10 * TOLERANCE, "rel_gap": 0.0}
     proved = True
-    for done, excess in enumerate(excesses):
-        limits: dict[str, Any] = {"cutoff": -TOLERANCE, "target": -10 * TOLERANCE, "rel_gap": 0.0}
-        run, x = budget.minimize(m, -excess, share=len(excesses) - done, **limits)
-        if run.status == "unbounded":
-            m.rows.add(excess <= 1)
-            run, x = budget.minimize(m, -excess, **limits)
-        if x is not None and run.value < -TOLERANCE:
+    for index in range(len(excesses)):
+        excess = excesses[np.array([index])]
+        answer, x = query.minimize(-excess, budget, share=len(excesses) - index, **limits)
+        if answer.status == Status.UNBOUNDED:  # then min(excess, 1) has a maximum
+            capped = query.add_columns(np.array([-np.inf]), 1.0)
+            query.add_rows(0.0, excess - capped, np.inf)
+            answer, x = query.minimize(-capped, budget, **limits)
+        if x is not None and answer.value < -TOLERANCE / 2:
             return Inclusion("outside", x)
-        proved &= run.bound >= -2 * TOLERANCE
+        proved &= answer.status != Status.UNBOUNDED and answer.bound >= -TOLERANCE
     return Inclusion("inside" if proved else "unknown")
+
+
+def _row_excesses(coordinates: Coordinates, A: Array, b: Array) -> Affine:
+    """A x - b as a function of t, with each row in units of how much it varies."""
+    rounding = 1e-8 * (abs(A) @ abs(coordinates.centre) + abs(b))
+    unit = np.maximum(abs(A * coordinates.scale).max(axis=1), rounding)
+    return coordinates.inputs.mapped(A).shifted(-b).scaled(1 / np.where(unit > 0, unit, 1.0))
 
 
 def inside_polytope(
@@ -128,12 +221,26 @@ def inside_polytope(
     feasible_class: int | None = None,
     seed: int = 0,
 ) -> Inclusion:
-    """Does every point of the set meet `A @ x <= b`?"""
-    budget, m = Budget(timelimit, seed), _set_model(network, lower, upper, level, feasible_class)
-    matrix, sides = inequalities(A, b, len(m.x), "inputs")
-    return _inclusion(
-        m, [dot(row, m.x) - side for row, side in zip(matrix, sides.tolist(), strict=True)], budget
-    )
+    """Decide whether every point of a set meets `A @ x <= b`.
+
+    Args:
+        network, level, feasible_class: The set, as for `FeasibleSetBlock`.
+        A, b: The polytope. Labelled columns are matched to the inputs' names, as are labels in the box.
+        lower, upper: A box that cuts the set, as the one saved with the network does.
+        timelimit: Seconds.
+        seed: For the solver.
+
+    Returns:
+        An `Inclusion`.
+
+    Raises:
+        Error: An argument does not fit the network, or a set that is not convex has no finite box.
+    """
+    budget, net = Budget(timelimit, seed), load(network)
+    excess, low, high = _set_of(net, lower, upper, level, feasible_class)
+    matrix, sides = inequalities(A, b, net.n_inputs, "inputs", net.metadata.input_names)
+    coordinates = Coordinates.around_kinks(excess, low, high)
+    return _inclusion(_set_query(excess, coordinates), _row_excesses(coordinates, matrix, sides), budget)
 
 
 def inside_set(
@@ -149,22 +256,42 @@ def inside_set(
     other_class: int | None = None,
     seed: int = 0,
 ) -> Inclusion:
-    """Does every point of the set lie in the set of another network, and in that one's saved box?"""
-    budget, m = Budget(timelimit, seed), _set_model(network, lower, upper, level, feasible_class)
-    outer = load(other)
-    if outer.n_inputs != len(m.x):
-        raise Error(f"The sets have {len(m.x)} and {outer.n_inputs} inputs.")
-    hull = extremes(m, list(m.x.values()), budget)
-    if (hull.lower > hull.upper).any():
+    """Decide whether every point of a set lies in the set of another network, and in that one's saved box.
+
+    Args:
+        network, level, feasible_class: The set, as for `FeasibleSetBlock`.
+        other, other_level, other_class: The other set. If both networks name their inputs, these are
+            matched by name.
+        lower, upper: A box that cuts the first set, as the one saved with its network does.
+        timelimit: Seconds.
+        seed: For the solver.
+
+    Returns:
+        An `Inclusion`.
+
+    Raises:
+        Error: The networks' inputs differ, or the first set is unbounded and the question is not convex.
+    """
+    budget, net, outer = Budget(timelimit, seed), load(network), load(other)
+    excess, low, high = _set_of(net, lower, upper, level, feasible_class)
+    if outer.n_inputs != net.n_inputs:
+        raise Error(f"The sets have {net.n_inputs} and {outer.n_inputs} inputs.")
+    order = order_by_name(net.metadata.input_names or (), outer.metadata.input_names, "the first set")
+    to_outer = np.eye(net.n_inputs)[slice(None) if order is None else order]
+    builder = Builder(net.n_inputs)
+    outer_excess = builder.embed(_excess(outer, other_level, other_class), builder.inputs.mapped(to_outer))
+
+    coordinates = Coordinates.around_kinks(excess, low, high)
+    hull = _hull(excess, coordinates, budget)
+    if (hull.lower > hull.upper + TOLERANCE * coordinates.scale).any():
         return Inclusion("inside")
-    ends = np.clip(
-        [hull.lower - TOLERANCE, hull.upper + TOLERANCE], *box(m.set.network, lower, upper, finite=False)
-    )
-    for variable, low, high in zip(m.x.values(), *map(nones, ends), strict=True):
-        variable.bounds = low, high
-    m.other = NetworkBlock(network=bare(margin(outer, other_class)), inputs=m.x, relation="<=")
-    excesses = []  # the hard one comes last, to get all the time that the others leave
-    if outer.metadata.lower is not None:
-        for variable, low, high in zip(m.x.values(), *outer.domain, strict=True):
-            excesses += [float(low) - variable, variable - float(high)]
-    return _inclusion(m, [*excesses, m.other.outputs[0] - resolve_level(other_level, outer)], budget)
+    padding = 10 * TOLERANCE * coordinates.scale
+    low, high = np.clip([hull.lower - padding, hull.upper + padding], low, high)
+    is_bounded = np.isfinite(high - low).all()
+    coordinates = Coordinates.of_box(low, high) if is_bounded else replace(coordinates, lower=low, upper=high)
+    query = _set_query(excess, coordinates)
+
+    faces, ends = np.vstack([-to_outer, to_outer]), np.append(-outer.domain[0], outer.domain[1])
+    beyond_box = _row_excesses(coordinates, faces[np.isfinite(ends)], ends[np.isfinite(ends)])
+    beyond_level = _add_function(query, builder.finish(outer_excess), "<=")
+    return _inclusion(query, Affine.stack([beyond_box, beyond_level]), budget)  # the hard one gets the rest

@@ -6,19 +6,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..blocks import NetworkBlock
+from ..backends import Status
 from ..errors import Error
-from ..network import Array, Network, largest_logit
+from ..network import Affine, Array, before_head, largest_logit, logit_sources
 from ..onnx_io import load
 from ..progress import progress
-from .query import TOLERANCE, Budget, bare, box, brief, inequalities, model_on
+from .query import TOLERANCE, Budget, Query, bare, box, brief, inequalities
+from .scales import Coordinates, rounding_error, spread
 
+MARGIN = 1e-7  # of its variation over the box: by how much a condition is proved to fail
 SAMPLE_VALUES = 500_000  # values of units spent on looking for a counterexample by chance
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Verdict:
-    """`status` is "safe" (proved), "unsafe" (with a checked `counterexample`) or "unknown"."""
+    """The answer of `verify`.
+
+    Attributes:
+        status: "safe" (proved), "unsafe" or "unknown".
+        counterexample: If unsafe, an input that meets the conditions, checked by a forward pass.
+        outputs: The network's outputs there.
+    """
 
     status: str
     counterexample: Array | None = None
@@ -43,76 +51,63 @@ def verify(
     logits: bool = False,
     seed: int = 0,
 ) -> Verdict:
-    """Is there an x in the box with `A @ f(x) <= b`? With `logits`, f stops before the network's head."""
+    """Decide whether some x in a box has `A @ f(x) <= b`.
+
+    Args:
+        network: Anything that `load` takes.
+        lower, upper: A finite box. One number stands for all inputs, and labels are matched to their names.
+        A, b: The conditions on the outputs, which must all hold at once.
+        timelimit: Seconds.
+        logits: Whether f stops before the network's head.
+        seed: For the samples and the solver.
+
+    Returns:
+        A `Verdict`, which is "safe" if there is no such x.
+
+    Raises:
+        Error: An argument does not fit the network, or a condition is not linear in the logits.
+    """
     budget, net = Budget(timelimit, seed), load(network)
     low, high = box(net, lower, upper)
     f = bare(net) if logits or net.head is None else net
     matrix, sides = inequalities(A, b, f.n_outputs, "outputs")
-    on_logits, limits = _before_head(f, matrix, sides)
-    worst = largest_logit(bare(f).with_output(f.output.mapped(on_logits).shifted(-limits)))
+    on_logits, limits = before_head(f, matrix, sides)
+    conditions, coordinates = bare(f, f.output.mapped(on_logits)), Coordinates.of_box(low, high)
+    units = spread(conditions, low, high, limits)
+    violation = largest_logit(coordinates.network(conditions, limits, units))  # at most 0 where all hold
 
     def witness(x: Array) -> Verdict | None:
         for point in (x.astype(np.float32).astype(float), x):  # if it can, one that survives float32
-            if (low <= point).all() and (point <= high).all() and (matrix @ f(point)[0] <= sides).all():
-                return Verdict("unsafe", point, f(point)[0])
+            outputs = f(point[None])[0]
+            if (low <= point).all() and (point <= high).all() and (matrix @ outputs <= sides).all():
+                return Verdict("unsafe", point, outputs)
         return None
 
-    count = int(np.clip(SAMPLE_VALUES // worst.n_values, 8, 2000))
-    X = np.random.default_rng(seed).uniform(low, high, (count, len(low)))
-    start = X[worst(X).argmin()]
-    if verdict := witness(start):
-        return verdict
-    m = model_on(low, high)
-    m.x.set_values(dict(enumerate(start.tolist())))
-    m.worst = NetworkBlock(network=worst, inputs=m.x, relation=">=")
-    margin = TOLERANCE / 10  # above the solver's tolerances
-    run, x = budget.minimize(m, m.worst.outputs[0], cutoff=margin, target=-margin, rel_gap=0.0, abs_gap=1e-10)
-    if x is not None and (verdict := witness(x)):
-        return verdict
-    return Verdict("safe" if run.bound >= margin else "unknown")
-
-
-def _before_head(net: Network, A: Array, b: Array) -> tuple[Array, Array]:
-    """The same conditions on the logits, where they are linear in them."""
-    head = net.head
-    if head is None:
-        return A, b
-    rows, sides = np.zeros((len(A), net.n_logits)), b - A @ head.shift
-    np.add.at(rows.T, head.source, (A * head.scale).T)
-    for index, (row, side) in enumerate(zip(rows, sides, strict=True)):
-        used = np.flatnonzero(row)
-        touched = [(kind, table) for kind, table in head.groups if np.isin(used, table).any()]
-        if not touched:
-            continue
-        kind, table = touched[0]
-        alone = len(touched) == 1 and np.isin(used, table).all()
-        together = alone and (kind == "Sigmoid" or np.isin(table, used).any(axis=1).sum() == 1)
-        cancels = together and row.sum() == 0
-        if cancels and (kind == "LogSoftmax" or (len(used) == 2 and side == 0)):
-            continue  # a comparison of two outputs is one of their logits
-        if not (
-            alone and len(used) == 1 and kind != "LogSoftmax" and (kind == "Sigmoid" or table.shape[1] == 2)
-        ):
-            raise Error(
-                f"Row {index} of A is not linear in the logits before the {head.name} head. "
-                "Compare two outputs, or state the conditions on the logits and pass logits=True."
-            )
-        p, sign = side / row[used[0]], np.sign(row[used[0]])
-        row[:] = 0
-        if not 0 < p < 1:  # always or never true, for a probability
-            sides[index] = sign * (1 if p >= 1 else -1)
-            continue
-        if kind == "Softmax":
-            row[table[(table == used[0]).any(axis=1)][0]] = -sign
-        row[used[0]], sides[index] = sign, sign * np.log(p / (1 - p))
-    return rows, sides
+    count = int(np.clip(SAMPLE_VALUES // violation.n_values, 8, 2000))
+    T = np.random.default_rng(seed).uniform(-1, 1, (count, len(low)))
+    violations = violation(T)
+    start = coordinates.point(T[violations.argmin()])
+    used = np.flatnonzero(on_logits.any(axis=0))
+    clear = MARGIN + (abs(on_logits[:, used]) @ rounding_error(f, start, used) / units).max()
+    by_chance = witness(start)
+    if by_chance and violations.min() <= -clear:
+        return by_chance
+    query = Query(coordinates)
+    ends = {"cutoff": MARGIN, "target": -clear, "rel_gap": 0.0, "abs_gap": MARGIN / 1000}
+    answer, x = query.minimize(query.add_network(violation, ">="), budget, start=start, **ends)
+    found = None if x is None else witness(x)
+    return found or by_chance or Verdict("safe" if answer.bound >= MARGIN else "unknown")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Range:
-    """Each quantity is proved to lie in [`lower`, `upper`], and was seen at `least` and `most`.
+    """The range of each of some quantities.
 
-    `least_at` and `most_at` hold the inputs where it was, a row each; NaN where no point was found.
+    Attributes:
+        lower, upper: It is proved that each lies between these.
+        least, most: The extremes that were seen, or NaN where no point was found.
+        least_at, most_at: The inputs at which they were, a row for each quantity.
+        exact: Whether the proved ends are reached, to 1e-5 of each quantity's scale.
     """
 
     lower: Array
@@ -121,12 +116,7 @@ class Range:
     most: Array
     least_at: Array
     most_at: Array
-
-    @property
-    def exact(self) -> bool:
-        """Whether the proved ends are reached, to a tolerance."""
-        ends, reached = np.array([self.lower, self.upper]), np.array([self.least, self.most])
-        return bool((np.isclose(ends, reached, 10 * TOLERANCE, 10 * TOLERANCE)).all())
+    exact: bool
 
     def __repr__(self) -> str:
         lines = [
@@ -142,21 +132,22 @@ class Range:
         return "\n".join(["proved bounds, not shown to be reached", *seen])
 
 
-def extremes(m: Any, quantities: list[Any], budget: Budget) -> Range:
-    """The range of each of a model's expressions."""
+def extremes(query: Query, quantities: Affine, origin: Array, unit: Array, budget: Budget) -> Range:
+    """The range of `origin + unit * quantities`, for quantities that vary by about 1."""
     count = len(quantities)
     proved, seen = np.empty((2, count)), np.full((2, count), np.nan)
-    points = np.full((2, count, len(m.x)), np.nan)
+    points = np.full((2, count, len(query.t)), np.nan)
     for done in progress(range(2 * count), "Ranges"):
         index, end = divmod(done, 2)
-        sign = 1 - 2 * end
-        run, x = budget.minimize(m, sign * quantities[index], share=2 * count - done)
-        proved[end, index] = sign * (run.bound)
+        sign = 1.0 - 2 * end
+        answer, x = query.minimize(quantities[np.array([index])].scaled(sign), budget, share=2 * count - done)
+        proved[end, index] = sign * (-np.inf if answer.status == Status.UNBOUNDED else answer.bound)
         if x is not None:
-            seen[end, index], points[end, index] = sign * run.value, x
-        elif run.status in ("unbounded", "infeasible"):  # unbounded or empty
+            seen[end, index], points[end, index] = sign * answer.value, x
+        elif answer.status in (Status.UNBOUNDED, Status.INFEASIBLE):
             seen[end, index] = proved[end, index]
-    return Range(*proved, *seen, *points)
+    exact = bool(np.isclose(proved, seen, 10 * TOLERANCE, 10 * TOLERANCE).all())
+    return Range(*(origin + unit * proved), *(origin + unit * seen), *points, exact)
 
 
 def output_range(
@@ -168,18 +159,37 @@ def output_range(
     logits: bool = False,
     seed: int = 0,
 ) -> Range:
-    """The exact range of each output, or with `logits` of each logit, over a box."""
+    """Find the exact range of each output over a box.
+
+    Args:
+        network: Anything that `load` takes.
+        lower, upper: A finite box. By default, the one saved with the network. One number stands for all
+            inputs, and labels are matched to their names.
+        timelimit: Seconds. If they run out, the result holds proved bounds.
+        logits: Whether to give the range of the logits, before the network's head.
+        seed: For the solver.
+
+    Returns:
+        A `Range` with an entry for each output.
+
+    Raises:
+        Error: The box does not fit the network, or the head is a Softmax and `logits` is not set.
+    """
     budget, net = Budget(timelimit, seed), load(network)
     head = None if logits else net.head
-    if head is not None and head.name != "Sigmoid":
+    if head is not None and any(layer.operation.monotonicity <= 0 for layer in head.layers):
         raise Error(f"The outputs of a {head.name} head are not piecewise linear. Pass logits=True.")
-    m = model_on(*box(net, lower, upper))
-    m.net = NetworkBlock(network=bare(net), inputs=m.x)
-    found = extremes(m, m.net.results, budget)
+    coordinates = Coordinates.of_box(*box(net, lower, upper))
+    origin, unit = net.logits(coordinates.centre[None])[0], spread(net, coordinates.lower, coordinates.upper)
+    query = Query(coordinates)
+    results = query.add_network(coordinates.network(bare(net), origin, unit), "==")
+    found = extremes(query, results, origin, unit, budget)
     if head is None:
         return found
+    # Each output of the head rises or falls with one logit, and so has its extremes where that one does.
     pairs = [head(np.array(pair)) for pair in ((found.lower, found.upper), (found.least, found.most))]
-    pairs.append(np.array([found.least_at, found.most_at])[:, head.source])
+    pairs.append(np.array([found.least_at, found.most_at])[:, logit_sources(head)])
+    falls = head.output.weight.data < 0
     for pair in pairs:
-        pair[:, head.scale < 0] = pair[::-1, head.scale < 0]
-    return Range(*pairs[0], *pairs[1], *pairs[2])
+        pair[:, falls] = pair[::-1, falls]
+    return Range(*pairs[0], *pairs[1], *pairs[2], found.exact)
