@@ -3,7 +3,6 @@
 from importlib import import_module
 from types import ModuleType
 
-from . import quick_import as quick_import  # before anything imports SciPy
 from . import solver as solver  # registers SolverFactory("icnn")
 from .blocks import FeasibleSetBlock, NetworkBlock
 from .errors import Error

@@ -1,7 +1,7 @@
 """The only file that touches Pyomo's private attributes. Each use has a test in test_pyomo_hooks.py."""
 
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
@@ -13,9 +13,10 @@ from pyomo.core.base.constraint import IndexedConstraint
 from pyomo.core.base.global_set import UnindexedComponent_index
 from pyomo.core.base.indexed_component import IndexedComponent, normalize_index
 from pyomo.core.base.indexed_component_slice import IndexedComponent_slice
+from pyomo.core.base.PyomoModel import Model, ModelSolution
 from pyomo.core.base.var import IndexedVar, VarData
 from pyomo.core.staleflag import StaleFlagManager
-from pyomo.opt import SolverResults
+from pyomo.opt import Solution, SolverResults
 
 
 def init_block(block: Block, index: tuple[Any, ...], **options: Any) -> None:
@@ -43,6 +44,21 @@ def plain_slice(given: IndexedComponent_slice) -> tuple[IndexedComponent, dict[i
 def attach_symbol_map(results: SolverResults, symbols: SymbolMap) -> None:
     """Put the symbols where `model.solutions.load_from(results)` looks for them."""
     results._smap = symbols
+
+
+def record_solution(
+    model: Model, summary: Solution, entries: Iterable[tuple[str, Any, dict[str, float]]]
+) -> None:
+    """Make a loaded solution the one in `model.solutions`, without the visit to every Var that Pyomo pays.
+
+    Each entry names a table of a `Solution`, a component, and its values of import suffixes.
+    """
+    record = ModelSolution()
+    record.status, record.gap = summary.status, summary.gap
+    for table, component, values in entries:
+        known = {"Value": component.value} if table == "variable" else {}
+        record._entry[table][id(component)] = component, known | values
+    model.solutions.solutions, model.solutions.index = [record], 0
 
 
 # Components that are declared when Pyomo first looks for them. A block lists its components three times:

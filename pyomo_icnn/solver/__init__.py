@@ -1,12 +1,10 @@
 """The "icnn" solver. Importing this registers it, and its transformation, with Pyomo."""
 
-from .compile import Compiled, Compiler
-from .plugin import Solver, load
+from .plugin import Compiled, Compiler, DropSides, Solver, contents_of, load
 from .problem import Group, HostProblem
 from .run import Settings
 from .search.lifting import lift
 from .solving import Answer, solve
-from .transformation import DropSides
 
 __all__ = [
     "Answer",
@@ -17,6 +15,7 @@ __all__ = [
     "HostProblem",
     "Settings",
     "Solver",
+    "contents_of",
     "lift",
     "load",
     "solve",

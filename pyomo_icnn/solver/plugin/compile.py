@@ -1,0 +1,315 @@
+"""From a Pyomo model to a `HostProblem`. Constraints that have not changed are not read again."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, compress, count
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from pyomo.common.gc_manager import PauseGC
+from pyomo.core.base.block import BlockData
+from pyomo.core.base.constraint import ConstraintData, ScalarConstraint
+from pyomo.core.base.objective import ObjectiveData
+from pyomo.core.base.var import VarData
+from pyomo.core.expr import ExternalFunctionExpression
+from scipy.sparse import csr_array
+
+from ...backends import Program, Rows
+from ...blocks import EmbeddedData, owner_of, refresh
+from ...blocks.expressions import Linear, Node, UnreadableExpression, free_variables
+from ...blocks.inputs import variables_in
+from ...deadline import NEVER, Deadline
+from ...errors import Error
+from ...network import Affine, Array
+from ..problem import Group, HostProblem
+from .columns import as_bounds, read_columns, require_in_model
+from .components import Contents, contents_of
+
+T = TypeVar("T")
+# Other kinds, such as the rows of a MatrixConstraint, hold no relation that would show a change.
+PLAIN_CONSTRAINTS = frozenset((ConstraintData, ScalarConstraint))
+CLOCK_EVERY = 200  # constraints or blocks between looks at the deadline
+
+
+class OutOfTime(Exception):
+    """The deadline passed while a model was being read."""
+
+
+@dataclass
+class Compiled:
+    """A problem, and the Pyomo objects behind it.
+
+    Attributes:
+        variables: One for each column. A fixed variable has no column, unless it is a block's result.
+        constraints: One for each of the host's first rows.
+        blocks: One for each copy, group after group.
+    """
+
+    problem: HostProblem
+    variables: list[VarData]
+    constraints: list[ConstraintData]
+    blocks: list[EmbeddedData]
+    objective: ObjectiveData | None
+
+    @property
+    def sign(self) -> int:
+        """-1 if the model maximises; the problem always minimises."""
+        return 1 if self.objective is None else int(self.objective.sense)
+
+
+class _Reading(NamedTuple):
+    """A constraint's relation, as it was read."""
+
+    relation: Any
+    body: Linear
+    ends: tuple[float | None, float | None]
+
+
+class Compiler:
+    """Reads a model as a `HostProblem`. Keep one to read a changed model again faster.
+
+    Args:
+        reader: Who reads the model, as the subject of an error message.
+        allow_nonlinear: Take nonlinear terms too. Their variables are merely locked both ways, by a row.
+    """
+
+    def __init__(self, reader: str = 'The "icnn" solver', *, allow_nonlinear: bool = False) -> None:
+        self._reader, self._allow_nonlinear = reader, allow_nonlinear
+        self._readings: dict[int, _Reading] = {}  # by the id of the relation, which each keeps alive
+
+    def __call__(self, model: BlockData, deadline: Deadline = NEVER) -> Compiled:
+        """Read a model, and rebuild those of its blocks that are out of date.
+
+        Args:
+            model: A concrete model, or one block of it.
+            deadline: When to give up.
+
+        Returns:
+            The problem, with the Pyomo objects behind it.
+
+        Raises:
+            Error: If the model holds something that is not understood.
+            OutOfTime: If the deadline passes first.
+        """
+        with PauseGC():  # with a large model in memory, collections take longer than the reading
+            as_rows: set[int] = set()
+            while True:
+                contents = contents_of(model, self._reader, as_rows=as_rows)
+                table, ends = self._read_host(contents, deadline)
+                if not (entered := _entered(contents.blocks, table.terms + table.nonlinear)):
+                    break
+                as_rows |= entered
+            refresh(contents.blocks, deadline)
+            if not deadline.left and any(block.outdated() for block in _watching(deadline, contents.blocks)):
+                raise OutOfTime
+            groups = _grouped(contents.blocks)
+            for block in _watching(deadline, (block for group in groups for block in group)):
+                table.add_inputs(block)
+            return _assemble(model, contents, groups, table, ends)
+
+    def _read_host(self, contents: Contents, deadline: Deadline) -> tuple["_Table", list[Any]]:
+        """A table with a row for each constraint and one for the objective, and the constraints' bounds."""
+        table, ends, readings = _Table(self._reader, self._allow_nonlinear), [], {}
+        for constraint in _watching(deadline, contents.constraints):
+            relation = constraint.expr if type(constraint) in PLAIN_CONSTRAINTS else None
+            reading = self._readings.get(id(relation))
+            if reading is None or not reading.body.is_current():
+                reading = _Reading(relation, *_read_constraint(constraint))
+            if relation is not None:
+                readings[id(relation)] = self._readings[id(relation)] = reading
+            table.add(reading.body, constraint)
+            ends.append(reading.ends)
+        self._readings = readings
+        objective = contents.objective
+        table.add(_read(0.0 if objective is None else objective, objective), objective)
+        return table, ends
+
+
+class _Table:
+    """Sparse rows over Pyomo variables, in plain lists, as a NumPy call for each row would be slow."""
+
+    def __init__(self, reader: str, allow_nonlinear: bool) -> None:
+        self._reader, self._allow_nonlinear = reader, allow_nonlinear
+        self.terms: list[VarData] = []
+        self.coefficients: list[float] = []
+        self.row_ends: list[int] = []
+        self.constants: list[float] = []
+        self.owners: list[Any] = []
+        self.nonlinear: list[VarData] = []
+
+    def add(self, linear: Linear, owner: Any) -> None:
+        if linear.nonlinear:
+            self._add_nonlinear([node for _, node in linear.nonlinear], owner)
+        self.terms += linear.variables
+        self.coefficients += linear.coefficients
+        self.row_ends.append(len(self.terms))
+        self.constants.append(linear.constant)
+        self.owners.append(owner)
+
+    def add_inputs(self, block: EmbeddedData) -> None:
+        for item in block.inputs:
+            if type(item) is float:
+                self.constants.append(item)
+            elif type(item) is VarData:
+                self.terms.append(item)
+                self.coefficients.append(1.0)
+                self.constants.append(0.0)
+            else:
+                self.add(_read(item, block), block)
+                continue
+            self.row_ends.append(len(self.terms))
+            self.owners.append(block)
+
+    def matrix(self, columns: Array, values: Array, kept: Array) -> Affine:
+        """The rows over the `kept` columns, given each term's column. The others stand at their `values`."""
+        rows = np.repeat(np.arange(len(self.row_ends)), np.diff(self.row_ends, prepend=0))
+        data, bias = np.array(self.coefficients, dtype=float), np.array(self.constants, dtype=float)
+        for row in (*rows[~np.isfinite(data)], *np.flatnonzero(~np.isfinite(bias))):
+            raise Error(f"'{self.owners[row].name}' holds NaN or infinity. Check the data behind it.")
+        stays = kept[columns]
+        bias += np.bincount(rows[~stays], data[~stays] * values[columns[~stays]], len(bias))
+        places = rows[stays], (np.cumsum(kept) - 1)[columns[stays]]
+        weight = csr_array((data[stays], places), shape=(len(bias), kept.sum()))
+        weight.sum_duplicates()
+        weight.eliminate_zeros()
+        return Affine(weight, bias)
+
+    def _add_nonlinear(self, nodes: list[Node], owner: Any) -> None:
+        if self._allow_nonlinear:
+            self.nonlinear += free_variables(nodes)
+            return
+        node: Any = nodes[0]
+        term = (
+            f"the external function {node.getname()}"
+            if isinstance(node, ExternalFunctionExpression)
+            else node
+        )
+        raise Error(
+            f"'{owner.name}' is nonlinear in {str(term)[:100]}. {self._reader} takes only linear models. "
+            "Use Ipopt, or SCIP if there are binaries. After a head, a block's logits are linear."
+        )
+
+
+def _assemble(
+    model: BlockData, contents: Contents, copies: list[list[EmbeddedData]], table: _Table, ends: list[Any]
+) -> Compiled:
+    """Give the variables columns, and cut the table into the host's rows, the cost and the groups' inputs."""
+    blocks = [block for group in copies for block in group]
+    variables, (terms, nonlinear, results) = _numbered(
+        table.terms, table.nonlinear, [variable for block in blocks for variable in block.results]
+    )
+    is_result = np.zeros(len(variables), bool)
+    is_result[results] = True
+    require_in_model(list(compress(variables, (~is_result).tolist())), model)
+    lower, upper, integer, fixed = read_columns(variables, is_result)
+
+    # The bounds that a block put on its results say nothing new, and would lock both of their sides.
+    implied = np.array([pair for block in blocks for pair in block.implied_bounds()], bool).reshape(-1, 2)
+    implied[fixed[results]] = False
+    lower[results[implied[:, 0]]], upper[results[implied[:, 1]]] = -np.inf, np.inf
+
+    # Fixed variables become constants.
+    kept = ~fixed | is_result
+    matrix, new_column = table.matrix(terms, lower, kept), np.cumsum(kept) - 1
+    variables = list(compress(variables, kept.tolist()))
+    lower, upper, integer = lower[kept], upper[kept], integer[kept]
+
+    n = len(contents.constraints)
+    groups = _groups(copies, matrix[np.arange(n + 1, len(matrix))], new_column[results])
+    rows = [Rows(matrix[np.arange(n)], *as_bounds(ends))]
+    if len(nonlinear):
+        rows.append(Rows.between(0, Affine.columns(new_column[nonlinear]), 0))
+    for group in groups:
+        if np.isfinite(group.network.domain).any():  # the box that the network was saved with
+            low, high = (np.tile(end, len(group)) for end in group.network.domain)
+            rows.append(_into_bounds(Rows(group.inputs, low, high), lower, upper))
+
+    sign = 1 if contents.objective is None else int(contents.objective.sense)
+    cost, offset = sign * matrix[np.array([n])].matrix(len(lower)).toarray()[0], sign * float(matrix.bias[n])
+    problem = HostProblem(Program(Rows.stack(rows), lower, upper, integer), cost, offset, groups)
+    return Compiled(problem, variables, contents.constraints, blocks, contents.objective)
+
+
+def _numbered(*lists: list[VarData]) -> tuple[list[VarData], list[Array]]:
+    """The distinct variables in the order in which they turn up, and each list as places among those."""
+    distinct = {id(variable): variable for variable in chain(*lists)}
+    place = dict(zip(distinct, count())).__getitem__
+    return list(distinct.values()), [np.fromiter(map(place, map(id, each)), int, len(each)) for each in lists]
+
+
+def _groups(copies: list[list[EmbeddedData]], inputs: Affine, results: Array) -> tuple[Group, ...]:
+    """Share out the inputs and the result columns of all blocks, which come group after group."""
+    groups, first_input, first_result = [], 0, 0
+    for blocks in copies:
+        network, sides = blocks[0].function, blocks[0].sides
+        its_inputs = inputs[first_input + np.arange(len(blocks) * network.n_inputs)]
+        its_results = results[first_result + np.arange(len(blocks) * network.n_logits)]
+        groups.append(Group(network, sides, its_inputs, its_results.reshape(len(blocks), -1)))
+        first_input, first_result = first_input + len(its_inputs), first_result + len(its_results)
+    return tuple(groups)
+
+
+def _into_bounds(rows: Rows, lower: Array, upper: Array) -> Rows:
+    """Move the rows that are just a column into `lower` and `upper`. Return the others that can bind."""
+    weight, bias = rows.body.weight, rows.body.bias
+    sizes = np.diff(weight.indptr)
+    plain = (sizes == 1) & (bias == 0) & (weight.sum(axis=1) == 1)
+    columns = weight.indices[weight.indptr[:-1][plain]]
+    np.maximum.at(lower, columns, rows.lower[plain])
+    np.minimum.at(upper, columns, rows.upper[plain])
+    always_met = (sizes == 0) & (rows.lower <= bias) & (bias <= rows.upper)
+    return rows[~plain & ~always_met]
+
+
+def _read(expression: Node, owner: Any) -> Linear:
+    try:
+        return Linear(expression)
+    except UnreadableExpression as error:
+        raise Error(f"'{owner.name}' cannot be evaluated: {error}.") from error
+
+
+def _read_constraint(constraint: ConstraintData) -> tuple[Linear, tuple[float | None, float | None]]:
+    try:
+        if type(constraint) in PLAIN_CONSTRAINTS:
+            lower, expression, upper = constraint.to_bounded_expression()
+        else:
+            lower, expression, upper = constraint.lower, constraint.body, constraint.upper
+    except ValueError as error:
+        raise Error(f"'{constraint.name}' is a range with a variable end. Split it in two.") from error
+    body = _read(0.0 if expression is None else expression, constraint)
+    try:
+        lower, upper = (
+            None if lower is None else body.number(lower),
+            None if upper is None else body.number(upper),
+        )
+    except UnreadableExpression as error:
+        raise Error(f"A bound of '{constraint.name}' cannot be evaluated: {error}.") from error
+    if not ((lower is None or lower < np.inf) and (upper is None or upper > -np.inf)):
+        raise Error(f"'{constraint.name}' holds NaN or infinity as a bound. Check the data behind it.")
+    return body, (lower, upper)
+
+
+def _entered(blocks: list[EmbeddedData], terms: list[VarData]) -> set[int]:
+    """The ids of the blocks whose inner variables the host or an input uses. Only their rows define those."""
+    written = {id(block) for block in blocks if block.interior.is_written}
+    if not written:
+        return set()
+    variables = chain(terms, *(variables_in(block.inputs) for block in blocks))
+    return written & {id(owner_of(variable)) for variable in {id(v): v for v in variables}.values()}
+
+
+def _grouped(blocks: list[EmbeddedData]) -> list[list[EmbeddedData]]:
+    """The blocks that share a network and its sides."""
+    groups: dict[tuple[int, bytes, bytes], list[EmbeddedData]] = {}
+    for block in blocks:
+        network, sides = block.function, block.sides
+        groups.setdefault((id(network), sides.lower.tobytes(), sides.upper.tobytes()), []).append(block)
+    return list(groups.values())
+
+
+def _watching(deadline: Deadline, items: Iterable[T]) -> Iterator[T]:
+    """The items, for as long as there is time."""
+    for done, item in enumerate(items, 1):
+        if not done % CLOCK_EVERY and not deadline.left:
+            raise OutOfTime
+        yield item

@@ -1,0 +1,86 @@
+"""From an answer in columns back to a Pyomo model's variables and suffixes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pyomo.common.collections import ComponentMap
+from pyomo.common.gc_manager import PauseGC
+from pyomo.core import Suffix
+from pyomo.core.base.block import BlockData
+from pyomo.core.staleflag import StaleFlagManager
+
+from ...backends import Status
+from ...blocks import EmbeddedData
+from ...network import Array
+from ..solving import Answer
+from .compile import Compiled
+
+
+def load(compiled: Compiled, point: Array) -> None:
+    """Give the variables their values at a point, and mark all others as stale.
+
+    Args:
+        compiled: The model, as it was read.
+        point: A value for each column.
+    """
+    StaleFlagManager.mark_all_as_stale()
+    with PauseGC():
+        for variable, number in zip(compiled.variables, point.tolist(), strict=True):
+            if not variable.fixed:
+                variable.set_value(number, skip_validation=True)
+        for block, x in block_inputs(compiled, point):
+            block.interior.load(x)
+    StaleFlagManager.mark_all_as_stale(delayed=True)
+
+
+def block_inputs(compiled: Compiled, point: Array) -> Iterator[tuple[EmbeddedData, Array]]:
+    """Each block, with the values of its inputs at a point."""
+    inputs = (x for group in compiled.problem.groups for x in group.input_values(point))
+    return zip(compiled.blocks, inputs, strict=True)
+
+
+@dataclass(frozen=True, eq=False)
+class SolvedModel:
+    """A model with its answer. `compiled` is None if time ran out while the model was being read."""
+
+    model: BlockData
+    compiled: Compiled | None
+    answer: Answer
+
+    @property
+    def sign(self) -> int:
+        """-1 if the model maximises."""
+        return 1 if self.compiled is None else self.compiled.sign
+
+    @property
+    def found(self) -> tuple[Compiled, Array] | None:
+        """The model as it was read and the best point, if there is one to load."""
+        if self.compiled is None or self.answer.point is None or self.answer.status == Status.UNBOUNDED:
+            return None
+        return self.compiled, self.answer.point
+
+    @property
+    def message(self) -> str:
+        """The method, and the size of its tree."""
+        return f"{self.answer.method}, {self.answer.nodes} nodes" if self.answer.nodes else self.answer.method
+
+    def sensitivities(self, name: str) -> ComponentMap | None:
+        """The constraints' duals ("dual") or the variables' reduced costs ("rc"), if it solved as an LP."""
+        if self.compiled is None or self.answer.duals is None:
+            return None
+        items = self.compiled.constraints if name == "dual" else self.compiled.variables
+        numbers = self.sign * self.answer.duals[name == "rc"][: len(items)] + 0.0
+        return ComponentMap(zip(items, numbers.tolist(), strict=True))
+
+    def import_suffixes(self) -> dict[str, Suffix]:
+        """Those of "dual" and "rc" that the model asks for."""
+        found = {name: self.model.component(name) for name in ("dual", "rc")}
+        return {
+            name: s for name, s in found.items() if isinstance(s, Suffix) and s.active and s.import_enabled()
+        }
+
+    def load_suffixes(self) -> None:
+        """Fill the import suffixes, or empty them if there are no duals."""
+        for name, suffix in self.import_suffixes().items():
+            suffix.clear()
+            suffix.update(self.sensitivities(name) or {})
