@@ -1,6 +1,6 @@
 """One use of a network: its sides and box, with the formulation that they lead to."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
@@ -18,10 +18,11 @@ from ..network import (
     needed_sides,
     without_stable_units,
 )
-from .formulate import BLUR, Formulation, formulate, outward
-from .tighten import tighten
+from .formulate import Formulation, formulate, outward
+from .scales import SOLVER_TOLERANCE
+from .tighten import WORK, tighten
 
-TIGHTEN_SECONDS = 2.0
+TIGHTEN_SECONDS: Any = None  # TEMPORARY
 
 
 class UnboundedInput(Error):
@@ -60,44 +61,66 @@ class Summary:
 
 @dataclass(eq=False)
 class Embedding:
-    """Get one from `embed`. `box` is None for an LP that holds for all inputs."""
+    """Get one from `embed`. Nothing is computed until it is asked for, but what cannot work raises at once.
+
+    Attributes:
+        box: None for an LP that holds for all inputs.
+        size: Without a box, the inputs' order of magnitude.
+    """
 
     network: Network
     sides: Sides
     box: tuple[Array, Array] | None
     size: Array | None
     bounded: bool
-    tighten_seconds: float
-    bounds: Bounds | None = field(init=False, default=None)
+    tighten_seconds: float | None
+    work: float
 
     def __post_init__(self) -> None:
-        if self.box is not None:
-            self.bounds = Bounds(self.network, *self.box)
-            self._require_bounds(self.bounds)
-        if not self._is_tame():
-            self._formulate(self.bounds)  # to raise now, and not in the middle of a solve
+        largest_input = np.abs(self.box or self.size).max()  # type: ignore[arg-type]
+        if largest_input == np.inf:
+            self._require_bounds()
+        # With ordinary numbers, formulating cannot fail. With others, it should not wait for a solve.
+        if self.network.gain * max(largest_input, 1.0) > 1e7 or self.network.largest_weight > 1e3:
+            self._formulate(self.bounds)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Embedding":
         return self  # never changed, so cloned models share it
 
     @cached_property
+    def bounds(self) -> Bounds | None:
+        """Over the box, before any LP tightening."""
+        return None if self.box is None else Bounds(self.network, *self.box)
+
+    @cached_property
     def formulation(self) -> Formulation:
-        """On tightened bounds, with stable units substituted out where that makes it smaller."""
-        bounds, network = self._tight_bounds, self.network
-        if bounds is not None and not self.bounded:
-            n_open = int(bounds.unstable.sum())
-            filled_in = (n_open + network.n_logits) * (network.n_inputs + n_open / 2)
-            if filled_in < network.pieces[0][~bounds.off].weight.nnz:
-                bounds = without_stable_units(bounds)
-        return self._formulate(bounds)
+        """The LP, or the big-M MIP on tightened bounds."""
+        return self._formulate(self._final_bounds)
+
+    @cached_property
+    def triangles(self) -> Formulation:
+        """The triangle relaxation of `formulation`."""
+        return self._formulate(self._final_bounds, relaxed=True)
 
     @cached_property
     def _tight_bounds(self) -> Bounds | None:
-        return self.bounds and tighten(self.bounds, self.sides, self.tighten_seconds)
+        return self.bounds and tighten(self.bounds, self.sides, self.tighten_seconds, self.work)
+
+    @cached_property
+    def _final_bounds(self) -> Bounds | None:
+        """With stable units substituted out, where that makes the formulation smaller."""
+        bounds, network = self._tight_bounds, self.network
+        if bounds is None or self.bounded:
+            return bounds
+        unstable = int(bounds.unstable.sum())
+        filled_in = (unstable + network.n_logits) * (network.n_inputs + unstable / 2)
+        return (
+            without_stable_units(bounds) if filled_in < network.pieces[0][~bounds.off].weight.nnz else bounds
+        )
 
     @cached_property
     def logit_range(self) -> tuple[Array, Array]:
-        """Bounds on the true logits."""
+        """Bounds on the true logits, wide enough to be those of a solver's variables."""
         if self.bounds is None:
             return np.full(self.network.n_logits, -np.inf), np.full(self.network.n_logits, np.inf)
         return outward(*self.bounds.logits())
@@ -105,14 +128,16 @@ class Embedding:
     @cached_property
     def safe_big_m(self) -> float:
         """Past this, a binary that is off by a solver's tolerance moves a unit by more than the biases do."""
-        return 1.01 / BLUR * max(abs(piece.bias).max(initial=1.0) for piece in self.network.pieces)
+        return (
+            1.01 / SOLVER_TOLERANCE * max(abs(piece.bias).max(initial=1.0) for piece in self.network.pieces)
+        )
 
     def summary(self, *, suggest: bool = True) -> Summary:
         """With `suggest`, name a relation that would give an LP."""
         formulation, network = self.formulation, self.network
         if is_linear_use(network, self.sides):
             reason = "this use of the network is proved convex."
-        elif not formulation.binaries.any():
+        elif not formulation.program.integer.any():
             reason = "the inputs' bounds fix every unit that would need a binary."
         else:
             reason = f"this use is not proved convex, as {first_offender(network, self.sides)}."
@@ -123,7 +148,7 @@ class Embedding:
         return Summary(
             reason,
             len(program.lower) - network.n_inputs,
-            int(formulation.binaries.sum()),
+            int(program.integer.sum()),
             len(program.rows),
             program.rows.body.weight.nnz,
             network.n_units,
@@ -131,28 +156,20 @@ class Embedding:
             formulation.largest_big_m,
         )
 
-    def _is_tame(self) -> bool:
-        """Whether all numbers are of a size at which formulating cannot fail."""
-        maps, bounds = (*self.network.pieces, self.network.output), self.bounds
-        ranges = [self.size] if bounds is None else [bounds.lower, bounds.upper, bounds.low, bounds.high]
-        sizes = np.concatenate([*ranges, *(rows.bias for rows in maps)])  # type: ignore[list-item]
-        return abs(sizes).max() < 1e7 and all(abs(rows.weight.data).max(initial=0) < 1e3 for rows in maps)
-
-    def _formulate(self, bounds: Bounds | None) -> Formulation:
+    def _formulate(self, bounds: Bounds | None, *, relaxed: bool = False) -> Formulation:
         network = self.network if bounds is None else bounds.network
-        return formulate(network, self.sides, bounds, self.size, bounded=self.bounded)
+        return formulate(network, self.sides, bounds, self.size, bounded=self.bounded, relaxed=relaxed)
 
-    def _require_bounds(self, bounds: Bounds) -> None:
-        network, n = self.network, self.network.n_inputs
-        unbounded = np.isinf(bounds.upper - bounds.lower)[:n]
-        if not unbounded.any():
-            return
+    def _require_bounds(self) -> None:
+        """Name an input whose lack of bounds leaves a unit without a big-M."""
+        network, n, bounds = self.network, self.network.n_inputs, self.bounds
+        assert bounds is not None
         lacking = needed_sides(network, self.sides, (~bounds.off, ~bounds.on)).upper[n:] & bounds.unstable
         lacking &= np.isinf(bounds.high - bounds.low)
         if lacking.any():
-            gaps = (network.pieces[0] - network.pieces[1])[lacking]
-            feeding = needed_sides(network.with_output(gaps), Sides.of("==", len(gaps))).lower[:n]
-            raise UnboundedInput(int(np.argmax(feeding & unbounded)))
+            before = network.with_output(network.pre_activations[lacking])
+            feeding = needed_sides(before, Sides.of("==", before.n_logits)).lower[:n]
+            raise UnboundedInput(int(np.argmax(feeding & np.isinf(bounds.upper - bounds.lower)[:n])))
 
 
 _SHARED: WeakValueDictionary[Any, Embedding] = WeakValueDictionary()
@@ -165,19 +182,34 @@ def embed(
     upper: Array,
     *,
     bounded: bool = False,
-    tighten_seconds: float = TIGHTEN_SECONDS,
+    tighten_seconds: float | None = None,
+    work: float = WORK,
 ) -> Embedding:
     """The embedding for inputs in a box, shared with every equal use that is still alive.
 
-    A convex use ignores the box, unless its variables must be `bounded`.
+    Args:
+        network: The function, whose logits count.
+        sides: Which sides of each logit are needed.
+        lower, upper: The box. A convex use ignores it, unless its variables must be `bounded`.
+        bounded: Give every column bounds, as a disjunction needs.
+        tighten_seconds: A cap on the time of LP tightening.
+        work: The budget of LP tightening.
+
+    Returns:
+        The embedding.
+
+    Raises:
+        UnboundedInput: If a big-M needs bounds that an input lacks.
+        Error: If a number that matters is beyond what solvers take.
     """
     box: tuple[Array, Array] | None = (lower, upper)
     size = None
     if not bounded and is_linear_use(network, sides):
         largest = np.nan_to_num(np.maximum(abs(lower), abs(upper)), posinf=1.0).clip(1.0)
         box, size = None, 1024.0 ** np.round(np.log2(largest) / 10)
-    key = (id(network), np.array(sides).tobytes(), np.array(box or size).tobytes(), bounded, tighten_seconds)
+    options = bounded, tighten_seconds, work
+    key = id(network), np.array(sides).tobytes(), np.array(box or size).tobytes(), options
     embedding = _SHARED.get(key)
     if embedding is None:
-        embedding = _SHARED[key] = Embedding(network, sides, box, size, bounded, tighten_seconds)
+        embedding = _SHARED[key] = Embedding(network, sides, box, size, *options)
     return embedding

@@ -1,158 +1,198 @@
-"""The one formulation: the lifted LP, plus a big-M binary wherever a unit's upper side is needed."""
+"""A network as rows over its inputs x, its logits y, and a column z for each unit:
+
+    z >= f(arguments)       for each unit that needs its lower side,
+    z <= f(arguments)       for each unit that needs its upper side,
+    y >= output(x, z)       for each logit that needs its lower side, and <= for its upper.
+
+The sides needed of the units follow from those asked of the logits. The unit's operation writes the first
+two lines; for a maximum, only the second needs a binary. So the lifted LP of a convex use and the big-M
+MIP of any other are one formulation. Units that nothing needs, or that are constant, get no column.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import Error
+from ..backends import Program, Rows
+from ..backends.program import INFINITE
 from ..network import Affine, Array, Bounds, Network, Sides, needed_sides
-from .program import INFINITE, MAX_BOOST, Program, Rows
+from ..network.operations import Draft, Interval, Kinks, UnitTerms
+from .scales import FAR, Scales, logit_scales
 
-BLUR = 1e-6  # the tolerance of a MIP solver on a variable
-FAR = 1e8  # the most that a column without bounds is taken to reach
+BLUR = 1e-6  # TEMPORARY
 
 
 @dataclass(frozen=True, eq=False)
 class Formulation:
-    """A program whose columns are the inputs, the logits, then rescaled inputs, units, slacks and binaries.
+    """A program whose first columns are the inputs and then the logits, in the user's units.
 
-    The masks say which of the network's units have each kind of column.
+    Attributes:
+        network: What it models.
+        program: The rows and columns.
+        column_groups: The indices of the "inputs", the "logits", and all other columns as "inner". Among
+            those are the rescaled "copies" of inputs, the "units", and the operations' own groups.
+        row_groups: The indices of the rows that define the "copies" and the "logits", and the operations'.
+        kinks: The parts that hold maxima down, in the program's units.
+        logits: The network's logits over the other columns, each divided by its `logit_scale`.
+        largest_big_m: In the network's units.
     """
 
     network: Network
     program: Program
-    unit_size: Array  # per input; where it is not 1, the input has a copy in that unit
-    units: Array
-    slacks: Array
-    binaries: Array
+    column_groups: dict[str, Array]
+    row_groups: dict[str, Array]
+    kinks: Kinks
+    logits: Affine
+    logit_scale: Array
     largest_big_m: float
+    _scales: Scales
+    _with_column: Array  # the values that have a copy or a unit's column
+    _definitions: list[tuple[Array, Affine]]
 
-    def columns(self, x: Array) -> Array:
+    def point(self, x: Array) -> Array:
         """The true value of every column at the input `x`."""
         values = np.hstack(self.network.forward(x[None])[0])[0]
-        first, second = (piece(values) for piece in self.network.pieces)
-        z = values[len(x) :]
-        inner = z[self.units], (z - first)[self.slacks], (first > second)[self.binaries]
-        return np.concatenate(
-            [x, self.network.output(values), (x / self.unit_size)[self.unit_size != 1], *inner]
-        )
+        scaled = (values - self._scales.shift) / self._scales.scale
+        known = np.concatenate([x, self.network.output(values), scaled[self._with_column]])
+        point = np.append(known, np.zeros(self.program.width - len(known)))
+        for columns, definition in self._definitions:
+            point[columns[columns >= 0]] = definition(point)[columns >= 0]
+        return np.where(self.program.integer, point > 0, point)
+
+    columns = point  # TEMPORARY
+    binaries = property(lambda self: np.isin(np.arange(self.network.n_units), self.kinks.units))  # TEMPORARY
 
 
-def outward(lower: Array, upper: Array) -> tuple[Array, Array]:
-    """Widen computed bounds past any rounding error, and past the tolerances of a presolver."""
+def outward(lower: Array, upper: Array) -> Interval:
+    """Widen the bounds of columns past any rounding error, and past a presolver's tolerance on a column."""
     lower, upper = lower - 1e-5 - 1e-9 * abs(lower), upper + 1e-5 + 1e-9 * abs(upper)
     return np.where(lower > -INFINITE, lower, -np.inf), np.where(upper < INFINITE, upper, np.inf)
 
 
 def formulate(
-    network: Network, sides: Sides, bounds: Bounds | None, size: Array | None = None, *, bounded: bool = False
+    network: Network,
+    sides: Sides,
+    bounds: Bounds | None,
+    size: Array | None = None,
+    *,
+    bounded: bool = False,
+    relaxed: bool = False,
 ) -> Formulation:
-    """Relate logit columns to the network, as `sides` says.
+    """Relate logit columns to the network.
 
-    With `bounds`, the result holds on their box. Without, the use must be convex, and it holds for all
-    inputs; `size` is then their order of magnitude. With `bounded`, even implied column bounds are stated.
+    Args:
+        network: Its layers must be able to write their rows.
+        sides: Which sides of each logit are needed.
+        bounds: The result holds on their box. Without any, the use must be convex, and it holds everywhere.
+        size: Without bounds, the inputs' order of magnitude.
+        bounded: State even the bounds that the rows imply.
+        relaxed: Give the triangle relaxation, which has no binaries.
+
+    Returns:
+        The program, with the meaning of its rows and columns.
+
+    Raises:
+        Error: If a number that matters is beyond what solvers take.
     """
-    n, count = network.n_inputs, network.n_units
-    first, second = network.pieces
-    low, high = (bounds.low, bounds.high) if bounds else (np.full(count, -np.inf), np.full(count, np.inf))
-    on, off = (bounds.on, bounds.off) if bounds else np.zeros((2, count), bool)
-    needs = needed_sides(network, sides, (~off, ~on))
-    at_least, at_most = needs.lower[n:] & ~on & ~off, needs.upper[n:] & ~on & ~off
-    stable = (needs.lower | needs.upper)[n:] & (on | off)
-    constant = (on & ~first.varies) | (off & ~second.varies)
-    units = (at_least | at_most | stable) & ~constant
-    # A slack, the unit minus its first piece, lets that piece's weights be written only once.
-    slope = np.concatenate([[], *(layer.operation.slope for layer in network.layers)])
-    slacks = at_least & (at_most | (slope != 0))
+    if bounds is None:
+        scales = Scales.for_all_inputs(network, np.ones(network.n_inputs) if size is None else size)
+    else:
+        scales = Scales.on_box(bounds)
+    writer = _Writer(network, sides, bounds, scales, Draft(relaxed=relaxed))
+    values = writer.add_columns()
+    writer.add_unit_rows(values)
+    if not bounded:
+        writer.free_stable_units()
+    return writer.finish(values)
 
-    unit_size = _input_units(network, bounds, size)
-    rescaled = unit_size != 1
 
-    starts = np.cumsum([n + network.n_logits, rescaled.sum(), units.sum(), slacks.sum(), at_most.sum()])
-    copy, z, slack, binary = map(Affine.placed, (rescaled, units, slacks, at_most), starts)
-    x, copy = Affine.columns(np.arange(n)), copy.scaled(unit_size)
-    values = Affine.stack(
-        [x.scaled(~rescaled) + copy, z.shifted(constant * np.where(on, first.bias, second.bias))]
-    )
-    over_first, over_second = z - first.of(values), z - second.of(values)
-    rows = [
-        Rows.between(0, (x - copy)[rescaled], 0),
-        Rows.between(0, (over_first - slack)[slacks | (units & on)], 0),
-    ]
-    if slacks.any():
-        sloped = slacks & (slope != 0)
-        over_first = over_first.scaled(~slacks) + slack
-        over_second = over_second.scaled(~sloped) + (z - (z - slack).scaled(slope)).scaled(sloped)
-    low, high = (np.where(at_most, end, 0.0) for end in outward(low, high))
-    logits = network.output.of(values)
-    # The row of a tiny logit would hold within a solver's tolerance whatever the units do.
-    largest = np.maximum(logits.row_max(abs(logits.weight.data)), abs(logits.bias))
-    boost = 2.0 ** np.round(-np.log2(np.where((largest > 0) & (largest < 1e-3), largest, 1.0)))
-    gaps = (Affine.columns(n + np.arange(network.n_logits)) - logits).scaled(boost.clip(1, MAX_BOOST))
-    rows += [
-        Rows.between(0, over_second[units & off], 0),
-        Rows.between(0, over_first[at_least & ~slacks], np.inf),
-        Rows.between(0, over_second[at_least & second.varies], np.inf),
-        Rows.between(-np.inf, (over_first - binary.scaled(low)).shifted(low)[at_most], 0),
-        Rows.between(-np.inf, (over_second - binary.scaled(high))[at_most], 0),
-        Rows.between(np.where(sides.lower, 0, -np.inf), gaps, np.where(sides.upper, 0, np.inf)),
-    ]
+class _Writer:
+    """The steps of `formulate`."""
 
-    lower, upper = np.full(starts[-1], -np.inf), np.full(starts[-1], np.inf)
-    at_copies, at_units, at_slacks, at_binaries = map(slice, starts[:-1], starts[1:])
-    lower[at_slacks.start :], upper[at_binaries] = 0, 1
-    if bounds:
-        lower[:n], upper[:n] = bounds.lower[:n], bounds.upper[:n]
-        lower[at_copies], upper[at_copies] = outward(
-            *(end[:n][rescaled] / unit_size[rescaled] for end in (lower, upper))
+    def __init__(
+        self, network: Network, sides: Sides, bounds: Bounds | None, scales: Scales, draft: Draft
+    ) -> None:
+        self.network, self.sides, self.scales, self.draft = network, sides, scales, draft
+        n, everywhere = network.n_inputs, np.full(network.n_values, np.inf)
+        self.lower, self.upper = (bounds.lower, bounds.upper) if bounds else (-everywhere, everywhere)
+        self.low, self.high = (bounds.low, bounds.high) if bounds else (-everywhere[n:], everywhere[n:])
+        self.on, self.off = (bounds.on, bounds.off) if bounds else np.zeros((2, network.n_units), bool)
+        self.at_least, self.at_most = (
+            side[n:] for side in needed_sides(network, sides, (~self.off, ~self.on))
         )
-        lower[at_units], upper[at_units] = outward(bounds.lower[n:][units], bounds.upper[n:][units])
-        upper[at_slacks] = -outward(bounds.low, bounds.high)[0][slacks]
-    lower[at_units] = np.maximum(lower[at_units], np.where(second.varies, -np.inf, second.bias)[units])
+        first, second = network.pieces
+        is_constant = (self.on & ~first.varies) | (self.off & ~second.varies)
+        self.constants = np.where(is_constant, np.where(self.on, first.bias, second.bias), 0.0)
+        self.has_column = (self.at_least | self.at_most) & ~is_constant
+        self.has_copy = ((scales.scale != 1) | (scales.shift != 0))[:n]
 
-    reach = np.maximum(-lower, upper)
-    if np.isinf(reach[at_units]).any():
-        typical = _magnitudes(network, np.nan_to_num(reach[:n] if size is None else size, posinf=1.0))
-        reach[at_units] = np.where(np.isinf(reach[at_units]), typical[units], reach[at_units])
-    reach[:n] = np.where(np.isinf(reach[:n]), _input_reach(network, size), reach[:n])
-    integer = np.arange(starts[-1]) >= at_binaries.start
-    if not bounded:  # a stable unit is defined by an equation, and simplex is far faster if it is free
-        defined = at_units.start + np.flatnonzero((on | off)[units])
-        lower[defined], upper[defined] = -np.inf, np.inf
-    program = Program(Rows.stack(rows).representable(np.nan_to_num(reach, posinf=FAR)), lower, upper, integer)
-    big_m = float(np.maximum(-low, high).max(initial=0.0))
-    return Formulation(network, program, unit_size, units, slacks, at_most, big_m)
+    def add_columns(self) -> Affine:
+        """Add the inputs, logits, copies and units, and return the network's values in terms of them."""
+        draft, n, shift, scale = self.draft, self.network.n_inputs, self.scales.shift, self.scales.scale
+        x = draft.add_columns("inputs", np.ones(n, bool), self.lower[:n], self.upper[:n])
+        draft.add_columns("logits", np.ones(self.network.n_logits, bool), -np.inf, np.inf)
+        lower, upper = outward((self.lower - shift) / scale, (self.upper - shift) / scale)
+        copies = draft.add_columns("copies", self.has_copy, lower[:n], upper[:n])
+        units = draft.add_columns("units", self.has_column, lower[n:], upper[n:])
+        if self.has_copy.any():
+            copies = copies.scaled(scale[:n]).shifted(shift[:n])
+            draft.add_rows("copies", 0, (x - copies).scaled(1 / np.minimum(scale[:n], 1))[self.has_copy], 0)
+            x = x.scaled(~self.has_copy) + copies
+        return Affine.stack(
+            [x, units.scaled(scale[n:]).shifted(np.where(self.has_column, shift[n:], self.constants))]
+        )
 
-
-def _input_reach(network: Network, size: Array | None) -> Array:
-    """How large inputs without bounds are taken to be: enough for their largest weights to swamp all else."""
-    natural = np.minimum(100 / np.maximum(network.input_weights, 1e-300), FAR)
-    return np.minimum(
-        natural if size is None else np.maximum(natural, size), np.abs(network.domain).max(axis=0)
-    )
-
-
-def _input_units(network: Network, bounds: Bounds | None, size: Array | None) -> Array:
-    """A unit for each input that is huge and has only tiny weights, whose duals a solver would overlook."""
-    n = network.n_inputs
-    weights = network.input_weights
-    if bounds is not None:
-        size, width = np.maximum(-bounds.lower, bounds.upper)[:n], (bounds.upper - bounds.lower)[:n]
-        blurred = (width < 4 * BLUR) & (weights * np.minimum(width, 1) > 1e-2)
-        if blurred.any():
-            raise Error(
-                f"Input {blurred.argmax()} matters, but its range of {width[blurred][0]:.3g} is lost in a "
-                f"solver's tolerance of {BLUR:g}. Restate the variable and the network in a smaller unit."
+    def add_unit_rows(self, values: Affine) -> None:
+        """Let each kind of operation write the rows of all its units, whatever their layers."""
+        network, n = self.network, self.network.n_inputs
+        for operation, units in network.units_by_kind:
+            scale, on, off = self.scales.scale[n + units], self.on[units], self.off[units]
+            pieces = (piece[units].of(values) for piece in network.pieces)
+            z, *scaled_pieces = (rows.scaled(1 / scale) for rows in (values[n + units], *pieces))
+            ends = outward(self.low[units] / scale, self.high[units] / scale)
+            stable = on & self.has_column[units], off & self.has_column[units]
+            sides = self.at_least[units] & ~on & ~off, self.at_most[units] & ~on & ~off
+            operation.write_rows(
+                self.draft, UnitTerms(units, z, tuple(scaled_pieces), *ends, *stable, *sides)
             )
-        size = np.where(np.isinf(size), 0.0, size)
-    reach = _input_reach(network, size)
-    huge = (reach * weights > 1e-3) & (weights < BLUR)
-    return 2.0 ** np.round(-np.log2(np.where(huge, weights, 1.0)))
 
+    def free_stable_units(self) -> None:
+        """An equation defines each, and simplex is far faster if their columns have no bounds."""
+        columns = self.draft.column_groups["units"][(self.on | self.off)[self.has_column]]
+        self.draft.lower[columns], self.draft.upper[columns] = -np.inf, np.inf
 
-def _magnitudes(network: Network, size: Array) -> Array:
-    """How large each unit can be, for inputs up to a size."""
-    values = np.append(size, np.zeros(network.n_units))
-    for layer, span in zip(network.layers, network.spans, strict=True):
-        values[span] = np.abs([piece.interval(-values, values) for piece in layer.pieces]).max((0, 1))
-    return values[network.n_inputs :]
+    def finish(self, values: Affine) -> Formulation:
+        """Add the logits' rows, and make every coefficient one that solvers take."""
+        network, draft, scales, n = self.network, self.draft, self.scales, self.network.n_inputs
+        groups, with_column = draft.column_groups, np.append(self.has_copy, self.has_column)
+        magnitude = np.nan_to_num(np.maximum(-draft.lower, draft.upper), posinf=FAR)
+        magnitude[groups["inputs"]] = scales.magnitude[:n]
+        scaled_magnitude = abs(scales.magnitude - abs(scales.shift)) / scales.scale
+        magnitude[np.append(groups["copies"], groups["units"])] = scaled_magnitude[with_column]
+
+        logits = network.output.of(values)
+        logit_scale = logit_scales(logits, magnitude)
+        logits = logits.scaled(1 / logit_scale)
+        excess = Affine.columns(groups["logits"]).scaled(1 / logit_scale) - logits
+        draft.add_rows(
+            "logits", np.where(self.sides.lower, 0, -np.inf), excess, np.where(self.sides.upper, 0, np.inf)
+        )
+
+        rows = Rows.stack([Rows.between(lower, body, upper) for body, lower, upper in draft.rows])
+        program = Program(rows.representable(magnitude), draft.lower, draft.upper, draft.integer)
+        groups["inner"] = np.arange(n + network.n_logits, program.width)
+        groups["binaries"] = draft.kinks.binaries
+        big_m = float((draft.kinks.big_m * scales.scale[n + draft.kinks.units, None]).max(initial=0.0))
+        return Formulation(
+            network,
+            program,
+            groups,
+            draft.row_groups,
+            draft.kinks,
+            logits,
+            logit_scale,
+            big_m,
+            scales,
+            with_column,
+            draft.definitions,
+        )

@@ -128,7 +128,7 @@ class Affine:
     def scaled(self, factors: Array | float) -> "Affine":
         """Each row times its factor."""
         old = self.weight
-        if not old.nnz:
+        if not old.nnz or np.all(factors == 1):
             return Affine(old, self.bias * factors)
         data = old.data * (factors[self.entry_rows] if isinstance(factors, np.ndarray) else factors)
         weight = csr_array((data, old.indices.copy(), old.indptr.copy()), shape=old.shape)
@@ -164,6 +164,10 @@ class Affine:
         largest = np.zeros(len(self), per_entry.dtype)
         np.maximum.at(largest, self.entry_rows, per_entry)
         return largest
+
+    def largest_terms(self, sizes: Array) -> Array:
+        """The size of each row's largest term, the bias included, for values of these sizes."""
+        return np.maximum(self.row_max(abs(self.weight.data) * sizes[self.weight.indices]), abs(self.bias))
 
     def interval(self, lower: Array, upper: Array) -> tuple[Array, Array]:
         """Bounds on each row, for values in a box, which may be infinite."""

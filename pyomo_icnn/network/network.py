@@ -1,6 +1,6 @@
 """A network: layers of operations, with its forward pass, derivatives and curvature."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from ..errors import Error
 from .affine import Affine, Array, BatchedAffine
 from .layer import BatchedLayer, Layer
 from .metadata import Metadata
+from .operations import Operation
 
 BATCH_ENTRIES = 1 << 22  # values held at once by batched work
 
@@ -89,6 +90,18 @@ class Network:
         flags = np.array([layer.operation.is_piecewise_linear for layer in self.layers], bool)
         return flags.repeat(np.diff(self.starts[1:]))
 
+    @cached_property
+    def units_by_kind(self) -> list[tuple[Operation, Array]]:
+        """Each kind of operation, joined over the layers, and the indices of its units."""
+        kinds: dict[Hashable, list[int]] = {}
+        for index, layer in enumerate(self.layers):
+            kinds.setdefault(layer.operation.kind, []).append(index)
+        layer_of_unit, found = np.arange(len(self.layers)).repeat(np.diff(self.starts[1:])), []
+        for indices in kinds.values():
+            first, *others = (self.layers[index].operation for index in indices)
+            found.append((first.joined(others), np.flatnonzero(np.isin(layer_of_unit, indices))))
+        return found
+
     @property
     def name(self) -> str:
         """Its operations, for messages."""
@@ -132,6 +145,24 @@ class Network:
         for rows in (*self.pieces, self.output):
             np.maximum.at(largest, rows.weight.indices, abs(rows.weight.data))
         return largest[: self.n_inputs]
+
+    @cached_property
+    def size_at_origin(self) -> Array:
+        """The largest term, such as a bias, that each value holds when the inputs are 0."""
+        sizes = np.zeros(self.n_values)
+        for layer, span in zip(self.layers, self.spans, strict=True):
+            sizes[span] = np.max([rows.largest_terms(sizes) for rows in layer.pieces], axis=0)
+        return sizes
+
+    @cached_property
+    def gain(self) -> float:
+        """No value or logit is larger than this, times the largest input or 1."""
+        values = self.magnitudes(np.ones(self.n_inputs))
+        return float(max(values.max(), np.abs(self.output.interval(-values, values)).max(initial=0)))
+
+    @cached_property
+    def largest_weight(self) -> float:
+        return max(abs(rows.weight.data).max(initial=0) for rows in (*self.pieces, self.output))
 
     @cached_property
     def domain(self) -> tuple[Array, Array]:
@@ -309,6 +340,13 @@ class Network:
         maps = np.hstack([*parts, self.batched_output(values, is_point)])
         maps = maps.reshape(len(on), n + 1, -1).swapaxes(1, 2)
         return maps[:, : self.n_units], maps[:, self.n_units :]
+
+    def magnitudes(self, size: Array) -> Array:
+        """How large each value, or any piece of it, can be for inputs up to a size."""
+        values = np.append(size, np.zeros(self.n_units))
+        for layer, span in zip(self.layers, self.spans, strict=True):
+            values[span] = np.abs([rows.interval(-values, values) for rows in layer.pieces]).max(axis=(0, 1))
+        return values
 
     def expressions(self, inputs: Sequence[Any], functions: Any) -> list[Any]:
         """A smooth network's logits in the algebra of a modelling language, such as Pyomo's.

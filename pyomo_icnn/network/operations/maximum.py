@@ -6,6 +6,7 @@ import numpy as np
 
 from ..affine import Affine, Array
 from .operation import Interval, Lines, Operation
+from .rows import Draft, Kinks, UnitTerms
 
 STEEP = 4.0  # the line under an unstable unit turns from flat to steep this much faster than its chord
 
@@ -76,6 +77,44 @@ class Maximum(Operation):
         turn = (state - lines.slope) * (lines.extra_intercept > 0)
         return Lines(lines.slope + turn, None, lines.extra_slope - turn, lines.extra_intercept)
 
+    def write_rows(self, draft: Draft, terms: UnitTerms) -> None:
+        """With p = z - first and q = z - second, and a pre-activation in [-Mp, Mq]:
+
+            stable:      p = 0 if it is on, and q = 0 if it is off
+            lower side:  p >= 0 and q >= 0
+            upper side:  p <= Mp (1 - b) and q <= Mq b, for a binary b
+
+        Relaxing b leaves the triangle's chord p / Mp + q / Mq <= 1, with p <= Mp and q <= Mq.
+        """
+        z, (first, second), at_least, at_most = terms.z, terms.pieces, terms.at_least, terms.at_most
+        p, q, floor = z - first, z - second, np.where(at_least, 0.0, -np.inf)
+
+        # A column for p, the slack, lets the weights of the first piece be written only once.
+        has_slack = (at_least & (at_most | (self.slope != 0))) | (at_most & draft.relaxed)
+        slack = draft.add_columns("slacks", has_slack, floor, -terms.low, p)
+        draft.add_rows("first pieces", 0, (p - slack)[has_slack | terms.on], 0)
+        if has_slack.any():
+            p = p.scaled(~has_slack) + slack
+        if (leaky := has_slack & (self.slope != 0)).any():  # second = slope * first, and first = z - p
+            q = q.scaled(~leaky) + (z - (z - slack).scaled(self.slope)).scaled(leaky)
+
+        # Where the second piece is constant, q >= 0 is a bound on the unit's column.
+        draft.add_floors(q[z.varies & ~second.varies])
+        is_column = ~second.varies & (q.bias == 0)
+        has_excess = at_most & draft.relaxed & ~is_column
+        if has_excess.any():  # a chord needs q as a column too
+            excess = draft.add_columns("excesses", has_excess, floor, terms.high, q)
+            draft.add_rows("excesses", 0, (q - excess)[has_excess], 0)
+            q = q.scaled(~has_excess) + excess
+        draft.add_rows("second pieces", 0, q[terms.off], 0)
+        draft.add_rows("over first pieces", 0, p[at_least & ~has_slack], np.inf)
+        draft.add_rows("over second pieces", 0, q[at_least & second.varies & ~has_excess], np.inf)
+
+        if at_most.any():
+            big_m = np.column_stack([-terms.low, terms.high])[at_most]
+            write = _write_chords if draft.relaxed else _write_big_m
+            draft.kinks = write(draft, terms.units[at_most], p[at_most], q[at_most], big_m)
+
     @property
     def kind(self) -> Hashable:
         return Maximum
@@ -85,3 +124,27 @@ class Maximum(Operation):
 
     def joined(self, others: Sequence["Maximum"]) -> "Maximum":
         return Maximum(np.concatenate([part.slope for part in (self, *others)]))
+
+
+def _write_big_m(draft: Draft, units: Array, p: Affine, q: Affine, big_m: Array) -> Kinks:
+    pre_activations = q - p
+    b = draft.add_columns("binaries", np.ones(len(units), bool), 0, 1, pre_activations, integer=True)
+    rows = [
+        draft.add_rows("under first pieces", -np.inf, (p + b.scaled(big_m[:, 0])).shifted(-big_m[:, 0]), 0),
+        draft.add_rows("under second pieces", -np.inf, q - b.scaled(big_m[:, 1]), 0),
+    ]
+    return Kinks(units, pre_activations, big_m, np.column_stack(rows), binaries=b.weight.indices)
+
+
+def _write_chords(draft: Draft, units: Array, p: Affine, q: Affine, big_m: Array) -> Kinks:
+    pairs = np.column_stack([p.weight.indices, q.weight.indices])
+    draft.upper[pairs] = np.minimum(draft.upper[pairs], big_m)
+    weights, ceilings = chords(big_m)
+    rows = draft.add_rows("chords", -np.inf, Affine.indexed(weights, pairs), ceilings)
+    return Kinks(units, q - p, big_m, rows, pairs=pairs)
+
+
+def chords(big_m: Array) -> tuple[Array, Array]:
+    """The weights on p and q, and the ceiling of their sum. A weight too small for solvers is raised."""
+    weights = (big_m[..., ::-1] / big_m.sum(axis=-1, keepdims=True)).clip(1e-8)
+    return weights, (weights * big_m).max(axis=-1)

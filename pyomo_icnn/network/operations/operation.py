@@ -18,6 +18,7 @@ import numpy as np
 
 from ...errors import Error
 from ..affine import Affine, Array
+from .rows import Draft, UnitTerms
 
 Interval = tuple[Array, Array]
 
@@ -109,6 +110,10 @@ class Operation:
     def expression(self, arguments: Sequence[Any], functions: Any) -> list[Any]:
         """`width` units in the algebra of a modelling language, whose `functions` hold `exp` and `log`."""
         raise Error(f"{self.name} has no algebraic form.")
+
+    def write_rows(self, draft: Draft, terms: UnitTerms) -> None:
+        """Add linear rows, and any columns of its own, that give the units the sides that they need."""
+        raise Error(f"{self.name} cannot be written as linear rows.")
 
     # Structure
 
