@@ -19,8 +19,6 @@ from ..network import Affine, Array, Bounds, Network, Sides, needed_sides
 from ..network.operations import Draft, Interval, Kinks, UnitTerms
 from .scales import FAR, Scales, logit_scales
 
-BLUR = 1e-6  # TEMPORARY
-
 
 @dataclass(frozen=True, eq=False)
 class Formulation:

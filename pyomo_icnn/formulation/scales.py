@@ -99,5 +99,6 @@ def _require_visible(network: Network, width: Array) -> None:
     if blurred.any():
         raise Error(
             f"Input {blurred.argmax()} matters, but its range of {width[blurred][0]:.3g} is lost in a "
-            f"solver's tolerance of {SOLVER_TOLERANCE:g}. Restate the variable and the network in a smaller unit."
+            f"solver's tolerance of {SOLVER_TOLERANCE:g}. "
+            "Restate the variable and the network in a smaller unit."
         )

@@ -1,7 +1,7 @@
 """Networks as plain data, with their forward pass, curvature and bounds. NumPy and SciPy only."""
 
 from .affine import Affine, Array
-from .bounds import Bounds, Relaxation
+from .bounds import Bounds, Relaxation, logit_bounds
 from .builder import Builder
 from .head import Head, before_head, finish_with_head, logit_sources
 from .layer import Layer
@@ -28,6 +28,7 @@ __all__ = [
     "first_offender",
     "is_linear_use",
     "largest_logit",
+    "logit_bounds",
     "logit_sources",
     "margin",
     "needed_sides",

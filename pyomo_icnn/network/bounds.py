@@ -13,12 +13,14 @@ from functools import cached_property
 
 import numpy as np
 
+from ..deadline import NEVER, Deadline
 from .affine import Array
 from .network import BATCH_ENTRIES, Network
 from .operations import Interval, Lines
 
 TIE = 1e-11  # a kink that moves no logit by this share of its range is rounding
 MAX_WORK = 3e9  # multiplications for one layer's backward bounds; past this, it keeps its intervals
+FEW_BOXES = 8
 
 
 class Relaxation:
@@ -41,14 +43,12 @@ class Relaxation:
         known: Interval,
         *,
         attribute: bool = False,
-        blame: bool = False,  # TEMPORARY
     ) -> None:
         self.network = network
         self.centre, self.radius = (upper + lower) / 2, (upper - lower) / 2
         self.low, self.high = known
         self.lines: list[Lines] = []
-        self.input_shares = np.zeros((*self.low.shape, network.n_inputs * (attribute or blame)))
-        self.blame = self.input_shares  # TEMPORARY
+        self.input_shares = np.zeros((*self.low.shape, network.n_inputs * attribute))
         work, step = 0, max(1, min(512, BATCH_ENTRIES // network.n_values))
         for index, (layer, span) in enumerate(zip(network.layers, network.unit_spans, strict=True)):
             low, high = self.low[:, span], self.high[:, span]
@@ -75,11 +75,19 @@ class Relaxation:
         self.network.batched[index].pull_back(0.0, weights, terms, constant)
         return self._planes(terms, constant, boxes)
 
-    gap_planes = pre_activation_planes  # TEMPORARY
-
     def minimum(self, slopes: Array, constant: Array, boxes: Array) -> Array:
         """The least value of each plane on its box."""
         return constant + np.vecdot(slopes, self.centre[boxes]) - np.vecdot(abs(slopes), self.radius[boxes])
+
+    def logits(self) -> Interval:
+        """Bounds on the logits, with a row per box."""
+        count, boxes = self.network.n_logits, len(self.centre)
+        signs, box = (
+            np.tile(np.vstack([np.eye(count), -np.eye(count)]), (boxes, 1)),
+            np.arange(boxes).repeat(2 * count),
+        )
+        least = self.minimum(*self.planes(signs, box), box).reshape(boxes, 2, count)
+        return least[:, 0], -least[:, 1]
 
     def _planes(
         self, terms: dict[int, Array], constant: Array, boxes: Array, states: list[Array] | None = None
@@ -152,10 +160,8 @@ class Bounds:
         count = self.network.n_logits
         if self.relaxation is None or count * max(count, self.network.n_values) > BATCH_ENTRIES:
             return low, high
-        boxes = np.zeros(2 * count, dtype=int)
-        planes = self.relaxation.planes(np.vstack([np.eye(count), -np.eye(count)]), boxes)
-        least = self.relaxation.minimum(*planes, boxes)
-        return np.maximum(low, least[:count]), np.minimum(high, -least[count:])
+        least, most = self.relaxation.logits()
+        return np.maximum(low, least[0]), np.minimum(high, most[0])
 
     @cached_property
     def _ties(self) -> Array:
@@ -181,3 +187,25 @@ class Bounds:
             high = self.high[units] = np.minimum(self.high[units], most)
             pieces = [rows.interval(*box) for rows in layer.pieces]
             self.lower[span], self.upper[span] = layer.operation.interval(pieces, low, high)
+
+
+def logit_bounds(network: Network, lower: Array, upper: Array, deadline: Deadline = NEVER) -> Interval:
+    """Bounds on the logits over many boxes, a row each. Those not reached by the deadline are looser."""
+    boxes, which = np.unique(np.hstack([lower, upper]), axis=0, return_inverse=True)
+    lower, upper = np.hsplit(boxes, 2)
+    hull = Bounds(network, lower.min(axis=0), upper.max(axis=0))
+    least, most = (np.tile(end, (len(boxes), 1)) for end in hull.logits())
+    step = min(1024, BATCH_ENTRIES // (2 * network.n_logits * max(network.n_logits, network.n_values)))
+    if len(boxes) <= FEW_BOXES or hull.relaxation is None or not step:
+        step = 1
+    for start in range(0, len(boxes) if len(boxes) > 1 else 0, step):
+        if not deadline.left:
+            break
+        at = slice(start, start + step)
+        if step == 1:
+            low, high = Bounds(network, lower[start], upper[start]).logits()
+        else:
+            low, high = (np.tile(end, (len(boxes[at]), 1)) for end in (hull.low, hull.high))
+            low, high = Relaxation(network, lower[at], upper[at], (low, high)).logits()
+        least[at], most[at] = np.maximum(least[at], low), np.minimum(most[at], high)
+    return least[which.ravel()], most[which.ravel()]

@@ -51,9 +51,6 @@ class Lines:
             self.extra_intercept.take(boxes, axis=0),
         )
 
-    def __iter__(self) -> Iterator[Array]:  # TEMPORARY
-        return iter((self.slope, self.extra_slope, self.extra_intercept))
-
 
 class Operation:
     """A monotone function of one argument needs only `value`, `derivative` and `monotonicity`.

@@ -79,7 +79,7 @@ class BoxSearch:
         composite, tree, n = self.composite, self.tree, self.composite.n
         lower, upper = nodes["lower"], nodes["upper"]
         relaxation = Relaxation(
-            self.network, lower[:, :n], upper[:, :n], (nodes["low"], nodes["high"]), blame=True
+            self.network, lower[:, :n], upper[:, :n], (nodes["low"], nodes["high"]), attribute=True
         )
         parts = self._planes(relaxation, nodes["sign"]), self._tangents(relaxation)
         slopes, constants = (np.concatenate(pair, axis=1) for pair in zip(*parts, strict=True))
@@ -145,7 +145,7 @@ class BoxSearch:
                 at, units = split_boxes[here], split[here]
                 weights = np.zeros((len(at), span.stop - span.start))
                 weights[np.arange(len(at)), units - span.start] = -sign[at, units]
-                slopes[at, slots[here], :n], constants[at, slots[here]] = relaxation.gap_planes(
+                slopes[at, slots[here], :n], constants[at, slots[here]] = relaxation.pre_activation_planes(
                     index, weights, at
                 )
         return slopes, constants
@@ -174,14 +174,16 @@ class BoxSearch:
         looseness = np.zeros(low.shape)
 
         def share(index: int, total: Array) -> Array:
-            below, extra, shift = (line[boxes] for line in relaxation.lines[index])
-            looseness[:, network.unit_spans[index]] = np.maximum(-total, CONVEX_SHARE * total) * shift
-            return total * (below + extra)
+            lines = relaxation.lines[index].of(boxes)
+            looseness[:, network.unit_spans[index]] = (
+                np.maximum(-total, CONVEX_SHARE * total) * lines.extra_intercept
+            )
+            return total * (lines.slope + lines.extra_slope)
 
         terms: dict[int, Array] = {}
         network.pull_back(terms, network.batched_output.pull_back(weights, terms), share)
         looseness += 1e-6 * looseness.max(initial=1e-200) * ((low < 0) & (high > 0))
-        return looseness, np.einsum("bu,bun->bn", looseness, relaxation.blame[boxes])
+        return looseness, np.einsum("bu,bun->bn", looseness, relaxation.input_shares[boxes])
 
     def _shrink(self, nodes: Nodes, slopes: Array, constants: Array, weights: Array) -> None:
         """Cut from each box the slabs that break one plane, or on which the bound passes the cutoff."""

@@ -10,7 +10,6 @@ from ...backends import Status
 from ...network import Array
 from ..run import Run
 from ..search.composite import free_inputs
-from ..search.lifting import Lifted
 from ..search.local_search import LocalSearch
 from ..search.tableaux import Solved, Tableaux
 from ..search.triangles import Triangles
@@ -36,7 +35,7 @@ def solve(run: Run) -> None:
     run.method = "unit search"
     local = LocalSearch.started(run, descend=True)
     try:
-        triangles = Triangles(run, Lifted(run.problem, run.box, run.deadline).program)
+        triangles = Triangles(run)
     except TimeoutError:
         return
     search, due = UnitSearch(run, triangles, local), run.nodes + FIRST * len(triangles.pairs)
@@ -55,9 +54,9 @@ class UnitSearch:
     def __init__(self, run: Run, triangles: Triangles, local: LocalSearch) -> None:
         self.run, self.local, program = run, local, triangles.program
         self.integers = np.flatnonzero(program.integer)
-        self.pairs, self.reach = triangles.pairs, triangles.reach.copy()
+        self.pairs, self.big_m = triangles.pairs, triangles.big_m.copy()
         self.branched = np.append(self.integers, self.pairs).astype(np.int32)
-        self.chords = slice(len(program.rows) - len(self.pairs), None)
+        self.chords = triangles.chords
         self.highs = run.highs(program, relaxed=True, **OPTIONS)
         self.tableaux: Tableaux | None = None
         height = len(program.rows) + 1
@@ -132,9 +131,9 @@ class UnitSearch:
         """The gain to expect from each branching: the host's integers, which go first, then the units."""
         at = solved.point[:, self.branched].clip(nodes["lower"], nodes["upper"])
         fraction = abs(at - at.round())[:, : len(self.integers)]
-        shares = at[:, len(self.integers) :].reshape(len(at), -1, 2) / self.reach
+        shares = at[:, len(self.integers) :].reshape(len(at), -1, 2) / self.big_m
         spread = np.where(shares > 1e-9, shares, 0.0).prod(axis=2)
-        worth = abs(solved.duals[:, self.chords]) / (1 / self.reach).sum(axis=1)
+        worth = abs(solved.duals[:, self.chords]) / (1 / self.big_m).sum(axis=1)
         return np.hstack([1e30 * fraction * (fraction > 1e-9), spread * (worth + 1e-20)])
 
     def _children(self, nodes: Nodes, scores: Array, points: Array) -> Nodes:

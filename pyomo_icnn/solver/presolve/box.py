@@ -5,7 +5,7 @@ import numpy as np
 from ...backends import Rows, propagate
 from ...deadline import NEVER, Deadline
 from ...formulation import outward
-from ...network import Array, Bounds
+from ...network import Array, logit_bounds
 from ..problem import HostProblem
 
 
@@ -22,13 +22,10 @@ def tight_box(
     if np.isfinite(upper - lower)[~problem.exact].all() and not feeds_on and not in_big_m:
         return lower, upper  # nothing waits for the networks' ranges
     for stage in problem.stages:
-        ranges: dict[bytes, tuple[Array, Array]] = {}
-        for results, *box in zip(stage.results, *stage.input_box(lower, upper), strict=True):
-            if (key := np.array(box).tobytes()) not in ranges:
-                if not deadline.left:
-                    return lower, upper
-                ranges[key] = outward(*Bounds(stage.network, *box).logits())
-            exact, (low, high) = problem.exact[results], ranges[key]
-            lower[results] = np.maximum(lower[results], np.where(stage.sides.lower | exact, low, -np.inf))
-            upper[results] = np.minimum(upper[results], np.where(stage.sides.upper | exact, high, np.inf))
+        if not deadline.left:
+            return lower, upper
+        low, high = outward(*logit_bounds(stage.network, *stage.input_box(lower, upper), deadline))
+        results, exact = stage.results, problem.exact[stage.results]
+        np.maximum.at(lower, results, np.where(stage.sides.lower | exact, low, -np.inf))
+        np.minimum.at(upper, results, np.where(stage.sides.upper | exact, high, np.inf))
     return propagate(rows, lower, upper, host.integer)
