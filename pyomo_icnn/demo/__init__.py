@@ -30,6 +30,7 @@ def overload(points: ArrayLike) -> np.ndarray:
 
 
 def build() -> pyo.ConcreteModel:
+    """The plan as an LP, with a learned set and its mutable level in each period."""
     m = pyo.ConcreteModel()
     m.periods = pyo.RangeSet(0, len(HOURS) - 1)
     m.output = pyo.Var(m.periods, range(2), bounds=lambda m, t, i: (0, MOST[i]))

@@ -1,7 +1,7 @@
 """The user's samples: checked, named, and split into rows to train on and rows to test on."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,8 +21,7 @@ def named_table(
     """A table of samples as a matrix, and the names of its columns: `names`, or else its own labels."""
     if isinstance(names, str):
         raise Error(f"names must list one name per column, not be the text {names!r}.")
-    labels = _labels(given) if names is None else names
-    found = None if labels is None else tuple(map(str, labels))
+    found = labels_of(given) if names is None else tuple(map(str, names))
     if found and len(set(found)) < len(found):
         twice = next(name for name in found if found.count(name) > 1)
         raise Error(f"Two columns of {what} are named {twice!r}. Give each its own name.")
@@ -38,14 +37,14 @@ def named_table(
     return cells, found
 
 
-def _labels(given: Any) -> Sequence[Any] | None:
-    """The column labels of a data frame, a Series, a dict of columns or a list of dicts."""
+def labels_of(given: Any) -> tuple[str, ...] | None:
+    """The column labels of a data frame, a Series, a dict of columns or a list of dicts or Series."""
     if hasattr(given, "columns"):
-        return list(given.columns)
+        return tuple(map(str, given.columns))
     if hasattr(given, "iloc"):
-        return None if given.name is None else [given.name]
+        return None if given.name is None else (str(given.name),)
     keyed = given[0] if isinstance(given, list | tuple) and given else given
-    return list(keyed.keys()) if hasattr(keyed, "keys") else None
+    return tuple(map(str, keyed.keys())) if hasattr(keyed, "keys") else None
 
 
 def require_same_row_order(X: Any, **others: Any) -> None:

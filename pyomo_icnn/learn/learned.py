@@ -34,8 +34,8 @@ class Schedule:
     seed: int
     device: str
 
-    def options(self, rows: int, gentle: float) -> dict[str, Any]:
-        """The arguments of `train`. `gentle` scales the default rate."""
+    def options(self, rows: int, rate_factor: float) -> dict[str, Any]:
+        """The arguments of `train`. `rate_factor` scales the default rate."""
         steps = self.steps
         if self.epochs is not None:
             if steps is not None:
@@ -43,7 +43,7 @@ class Schedule:
             steps = math.ceil(self.epochs * math.ceil(rows / max(self.batch_size, 1)))
         return {
             "steps": max(600, min(10 * math.isqrt(rows), 6000)) if steps is None else steps,
-            "rate": gentle * min(1e-3 * math.sqrt(rows), 4e-2) if self.rate is None else self.rate,
+            "rate": rate_factor * min(1e-3 * math.sqrt(rows), 4e-2) if self.rate is None else self.rate,
             "batch_size": self.batch_size,
             "seed": self.seed,
         }
@@ -66,11 +66,13 @@ class Learned:
 
     @property
     def metadata(self) -> Metadata:
+        """What a saved file says about itself."""
         return Metadata(
             input_names=self.input_names,
             lower=tuple(self.lower.tolist()),
             upper=tuple(self.upper.tolist()),
             context="context" if self.module.n_context else None,
+            context_names=self.context_names,
         )
 
     def to_onnx(self) -> onnx.ModelProto:
@@ -166,7 +168,9 @@ class Learned:
             return loss(outputs, *(target.index_select(0, rows) for target in wanted))
 
         # A step moves a unit by more the more inputs it has, and nothing then reins in its weights.
-        gentle = min(1.0, math.sqrt(6 / self.module.n_inputs)) if self.module.convex and not sparsity else 1.0
+        rate_factor = (
+            min(1.0, math.sqrt(6 / self.module.n_inputs)) if self.module.convex and not sparsity else 1.0
+        )
         priced = [network.Wx for network in self.module.networks()] if sparsity else []
         self.history = train(
             self.module,
@@ -176,7 +180,7 @@ class Learned:
             weights=weights,
             lasso=[(weight, sparsity) for weight in priced],
             cap=cap,
-            **schedule.options(len(split.training), gentle),
+            **schedule.options(len(split.training), rate_factor),
         )
         matrices = [weight for network in self.module.networks() for weight in (network.Wx, *network.Wz)]
         zero_small(

@@ -10,7 +10,7 @@ from scipy.special import bdtr, bdtri
 class Level:
     """With this `confidence`, at most the share `rate` of one class is on the wrong side of `value`.
 
-    The claim rests on `points` held-out points of that class, and is about points drawn as they were.
+    The claim rests on `points` distinct held-out points of that class. It is about points drawn so.
     """
 
     value: float

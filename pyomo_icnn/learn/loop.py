@@ -19,7 +19,13 @@ HARMLESS = 1e-3  # the share by which zeroing small weights may raise the loss
 
 @dataclass
 class History:
-    """The weighted mean losses after each round of steps. `kept` is the step whose weights were kept."""
+    """The weighted mean losses after each round of steps.
+
+    Attributes:
+        steps: How many steps were done by the end of each round.
+        training, validation: The loss then, on each kind of row. The second may be empty.
+        kept: The step whose weights were kept.
+    """
 
     steps: list[int] = field(default_factory=list)
     training: list[float] = field(default_factory=list)
@@ -55,6 +61,16 @@ def train(
         weights: One per row number.
         lasso: Parameters, each with the price that its 1-norm adds to the loss.
         cap: The most that one row adds to a recorded loss, so that a few outliers do not stop training.
+        steps: How many batches to train on.
+        batch_size: Rows per batch.
+        rate: The peak learning rate.
+        seed: For the batches.
+
+    Returns:
+        The losses after each round of steps.
+
+    Raises:
+        Error: If a setting is not positive, or a loss is not finite.
     """
     if steps < 1 or batch_size < 1 or not 0 < rate < math.inf:
         raise Error(f"steps, batch_size and rate must be positive, not {steps}, {batch_size} and {rate}.")
@@ -77,13 +93,13 @@ def train(
     history, best, share, losses = History(), None, shares(rows), np.zeros(len(rows))
     with progress(None, "Training", steps) as bar:
         for stretch in np.array_split(np.arange(steps), min(ROUNDS, math.ceil(steps / 25))):
+            # Importance sampling: draw with this chance, and weigh each draw by share / chance.
             chance = share * _priority(losses, share)
             chance /= chance.sum()
             drawn = random.choice(len(rows), (len(stretch), batch_size), p=chance)
             batches = torch.as_tensor(rows[drawn], device=device)
-            factors = torch.as_tensor(share[drawn] / chance[drawn] / batch_size, dtype=torch.float32).to(
-                device
-            )
+            unbiased = share[drawn] / chance[drawn] / batch_size
+            factors = torch.as_tensor(unbiased, dtype=torch.float32, device=device)
             for step, batch, factor in zip(stretch, batches, factors, strict=True):
                 optimiser.param_groups[0]["lr"] = rate * _cycle((step + 0.5) / steps)
                 module.zero_grad()
@@ -99,6 +115,8 @@ def train(
             history.kept = history.steps[-1]
             if validation is None or not len(validation):
                 continue
+
+            # Early stopping.
             unseen = np.minimum(measure(validation), cap)
             history.validation.append(float(shares(validation) @ unseen))
             if best is None or history.validation[-1] <= min(history.validation):
@@ -136,11 +154,13 @@ def zero_small(
 
 
 def _priority(losses: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """The root of each loss, plus half its mean so that no row is left out."""
     size = np.sqrt(np.abs(losses))
     return size + (0.5 * (share @ size) or 1.0)
 
 
 def _cycle(done: float) -> float:
+    """The share of the peak rate, once this share of the steps is done."""
     return min(done / 0.1, (1 - done) / 0.9)
 
 

@@ -36,6 +36,11 @@ class Module(nn.Module):
     convex: bool
 
     def networks(self) -> list["ICNN"]:
+        """List the plain networks that this one is made of.
+
+        Returns:
+            Itself, or its parts.
+        """
         return [module for module in self.modules() if isinstance(module, ICNN)]
 
     def project(self) -> None:
@@ -47,7 +52,11 @@ class Module(nn.Module):
         raise NotImplementedError
 
     def to_onnx(self) -> onnx.ModelProto:
-        """The network as it stands, for `icnn.load` or a block's `network=`."""
+        """Write the network as it stands.
+
+        Returns:
+            A model for `icnn.load`, or for a block's `network=`.
+        """
         graph = Graph()
         x = graph.input("x", self.n_inputs)
         context = graph.input("context", self.n_context) if self.n_context else None
@@ -64,6 +73,9 @@ class ICNN(Module):
         classifier: Two logits (h0, h1) of which h1 - h0 is convex. Class 0 is the convex set.
         convex: False leaves Wz free, which gives a general ReLU network.
         seed: For the first weights.
+
+    Raises:
+        Error: If a width is not positive, or the slope is out of range.
 
     >>> network = ICNN(2, hidden=(8, 8))
     >>> network(torch.zeros(5, 2)).shape
@@ -90,9 +102,9 @@ class ICNN(Module):
         if not 0 <= slope < 1:
             raise Error(f"slope must be at least 0 and below 1 for the network to be convex, not {slope}.")
         generator = torch.Generator().manual_seed(int(seed))
-        reach = n_inputs**-0.5
+        bound = n_inputs**-0.5
         # All the pass-through layers are one matrix: a single product feeds every layer.
-        self.Wx = _uniform(sum(self.widths), n_inputs, -reach, reach, generator)
+        self.Wx = _uniform(sum(self.widths), n_inputs, -bound, bound, generator)
         self.b = nn.Parameter(torch.empty(sum(self.widths)).uniform_(-0.5, 0.5, generator=generator))
         self.Wz = nn.ParameterList()
         for before, after in pairwise(self.widths):
@@ -120,7 +132,14 @@ class ICNN(Module):
 
     @torch.no_grad()
     def fold(self, matrix: np.ndarray, offset: np.ndarray) -> None:
-        """After training on `matrix @ x + offset`: make the network take x itself."""
+        """After training on `matrix @ x + offset`: make the network take x itself.
+
+        Args:
+            matrix, offset: The scaling that it was trained with.
+
+        Raises:
+            Error: If the network has a context.
+        """
         if self.n_context:
             raise Error(
                 "A PICNN gates its inputs, so scaling cannot be folded in. Use fit_set or fit_function."
@@ -183,7 +202,15 @@ class PICNN(ICNN):
     """A partially input-convex network: an ICNN in x for each context, and free in the context.
 
     z' = act(Wz (z * relu(Wzu u + bz)) + Wx (x * (Wxu u + bx)) + Wu u + b), where u is the context
-    together with `context_width` ReLU features of it. Other arguments are those of `ICNN`.
+    together with `context_width` ReLU features of it.
+
+    Args:
+        n_inputs, hidden, n_outputs, slope, classifier, convex, seed: As for `ICNN`.
+        n_context: How many values the context has.
+        context_width: How many features are learned from it.
+
+    Raises:
+        Error: As for `ICNN`.
 
     >>> network = PICNN(2, 3, hidden=(8, 8))
     >>> network(torch.zeros(5, 2), torch.ones(5, 3)).shape
@@ -208,8 +235,8 @@ class PICNN(ICNN):
         )
         self.n_context = n_context
         generator = torch.Generator().manual_seed(int(seed) + 1)
-        reach = n_context**-0.5
-        self.W = _uniform(context_width, n_context, -reach, reach, generator)
+        bound = n_context**-0.5
+        self.W = _uniform(context_width, n_context, -bound, bound, generator)
         self.c = nn.Parameter(torch.empty(context_width).uniform_(-0.5, 0.5, generator=generator))
         # One matrix gives, for each layer, the gate on z, the gate on x and the shift.
         # It starts at zero and the gates at one, so training begins from a plain ICNN.

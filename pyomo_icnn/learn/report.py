@@ -17,7 +17,9 @@ class SetReport:
     """Errors are shares of rows on the wrong side of level 0.
 
     Attributes:
-        test_error: On `tested` rows that training did not see; None without any.
+        rows, feasible: How many samples there were, and how many of them feasible.
+        training_error: On the rows that training saw.
+        test_error: On `tested` distinct rows that training did not see; None without any.
         inner, outer: The levels, with their claims; None where no such rows back one.
         inner_holds: The share of the feasible test rows that the inner set holds.
         looks_convex: False where the samples speak against a convex region; None if not asked.

@@ -44,6 +44,7 @@ class LearnedSet(Learned):
 
     @property
     def metadata(self) -> Metadata:
+        """What a saved file says about itself, the levels included."""
         return replace(super().metadata, levels=self.levels, feasible_class=0)
 
     def __call__(self, X: ArrayLike, context: ArrayLike | None = None) -> np.ndarray:
@@ -198,18 +199,18 @@ def fit_set(
     if not len(units):  # balancing the classes moved the boundary
         result.offset -= best_threshold(g[rows], labels.feasible[rows], share[rows])
         g += result.offset
-    verdict = None
+    is_convex = None
     if module.convex and labels.feasible[rows].any():
         scaled = None if module.n_context else scaling(data.X[rows], data.context[rows])[0]
-        verdict = looks_convex(scaled, g[rows], labels.feasible[rows], share[rows])
+        is_convex = looks_convex(scaled, g[rows], labels.feasible[rows], share[rows])
     # A box taken from the data cuts off some new points, as the other rows' box does test rows.
     others = data.X[split.untested]
-    reached = _within(
+    in_box = _within(
         data.X,
         others.min(axis=0) if lower is None else data.lower,
         others.max(axis=0) if upper is None else data.upper,
     )
-    result.report = _assess(g, labels.feasible, reached, split, error_rate, confidence, verdict)
+    result.report = _assess(g, labels.feasible, in_box, split, error_rate, confidence, is_convex)
     return result
 
 
@@ -238,12 +239,13 @@ def _around(
 def _assess(
     g: np.ndarray,
     feasible: np.ndarray,
-    reached: np.ndarray,
+    in_box: np.ndarray,
     split: Split,
     rate: float,
     confidence: float,
-    verdict: bool | None,
+    is_convex: bool | None,
 ) -> SetReport:
+    """The errors, and the levels from the test rows. `in_box` is false for rows that the box cuts off."""
     wrong, test = (g <= 0) != feasible, split.test
     good, bad = test[feasible[test]], test[~feasible[test]]
     inner = inner_level(g[bad], rate, confidence)
@@ -254,9 +256,9 @@ def _assess(
         training_error=float(wrong[split.training].mean()),
         test_error=float(wrong[test].mean()) if len(test) else None,
         inner=inner,
-        outer=outer_level(np.where(reached[good], g[good], np.inf), rate, confidence),
+        outer=outer_level(np.where(in_box[good], g[good], np.inf), rate, confidence),
         inner_holds=float((g[good] <= inner.value).mean()) if inner and len(good) else None,
-        looks_convex=verdict,
+        looks_convex=is_convex,
     )
 
 

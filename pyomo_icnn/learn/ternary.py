@@ -1,20 +1,30 @@
-"""Training a small network with weights in {-1, 0, 1} by MIP."""
+"""Training a small network with weights in {-1, 0, 1} by MIP.
+
+For row r and unit k, with the pre-activation a = weight[k] . x[r] + bias[k] and a bound M on its size:
+
+    z >= 0,   z >= a,   z <= a + M (1 - on),   z <= M on,   with on binary, so that z = relu(a);
+    output[r] = signs . z[r] + offset.
+
+It minimises the sum of loss[r] >= |output[r] - y[r]|, or for a set, of loss[r] >= margin +- output[r].
+"""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
-import pyomo.environ as pyo
 from numpy.typing import ArrayLike
 
-from ..arguments import column, table
-from ..arguments import points as as_points
+from ..arguments import column, points
+from ..backends import Limits, Program, Rows, Status, minimize
+from ..deadline import Deadline
 from ..errors import Error
-from ..network import Metadata
+from ..network import Affine, Metadata
 from ..onnx_io.write import Graph, save
+from .data import named_table, require_same_row_order
 
 MOST_BINARIES = 20_000
+MARGIN = 0.5
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,7 @@ class TernaryNetwork:
     Attributes:
         loss: The mean loss on the training rows.
         optimal: Whether the solver proved that no network of this form has a lower one.
+        metadata: The names of the inputs, and their range in training.
     """
 
     weights: np.ndarray
@@ -35,15 +46,39 @@ class TernaryNetwork:
     metadata: Metadata
 
     def __call__(self, X: ArrayLike) -> np.ndarray:
-        points = as_points(X, "X", self.weights.shape[1])
-        return np.maximum(points @ self.weights.T + self.biases, 0) @ self.signs + self.offset
+        """Evaluate the network.
+
+        Args:
+            X: One point, or a row per point. Labels are matched to the inputs' names.
+
+        Returns:
+            A value per row.
+
+        Raises:
+            Error: If `X` does not suit the network.
+        """
+        rows = points(X, "X", self.weights.shape[1], self.metadata.input_names)
+        return np.maximum(rows @ self.weights.T + self.biases, 0) @ self.signs + self.offset
 
     def to_onnx(self) -> onnx.ModelProto:
+        """Write the network, with its names and its box.
+
+        Returns:
+            The model that `save` writes.
+        """
         graph = Graph()
         hidden = graph.relu(graph.linear(graph.input("x", self.weights.shape[1]), self.weights, self.biases))
         return graph.model({"y": (graph.linear(hidden, self.signs[None], [self.offset]), 1)}, self.metadata)
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one ONNX file, atomically.
+
+        Args:
+            path: Where to write it.
+
+        Raises:
+            Error: If the file cannot be written.
+        """
         save(self.to_onnx(), path)
 
 
@@ -58,64 +93,91 @@ def fit_ternary(
 ) -> TernaryNetwork:
     """Fit one layer of ReLU units, with one binary per row and unit: for tens of rows, not thousands.
 
-    Numbers in `y` are fitted by least absolute error. Booleans are fitted as a set, by hinge loss:
-    the output is at most -1/2 where `y` is True and at least 1/2 where it is False.
-    The inputs are not scaled, as that would undo the whole weights. Biases are real.
+    The weights are whole numbers in the units given, so `X` and `y` should share theirs. Biases are real.
 
     Args:
+        X: One row per sample. A data frame's columns name the inputs.
+        y: Numbers are fitted by least absolute error. Booleans are fitted as a set, by hinge loss:
+            the output is at most -1/2 where `y` is True and at least 1/2 where it is False.
+        units: How many ReLU units.
         convex: Add every unit to the output. Otherwise they are added and subtracted in turn.
+        timelimit: Seconds, after which the best network so far is returned.
+        seed: For HiGHS.
+
+    Returns:
+        The network, which any block takes as `network=`.
+
+    Raises:
+        Error: If the data is unusable or too large, or no network was found in time.
     """
-    points = table(X, "X")
-    wanted, is_set = column(y, "y", len(points)), np.asarray(y).dtype == bool
-    if not 1 <= units * len(points) <= MOST_BINARIES or not timelimit > 0:
+    require_same_row_order(X, y=y)
+    inputs, names = named_table(X, "X")
+    wanted, is_set = column(y, "y", len(inputs)), np.asarray(y).dtype == bool
+    if not 1 <= units * len(inputs) <= MOST_BINARIES or not timelimit > 0:
         raise Error(
             f"Give a positive timelimit, and units and rows whose product is from 1 to {MOST_BINARIES}."
         )
     signs = np.where(convex | (np.arange(units) % 2 == 0), 1, -1)
-    centre = (points.min(axis=0) + points.max(axis=0)) / 2
-    shifted = points - centre
-    reach = np.abs(shifted).sum(axis=1)
-    most = float(reach.max())  # a larger bias than this only moves the offset
+    lower, upper = inputs.min(axis=0), inputs.max(axis=0)
 
-    m = pyo.ConcreteModel()
-    m.weight = pyo.Var(
-        range(units), range(points.shape[1]), domain=pyo.Integers, bounds=(-1, 1), initialize=0
-    )
-    m.bias = pyo.Var(range(units), bounds=(-most, most))
-    m.offset = pyo.Var()
-    m.z = pyo.Var(range(len(points)), range(units), domain=pyo.NonNegativeReals)
-    m.on = pyo.Var(range(len(points)), range(units), domain=pyo.Binary)
-    m.miss = pyo.Var(range(len(points)), domain=pyo.NonNegativeReals)
-    m.rules = pyo.ConstraintList()
-    for row, point in enumerate(shifted.tolist()):
-        big = float(reach[row]) + most
-        for unit in range(units):
-            a = sum(m.weight[unit, i] * value for i, value in enumerate(point)) + m.bias[unit]
-            m.rules.add(m.z[row, unit] >= a)
-            m.rules.add(m.z[row, unit] <= a + big * (1 - m.on[row, unit]))
-            m.rules.add(m.z[row, unit] <= big * m.on[row, unit])
-        output = sum(int(sign) * m.z[row, unit] for unit, sign in enumerate(signs)) + m.offset
-        if is_set:
-            m.rules.add(m.miss[row] >= 0.5 + (output if wanted[row] else -output))
-        else:
-            m.rules.add(m.miss[row] >= output - wanted[row])
-            m.rules.add(m.miss[row] >= wanted[row] - output)
-    for unit in range(units - (gap := 1 if convex else 2)):  # units of one sign are interchangeable
-        m.rules.add(m.bias[unit] <= m.bias[unit + gap])
-    m.loss = pyo.Objective(expr=sum(m.miss.values()))
-
-    options = {"time_limit": float(timelimit), "random_seed": seed, "mip_rel_gap": 0.0}
-    results = pyo.SolverFactory("highs").solve(m, load_solutions=False, options=options)
-    if not len(results.solution) or not np.isfinite(results.problem.upper_bound):
+    # Centre x and y, and divide both by one number, which leaves the weights as they are.
+    centre, scale = (lower + upper) / 2, (upper - lower).max() / 2 or 1.0
+    level = 0.0 if is_set else float(np.median(wanted))
+    targets = wanted == 1 if is_set else (wanted - level) / scale
+    program, loss = _program((inputs - centre) / scale, targets, MARGIN / scale, signs)
+    outcome = minimize(program, loss, Limits(Deadline(timelimit), rel_gap=0.0), random_seed=seed)
+    if outcome.point is None:
         raise Error(f"No network was found in {timelimit} s. Give more time, or fewer rows or units.")
-    optimal = pyo.check_optimal_termination(results)
-    results.solver.status = pyo.SolverStatus.ok  # else loading logs a warning about the time limit
-    m.solutions.load_from(results)
 
-    weights = np.rint([variable.value for variable in m.weight.values()]).astype(int).reshape(units, -1)
-    biases = np.array([variable.value for variable in m.bias.values()]) - weights @ centre
-    lower, upper = tuple(points.min(axis=0).tolist()), tuple(points.max(axis=0).tolist())
-    metadata = Metadata(lower=lower, upper=upper, feasible_class=0 if is_set else None)
-    outputs = TernaryNetwork(weights, biases, signs, m.offset.value, np.nan, optimal, metadata)(points)
-    losses = np.maximum(0.5 + np.where(wanted, outputs, -outputs), 0) if is_set else np.abs(outputs - wanted)
-    return TernaryNetwork(weights, biases, signs, m.offset.value, float(losses.mean()), optimal, metadata)
+    weights, biases, (offset, *_) = np.split(outcome.point, np.cumsum([units * len(centre), units]))
+    weights = np.rint(weights).astype(int).reshape(units, -1)
+    box = {"lower": tuple(lower.tolist()), "upper": tuple(upper.tolist())}
+    network = TernaryNetwork(
+        weights,
+        scale * biases - weights @ centre,
+        signs,
+        float(scale * offset + level),
+        np.nan,
+        outcome.status == Status.OPTIMAL,
+        Metadata(input_names=names, feasible_class=0 if is_set else None, **box),  # type: ignore[arg-type]
+    )
+    outputs = network(inputs)
+    losses = np.maximum(MARGIN + np.where(wanted, outputs, -outputs), 0) if is_set else abs(outputs - wanted)
+    return replace(network, loss=float(losses.mean()))
+
+
+def _program(X: np.ndarray, y: np.ndarray, margin: float, signs: np.ndarray) -> tuple[Program, Affine]:
+    """The MIP at the top of this file, and its objective. Its first columns: weight, bias and offset."""
+    (n_rows, width), units = X.shape, len(signs)
+    row_size = np.abs(X).sum(axis=1)
+    largest_bias = row_size.max()  # a larger one only moves the offset
+    columns = [  # how many, their bounds, and whether they are whole
+        (units * width, -1, 1, True),
+        (units, -largest_bias, largest_bias, False),
+        (1, -np.inf, np.inf, False),
+        (n_rows * units, 0, np.inf, False),
+        (n_rows * units, 0, 1, True),
+        (n_rows, 0, np.inf, False),
+    ]
+    counts, lower, upper, integer = map(np.array, zip(*columns, strict=True))
+    weight, bias, offset, z, on, loss = np.split(np.arange(counts.sum()), counts.cumsum()[:-1])
+
+    # Pairs of a row and a unit are numbered row by row.
+    parameters = np.c_[weight.reshape(units, width), bias]
+    a = Affine.indexed(np.c_[X, np.ones(n_rows)].repeat(units, axis=0), np.tile(parameters, (n_rows, 1)))
+    big_m = (row_size + largest_bias).repeat(units)
+    value, switch = Affine.columns(z), Affine.columns(on).scaled(big_m)
+    terms = np.c_[z.reshape(n_rows, units), offset.repeat(n_rows)]
+    output = Affine.indexed(np.tile(np.r_[signs, 1.0], (n_rows, 1)), terms)
+    if y.dtype == bool:
+        errors = [output.scaled(np.where(y, 1.0, -1.0)).shifted(margin)]
+    else:
+        errors = [output.shifted(-y), -output.shifted(-y)]
+    at_most_zero = [a - value, (value - a + switch).shifted(-big_m), value - switch]
+    at_most_zero += [error - Affine.columns(loss) for error in errors]
+    # Units of one sign are interchangeable, so order their biases.
+    for same in (bias[signs > 0], bias[signs < 0]):
+        at_most_zero.append(Affine.columns(same[:-1]) - Affine.columns(same[1:]))
+    rows = Rows.between(-np.inf, Affine.stack(at_most_zero), 0)
+    program = Program(rows, lower.repeat(counts), upper.repeat(counts), integer.repeat(counts))
+    return program, Affine.indexed(np.ones((1, n_rows)), loss[None])

@@ -10,7 +10,7 @@ from joblib import parallel_config
 
 import pyomo_icnn as icnn
 from pyomo_icnn.learn import Interrupted, Labeller, OracleDied, SubModel, sample
-from pyomo_icnn.learn.replacing.expressions import Expressions
+from pyomo_icnn.learn.expressions import Expressions
 
 POINTS = np.random.default_rng(0).uniform(-1, 1, (300, 2))
 needs_ipopt = pytest.mark.skipif(not pyo.SolverFactory("ipopt").available(False), reason="needs Ipopt")

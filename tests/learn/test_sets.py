@@ -180,6 +180,28 @@ def test_copies_of_a_row_are_never_on_both_sides_of_the_split():
     assert len(split.test) and not set(split.test % 300) & set(split.training % 300)
 
 
+def test_repeated_rows_add_no_confidence():
+    X = square(400)
+    copies = np.column_stack([X, np.zeros(400)]).repeat(50, axis=0)
+    copies[::2, 2] = -0.0
+    once, often = (fit_set(Z, radius(Z) < 0.7, steps=50).report for Z in (copies[1::50], copies))
+    assert often.tested == once.tested
+    assert (often.inner.points, often.inner.rate) == (once.inner.points, once.inner.rate)
+    assert (often.outer.points, often.outer.rate) == (once.outer.points, once.outer.rate)
+
+
+def test_a_copy_with_the_other_label_is_not_tested_on():
+    X = square(300)
+    split = fit_set(np.vstack([X, X[:19]]), np.arange(319) >= 300, steps=1).split
+    assert len(split.test) and split.test.min() >= 19
+
+
+def test_a_group_is_held_out_whole_and_counts_once():
+    X, groups = square(300).repeat(5, axis=0) + 1e-6 * square(1500), np.arange(300).repeat(5)
+    split = fit_set(X, radius(X) < 0.7, groups=groups, steps=1).split
+    assert 0 < len(split.test) == len(set(groups[split.test]) - set(groups[split.training]))
+
+
 def test_a_seed_fixes_the_result_and_global_state_is_left_alone():
     X, state = square(300), torch.get_rng_state()
     a, b, c = (fit_set(X, blobs(X), parts=2, steps=10, seed=seed).to_onnx() for seed in (1, 1, 2))

@@ -169,9 +169,10 @@ class Labeller:
         in_turn = effective_n_jobs(self.n_jobs) == 1  # then any later answer shows that it is alive
         doubtful: list[bytes] = []
         death: Failure | None = None
+        waiting = takewhile(lambda _: death is None, chunks)
         try:
             with progress(None, "Labelling", len(new)) as bar:
-                for reply in self._replies(takewhile(lambda _: death is None, chunks)):
+                for reply in self._replies(waiting):
                     for key, answer in reply.answers:
                         if not self._record(key, answer):
                             doubtful.append(key)

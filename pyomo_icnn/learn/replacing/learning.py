@@ -6,9 +6,11 @@ import numpy as np
 
 from ...errors import Error
 from ..sets import LearnedSet, fit_set
+from .box import Box
 from .labelling import Labeller, LabellingError
-from .problem import Problem
-from .sampling import Box, explore, is_feasible, spread
+from .problem import TrueProblem
+from .sampling import explore
+from .violation import is_feasible, spread
 
 MOST_OUTPUTS = 48
 DESCENTS, ELITE = 4, 40  # how often sampling moves in on the best samples, and how many those are
@@ -20,7 +22,7 @@ class NothingFeasible(LabellingError):
 
 
 def learn_set(
-    problem: Problem, samples: int, seed: int, options: dict[str, Any]
+    problem: TrueProblem, samples: int, seed: int, options: dict[str, Any]
 ) -> tuple[LearnedSet, np.ndarray]:
     """The set, whose last input is the cost if there is one, and the feasible samples."""
     random = np.random.default_rng(seed)
@@ -61,10 +63,10 @@ def learn_set(
 
 
 def _cheaper(
-    problem: Problem, X: np.ndarray, box: Box, samples: int, random: np.random.Generator
+    problem: TrueProblem, X: np.ndarray, box: Box, samples: int, random: np.random.Generator
 ) -> np.ndarray:
     """New points in and around the part of the set where the best few rows of `X` lie."""
-    value, kept = problem.appeal(X)
+    value, kept = problem.merit(X)
     good = is_feasible(np.c_[problem.measure(X)[0], kept])
     if good.sum() < ELITE or not np.ptp(value[good]):
         return X[:0]
@@ -72,7 +74,7 @@ def _cheaper(
     threshold = value[best[-1]]
 
     def label(X: np.ndarray) -> np.ndarray:
-        value, kept = problem.appeal(X)
+        value, kept = problem.merit(X)
         return np.c_[problem.measure(X)[0], kept, value - threshold]
 
     return explore(label, box, samples, random, X[best])[0]

@@ -1,4 +1,8 @@
-"""A small ICNN for smooth functions on a small box, trained by least squares in milliseconds."""
+"""A small ICNN for smooth functions on a small box, trained by least squares in milliseconds.
+
+Each output is   y(u) = a.u + b + sum over directions d and knots k of w[d, k] relu(d.(u - centre) - k),
+with w >= 0, so that it is convex. The directions are eigenvectors of a quadratic fit u'Hu to the data.
+"""
 
 from collections.abc import Callable
 
@@ -26,17 +30,23 @@ def fit_locally(U: np.ndarray, Y: np.ndarray, importance: np.ndarray) -> tuple[o
     inverse = np.linalg.pinv(affine, rcond=1e-9)
 
     def curved(values: np.ndarray) -> np.ndarray:
+        """What is left of each column once the best plane is taken out."""
         return values - affine @ (inverse @ values)
 
+    # Choose the directions.
     hessians, errors = _quadratic_fit(U, curved(Y), curved)
     curvatures, axes = np.linalg.eigh(hessians)
     gains = curvatures * importance[:, None] * (curvatures > 0.02 * curvatures[:, -1:])
     best = np.argsort(-gains, axis=None, kind="stable")[:MOST_DIRECTIONS]
     owners, ranks = np.unravel_index(best[gains.ravel()[best] > 1e-5], gains.shape)
     directions = axes[owners, :, ranks]
+
+    # Take out the curvature that no direction stands for.
     steps = U - U[0]
     curvatures[owners, ranks] = 0
     Y = Y - np.array([(steps @ a) ** 2 @ c for a, c in zip(axes, curvatures, strict=True)]).T
+
+    # Fit the hinges' weights w, and then the plane a.u + b to what is left.
     directions /= np.abs(steps @ directions.T).max(axis=0)[:, None]
     hidden = _clean(directions.repeat(len(KNOTS), axis=0))
     bias, owners = -np.tile(KNOTS, len(directions)) - hidden @ U[0], owners.repeat(len(KNOTS))
@@ -55,8 +65,13 @@ def fit_locally(U: np.ndarray, Y: np.ndarray, importance: np.ndarray) -> tuple[o
     return graph.model({"y": (y, Y.shape[1])}, Metadata()), errors
 
 
-def _quadratic_fit(U: np.ndarray, residuals: np.ndarray, curved: Callable) -> tuple[np.ndarray, np.ndarray]:
-    """Ridge regression in its kernel form, which needs no more rows in many dimensions than in few."""
+def _quadratic_fit(
+    U: np.ndarray, residuals: np.ndarray, curved: Callable[[np.ndarray], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Ridge regression in its kernel form, which needs no more rows in many dimensions than in few.
+
+    With K = (U U')^2 less its planes, the duals are (K + ridge I)^-1 residuals, and H = U' diag(duals) U.
+    """
     kernel = curved(curved((U @ U.T) ** 2).T)
     ridge = 1e-6 * kernel.trace() / len(U) + 1e-9
     dual = curved(cho_solve(cho_factor(kernel + ridge * np.eye(len(U))), residuals))

@@ -1,4 +1,4 @@
-"""What refinement, a warm start and a sweep give back."""
+"""What refinement, polishing and a sweep give back."""
 
 from dataclasses import dataclass
 

@@ -1,93 +1,62 @@
 """Sampling that finds a feasible set however little of the box it fills, and then spreads over it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import linprog
 
-from ...arguments import table
+from ...arguments import numbers
+from ...backends import Program, Rows, minimize
 from ...errors import Error
+from ...network import Affine
 from ...progress import progress
+from ..data import labels_of
+from .box import Box
 from .labelling import Labeller
+from .oracle import Oracle
+from .violation import excess, is_feasible, spread
 
 STEPS = 20  # the samples asked for are spread over this many steps of the walkers
 SEARCH = 5  # times the samples asked for: what the search for the set may cost on top
 BLIND_SEARCH = 50_000  # or this many, on yes/no labels, which finds 0.01% of a box 99 times in 100
 
 
-@dataclass(frozen=True)
-class Box:
-    lower: np.ndarray
-    upper: np.ndarray
-    integer: np.ndarray
-
-    @property
-    def width(self) -> np.ndarray:
-        return self.upper - self.lower
-
-    def snap(self, X: np.ndarray) -> np.ndarray:
-        """The nearest points of the box, whole numbers included."""
-        return np.where(self.integer, X.round(), X).clip(self.lower, self.upper) + 0.0  # no negative zero
-
-    def uniform(self, count: int, random: np.random.Generator) -> np.ndarray:
-        pad = self.integer / 2
-        return self.snap(random.uniform(self.lower - pad, self.upper + pad, (count, len(pad))))
-
-    def part(self, lower: np.ndarray, upper: np.ndarray) -> "Box":
-        """What lies between `lower` and `upper`, which must hold a point of the box."""
-        lower = np.where(self.integer, np.ceil(lower), lower)
-        upper = np.where(self.integer, np.floor(upper), upper)
-        return Box(np.maximum(lower, self.lower), np.minimum(upper, self.upper), self.integer)
-
-    def holds(self, X: np.ndarray) -> np.ndarray:
-        return np.asarray(((self.lower <= X) & (self.upper >= X)).all(axis=1))
-
-
-def is_feasible(violations: np.ndarray) -> np.ndarray:
-    """For each row, whether every violation is at most 0. A failed point, with NaN, is not feasible."""
-    return np.asarray((violations <= 0).all(axis=-1))
-
-
-def spread(values: np.ndarray) -> np.ndarray:
-    """A scale for each column that outliers and failures do not move. It is 1 for a constant one."""
-    scales = np.ones(values.shape[1])
-    for j, column in enumerate(values.T):
-        known = column[np.isfinite(column)]
-        if len(known) and np.ptp(known) > 1e-12 * np.abs(known).max():
-            gaps = np.abs(known - np.median(known))
-            scales[j] = np.median(gaps[gaps > 1e-6 * gaps.mean()] if np.median(gaps) == 0 else gaps)
-    return scales
-
-
-def excess(violations: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    """For each row, the largest scaled violation: 0 if it is feasible, infinite if it failed."""
-    return np.nan_to_num((violations / scales).max(axis=-1, initial=0), nan=np.inf, posinf=np.inf)
-
-
 def sample(
-    oracle: Callable[[np.ndarray], Any],
+    oracle: Oracle,
     lower: ArrayLike,
     upper: ArrayLike,
     samples: int = 4000,
     *,
     seed: int = 0,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Points of a box, gathered in and around its feasible part, and their violations (NaN on failure).
+    """Draw points of a box, gathered in and around its feasible part.
 
-    `oracle` is a `Labeller`, or a function that one takes. The search for the first feasible points comes
-    on top of `samples`.
+    Args:
+        oracle: A `Labeller`, or a function that one takes.
+        lower, upper: The box, with a value per input. Labels are matched to each other, and to the
+            labeller's names.
+        samples: How many points to spread. The search for the first feasible ones comes on top.
+        seed: For the points.
+
+    Returns:
+        The points, and a row of violations for each, which is NaN where the oracle failed.
+
+    Raises:
+        OracleDied: If the oracle fails on points that it answered before.
+        Error: If the box is empty, or `samples` is under 100.
 
     >>> X, violations = sample(lambda x: x @ x - 1e-4, [-1, -1], [1, 1], 1000)
     >>> bool((violations <= 0).sum() > 100)
     True
     """
-    low, high = table(np.ravel(lower), "lower")[:, 0], table(np.ravel(upper), "upper")[:, 0]
-    if len(low) != len(high) or (low > high).any():
-        raise Error("lower and upper must have one value per input, with no lower one above its upper one.")
     label = oracle if isinstance(oracle, Labeller) else Labeller(oracle)
+    names = label.names or labels_of([lower]) or labels_of([upper])
+    low, high = (
+        numbers(*side, names=names).ravel() for side in ((lower, None, "lower"), (upper, None, "upper"))
+    )
+    if not 0 < len(low) == len(high) or (low > high).any():
+        raise Error("lower and upper must have one value per input, with no lower one above its upper one.")
+    label.names = names
     return explore(label, Box(low, high, np.zeros(len(low), bool)), samples, np.random.default_rng(seed))
 
 
@@ -151,16 +120,18 @@ def _pull(X: np.ndarray, V: np.ndarray, walkers: np.ndarray, random: np.random.G
     recent = np.flatnonzero(np.isfinite(V).all(axis=1))[-2 * len(walkers) :]
     if len(recent) < 2 * X.shape[1] + 2:
         return np.zeros(X.shape[1])
-    middle, reach = X[recent].mean(axis=0), 2 * X[recent].std(axis=0)
-    U = np.divide(X[recent] - middle, reach, out=np.zeros(X[recent].shape), where=reach > 0)
+    middle, radius = X[recent].mean(axis=0), 2 * X[recent].std(axis=0)
+    U = np.divide(X[recent] - middle, radius, out=np.zeros(X[recent].shape), where=radius > 0)
     fit = np.linalg.lstsq(np.c_[U, np.ones(len(U))], V[recent].clip(-30, 30), rcond=1e-6)[0]
-    bounds = [*zip(U.min(axis=0), U.max(axis=0), strict=True), (None, None)]
-    rows = np.c_[fit[:-1].T, -np.ones(V.shape[1])]
-    centre = linprog(np.eye(len(bounds))[-1], rows, -fit[-1], bounds=bounds).x
+    # Minimise t over u and t, where each fitted violation at u is at most t.
+    rows = Rows.between(-np.inf, Affine.dense(np.c_[fit[:-1].T, -np.ones(V.shape[1])], fit[-1]), 0)
+    lower, upper = np.r_[U.min(axis=0), -np.inf], np.r_[U.max(axis=0), np.inf]
+    program = Program(rows, lower, upper, np.zeros(len(lower), bool))
+    centre = minimize(program, Affine.columns([U.shape[1]]), is_scaled=True).point
     if centre is None:
         return np.zeros(X.shape[1])
     share = random.uniform(-0.5, 0.8, (len(walkers), 1)).clip(0)
-    return share * (middle + reach * centre[:-1] - X[walkers])
+    return share * (middle + radius * centre[:-1] - X[walkers])
 
 
 def _select(walkers: np.ndarray, scores: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ... import load
+from ...onnx_io import load
 from ..sets import fit_set
 from .local import fit_locally
-from .sampling import is_feasible
+from .violation import is_feasible
 
 
-class Limits:
+class FittedViolations:
     """One convex output for each violation that can reach 0 in the region: `network(u) + shift <= 0`.
 
     Row 0 of `U` and `V` is the centre, where the outputs start out exact.
@@ -17,8 +17,11 @@ class Limits:
     def __init__(self, U: np.ndarray, V: np.ndarray) -> None:
         deviation = V.std(axis=0)
         highest = np.maximum(V.max(axis=0), V.mean(axis=0) + np.sqrt(3 * U.shape[1]) * deviation)
+        size = np.abs(V).max(axis=0)
+        scales = np.where(deviation > 1e-12 * size, deviation, np.where(size > 0, size, 1))
+        highest = highest / scales
         self._columns = np.flatnonzero((highest > 0) | (highest == highest.max()))
-        self._scales = np.where(deviation > 0, deviation, 1)[self._columns]
+        self._scales = scales[self._columns]
         Y = V[:, self._columns] / self._scales
         importance = 1 / (1 + 10 * np.minimum(Y[0], 0) ** 2)
         model, errors = fit_locally(U, Y - Y[0], importance)
@@ -39,7 +42,7 @@ class Limits:
         return True
 
 
-class Classified:
+class FittedSet:
     """A trained convex set, for labels that are yes or no, or not smooth: `network(u) + shift <= 0`."""
 
     def __init__(self, U: np.ndarray, V: np.ndarray, signed: bool, seed: int) -> None:
