@@ -13,7 +13,7 @@ from ..errors import Error
 from .comparison import ROUNDING, Comparison
 from .guard import SolverCall
 from .inputs import values_of
-from .pyomo_hooks import call_after_loading, overwrite_value
+from .pyomo_hooks import call_around_solves, model_of_manual_solver, overwrite_value
 from .scaled import scaling_factors
 from .second_opinion import confirm_optimum
 
@@ -41,6 +41,7 @@ class Audit:
         self.block = block
         self._reader = SolverCall()  # the last solver to read the block; its solution may be loaded later
         self._retired: list[ref[VarData]] = []
+        self._is_unread = False  # whether it was rebuilt after a solver last read it
         _AUDITS[self] = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -50,13 +51,13 @@ class Audit:
         """Note the variables that a rebuild removes. A solver that still loads them holds a stale copy."""
         for variable in variables:
             variable.stale = True
+        self._is_unread = True
         self._retired = [old for old in self._retired if old() is not None] + list(map(ref, variables))
 
     def before_solve(self) -> None:
         """Refuse a block that is out of date, or whose big-M is unsafe."""
         block, call = self.block, SolverCall.running()
-        if call.name:
-            self._reader = call
+        self._reader, self._is_unread = call if call.name else self._reader, False
         self._require_current()
         embedding = block.embedding
         big_m = embedding.formulation.largest_big_m
@@ -67,6 +68,12 @@ class Audit:
                 'outputs through. Narrow the bounds of its inputs and rebuild() it, or use "icnn". '
                 "If your solver's integrality tolerance is far below 1e-6, set the block's max_big_m."
             )
+
+    def before_manual_solve(self) -> None:
+        """Refuse a block that has changed since any solver read it."""
+        if self._is_unread:
+            raise self._stale_copy()
+        self._require_current()
 
     def is_newly_loaded(self) -> bool:
         """Whether a solver has given values to the interior, old or new, since the last audit."""
@@ -88,10 +95,7 @@ class Audit:
         """Refuse a solution that breaks the block. Returns the solver, if it had to honour the block."""
         block = self.block
         if is_stale:
-            raise Error(
-                f"The solver used variables that '{block.name}' had before it was rebuilt. Give a persistent "
-                "solver the model again with set_instance(), and restate any constraint on those variables."
-            )
+            raise self._stale_copy()
         self._require_current()
         solver = replace(call, clock=self._reader.clock) if call.name else self._reader
         switches = [disjunct.binary_indicator_var for disjunct in block.disjuncts()]
@@ -108,6 +112,12 @@ class Audit:
                 cause = _cause(fraction if is_leaking else 0.0, big_m)
                 raise Error(f"The solver's solution breaks '{block.name}': {breach} {cause}")
         return solver
+
+    def _stale_copy(self) -> Error:
+        return Error(
+            f"The solver has variables that '{self.block.name}' had before it was rebuilt. Give a persistent "
+            "solver the model again with set_instance(), and restate any constraint on those variables."
+        )
 
     def _revived(self) -> list[VarData]:
         return [variable for old in self._retired if (variable := old()) is not None and not variable.stale]
@@ -148,10 +158,19 @@ def _cause(fraction: float, big_m: float) -> str:
             'magnifies that. Use "icnn", or narrow the bounds of the inputs and rebuild() the block, or '
             "lower the solver's integrality tolerance."
         )
+    magnified = f", the more so with a big-M of {big_m:.3g}" if big_m else ""
     return (
         "Either a persistent solver has not seen a change, and needs set_instance() again, or the solver's "
-        'tolerances are too coarse for these units. Then use "icnn", or units that vary by about 1.'
+        f'tolerances are too coarse{magnified}. Then use "icnn", or narrower bounds and units near 1.'
     )
+
+
+def _audit_held_blocks() -> None:
+    """A manual persistent solver reads no guard as it starts, and may answer "infeasible" without a load."""
+    if _AUDITS and (model := model_of_manual_solver()) is not None:
+        held = set(map(id, model.block_data_objects(active=True)))
+        for audit in [audit for audit in list(_AUDITS) if id(audit.block) in held]:
+            audit.before_manual_solve()
 
 
 def _audit_loaded_blocks() -> None:
@@ -170,4 +189,4 @@ def _audit_loaded_blocks() -> None:
         confirm_optimum([block for block, _ in bound], bound[0][1])
 
 
-call_after_loading(_audit_loaded_blocks)
+call_around_solves(_audit_held_blocks, _audit_loaded_blocks)

@@ -7,7 +7,7 @@ loose box does. The network's own kinks give one. For the first layer's pre-acti
     s   = median_j |a_j| / max_i (|W_ji| / w_i)     how far the kinks are from x, as a pre-activation
 
 Input i varies by the middle one of s / w_i, 1 / w_i and the width of its box, as any one of them can be
-degenerate. An output varies by its spread over probes that far from x.
+degenerate. Without a width, its size stands in. An output varies by its spread over probes that far from x.
 """
 
 from dataclasses import dataclass
@@ -84,8 +84,9 @@ class Comparison:
     def input_variation(self) -> Array:
         """How much each input varies near x."""
         lower, upper = self._block.plan.box()
-        width = np.where(upper > lower, upper - lower, np.inf)  # a constant has no scale of its own
-        without_kinks = np.minimum(width, np.maximum(abs(self.x), 1.0))
+        size = np.maximum(abs(self.x), 1.0)
+        width = np.where((upper > lower) & np.isfinite(upper - lower), upper - lower, size)
+        without_kinks = np.minimum(width, size)
         if not self._function.layers:
             return without_kinks
         first = self._function.layers[0].pre_activation

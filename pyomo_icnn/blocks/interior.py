@@ -20,7 +20,7 @@ from ..formulation import Formulation
 from ..network import Array
 from .audit import CHECKED, Audit
 from .guard import guard_param
-from .inputs import nones as nones  # TEMPORARY re-export
+from .inputs import nones
 from .pyomo_hooks import DeferredConstraint, DeferredVar, postpone, stated_bounds
 from .scaled import set_values
 
@@ -140,7 +140,7 @@ class Interior:
         """Each variable, with its true value at the inputs `x`."""
         block = self._block
         block.component("hidden")  # declares the parts
-        columns = block.embedding.formulation.columns(np.asarray(x, float)).tolist()
+        columns = block.embedding.formulation.point(np.asarray(x, float)).tolist()
         copies = [(copy, columns[i] if i < len(x) else CHECKED) for i, copy in self.parts["copies"].items()]
         inner = columns[len(x) + len(block.results) :]
         return copies + list(zip(self.parts["hidden"].values(), inner, strict=True))

@@ -9,7 +9,6 @@ from pyomo.core.base.block import IndexedBlock
 from pyomo.core.base.var import VarData
 
 from ..errors import Error
-from ..formulation import TIGHTEN_SECONDS
 from ..network import Array, Network, Sides, is_linear_use
 from .building import build
 from .container import Container, Recipe
@@ -99,7 +98,7 @@ class NetworkBlock(Container):
         inputs: Any,
         relation: str = "==",
         context: Any = None,
-        tighten_seconds: float = TIGHTEN_SECONDS,
+        tighten_seconds: float | None = None,
         doc: str | None = None,
     ) -> None:
         options = {"inputs": inputs, "context": context, "tighten_seconds": tighten_seconds}

@@ -17,6 +17,7 @@ from pyomo.core.base.PyomoModel import Model, ModelSolution
 from pyomo.core.base.var import IndexedVar, VarData
 from pyomo.core.staleflag import StaleFlagManager
 from pyomo.opt import Solution, SolverResults
+from pyomo.solvers.plugins.solvers.persistent_solver import PersistentSolver
 
 
 def init_block(block: Block, index: tuple[Any, ...], **options: Any) -> None:
@@ -176,18 +177,24 @@ def watched_param(callback: Callable[[], None]) -> Param:
     return param
 
 
-def call_after_loading(callback: Callable[[], None]) -> None:
-    """Call back whenever a solution has been loaded, which each interface ends with this call to Pyomo."""
+def call_around_solves(before: Callable[[], None], after: Callable[[], None]) -> None:
+    """Call back before a solve and after a load, which solvers announce to Pyomo's manager of stale flags."""
     original = StaleFlagManager.mark_all_as_stale
 
     def mark_all_as_stale(delayed: bool = False) -> None:
         try:
-            if delayed:
-                callback()
+            (after if delayed else before)()
         finally:
             original(delayed)
 
-    StaleFlagManager.mark_all_as_stale = mark_all_as_stale
+    StaleFlagManager.mark_all_as_stale = mark_all_as_stale  # type: ignore[method-assign]
+
+
+def model_of_manual_solver() -> BlockData | None:
+    """The model of the solver that is starting, if that sees only the changes that it is told of."""
+    frame = next(callers(), None)
+    solver = None if frame is None else frame.f_locals.get("self")
+    return solver._pyomo_model if isinstance(solver, PersistentSolver) else None
 
 
 def overwrite_value(variable: VarData, number: float) -> None:

@@ -35,11 +35,6 @@ class ResultBounds:
             found.append((is_real and _is_ours(lower, own[0]), is_real and _is_ours(upper, own[1])))
         return found
 
-    def implied(self) -> Any:  # TEMPORARY
-        import numpy as np
-
-        return tuple((np.array(self.are_ours()) & [[not v.fixed] for v in self._variables]).T)
-
 
 def _is_ours(bound: Any, ours: float | None) -> bool:
     return bound is None or (isinstance(bound, float) and bound == ours)

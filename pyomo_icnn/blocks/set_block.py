@@ -9,7 +9,7 @@ from pyomo.core.base.indexed_component import IndexedComponent
 from pyomo.core.base.var import VarData
 
 from ..errors import Error
-from ..formulation import TIGHTEN_SECONDS, Embedding, Summary
+from ..formulation import Embedding, Summary
 from ..network import Array, Network, Sides, margin
 from .container import Container, Recipe
 from .data import EmbeddedData
@@ -113,7 +113,7 @@ class FeasibleSetBlock(Container):
         level: Any = None,
         feasible_class: int | None = None,
         context: Any = None,
-        tighten_seconds: float = TIGHTEN_SECONDS,
+        tighten_seconds: float | None = None,
         doc: str | None = None,
     ) -> None:
         options = {"inputs": inputs, "context": context, "tighten_seconds": tighten_seconds}

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 
 from ..errors import Error
-from ..network import Array, Network
+from ..network import Array, Metadata, Network
 from .check import check
 from .context import context_arrays
 from .floats import ROUNDOFF
@@ -63,6 +63,12 @@ class Reader:
         """The shape of each input of the graph, the context included."""
         with reading(self.name):
             return self._parsed.shapes
+
+    @property
+    def metadata(self) -> Metadata:
+        """What the model says about itself."""
+        with reading(self.name):
+            return self._parsed.metadata
 
     def __call__(self, context: Any = None) -> Network:
         if context is None and (network := _NETWORKS.get((self._digest,))):

@@ -44,11 +44,10 @@ def test_scale_model(solver, rename, factor):
         pyo.SolverFactory(solver).solve(scaled)
 
 
-def control_at(m, t):
-    return m.u[t, :]
+def climb():
+    def inputs(m, t):
+        return m.u[t, :]
 
-
-def climb(inputs=lambda m, t: m.u[t, :]):
     m = pyo.ConcreteModel()
     m.t = dae.ContinuousSet(bounds=(0, 1))
     m.s, m.u = pyo.Var(m.t), pyo.Var(m.t, [0], bounds=(-1, 1))
@@ -56,27 +55,35 @@ def climb(inputs=lambda m, t: m.u[t, :]):
     m.net = icnn.NetworkBlock(m.t, network=ABS, inputs=inputs)
     m.limit = pyo.Param(m.t, default=0.5, mutable=True)
     m.safe = icnn.FeasibleSetBlock(m.t, network=ABS, inputs=inputs, level=m.limit)
-    m.ode = pyo.Constraint(m.t, rule=slope_at)
+    m.ode = pyo.Constraint(m.t, rule=lambda m, t: m.rate[t] == m.net[t].outputs[0])
     m.s[0].fix(0)
     m.cost = pyo.Objective(expr=m.s[1], sense=pyo.maximize)
     return m
 
 
-def slope_at(m, t):
-    return m.rate[t] == m.net[t].outputs[0]
-
-
 @SOLVERS
 @pytest.mark.parametrize("method", ["dae.finite_difference", "dae.collocation"])
-@pytest.mark.parametrize(
-    "make", [climb, lambda: climb().clone(), lambda: pickle.loads(pickle.dumps(climb(control_at)))]
-)
+@pytest.mark.parametrize("make", [climb, lambda: climb().clone()])
 def test_blocks_grow_with_a_discretised_time_set(solver, method, make, caplog):
     m = make()
     pyo.TransformationFactory(method).apply_to(m, nfe=3)
     assert len(m.net) == len(m.safe) == len(m.t) > 3 and not caplog.text
     assert solved(m, solver) == pytest.approx(0.5)
     assert all(block.check().ok for block in m.net.values())
+
+
+def control_at(m, t):
+    return [m.u[t]]
+
+
+def test_a_pickled_block_grows_if_its_rule_can_be_pickled():
+    m = pyo.ConcreteModel()
+    m.t = dae.ContinuousSet(bounds=(0, 1))
+    m.u = pyo.Var(m.t, bounds=(-1, 1))
+    m.set = icnn.FeasibleSetBlock(m.t, network=ABS, inputs=control_at, level=1)
+    twin = pickle.loads(pickle.dumps(m))
+    pyo.TransformationFactory("dae.finite_difference").apply_to(twin, nfe=2)
+    assert twin.set[0.5].inputs[0] is twin.u[0.5] and len(m.set) == 2
 
 
 def test_a_lambda_does_not_stop_pickling_but_is_lost():
@@ -171,7 +178,11 @@ def test_an_error_in_one_of_many_copies_is_raised_when_building():
     m = pyo.ConcreteModel()
     m.x = pyo.Var(range(5), bounds=lambda m, i: (-1, 1 + i))
     steep = chain(([[1e7]], [0.5]), ([[1]], [0]))
-    for bounds, message in [((None, 1), r"x\[3\] needs"), ((2, 1), r"x\[3\] has"), ((-1e-7, 1e-7), "tolerance")]:
+    for bounds, message in [
+        ((None, 1), r"x\[3\] needs"),
+        ((2, 1), r"x\[3\] has"),
+        ((-1e-7, 1e-7), "tolerance"),
+    ]:
         m.x[3].bounds = bounds
         with pytest.raises(icnn.Error, match=message):
             m.net = icnn.NetworkBlock(range(5), network=steep, inputs=lambda m, i: [m.x[i]])

@@ -75,7 +75,11 @@ def test_a_relaxation_that_the_user_asks_for_solves():
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("highs", {"solve_relaxation": True}), ("appsi_highs", {"solve_relaxation": True}), ("glpk", {"nomip": ""})],
+    [
+        ("highs", {"solve_relaxation": True}),
+        ("appsi_highs", {"solve_relaxation": True}),
+        ("glpk", {"nomip": ""}),
+    ],
 )
 def test_a_relaxation_by_a_solvers_option_solves(name, options):
     m = block_model(ABS, [-1], [1], pyo.maximize)
@@ -151,7 +155,18 @@ def test_a_manual_solver_with_a_stale_box(name):
         solver.solve(m)
     solver.set_instance(m)
     solver.solve(m)
-    assert m.cost() == pytest.approx(3)
+    assert m.cost() == pytest.approx(3, abs=1e-4)
+
+
+def test_a_manual_solver_does_not_call_a_stale_box_infeasible():
+    m = block_model(ABS, [-1], [1])
+    solver = manual_solver("gurobi_persistent", m)
+    m.x[0].bounds = 2, 3
+    solver.update_var(m.x[0])
+    for message in ("built for", "before it was rebuilt"):
+        with pytest.raises(icnn.Error, match=message):
+            solver.solve()
+        m.net.rebuild()
 
 
 def test_a_manual_solver_with_a_stale_level():

@@ -11,6 +11,7 @@ from pyomo.opt.results.solution import Solution
 
 import pyomo_icnn as icnn
 from pyomo_icnn.blocks import pyomo_hooks as hooks
+from pyomo_icnn.blocks.guard import SolverCall
 from tests.blocks.helpers import solver_named
 from tests.networks import ABS, block_model, model_on
 
@@ -93,18 +94,25 @@ def test_evaluating_a_param_tests_the_truth_of_its_dictionary():
 
 @pytest.mark.parametrize("name", ["highs", "appsi_highs", "scip_direct", "ipopt", "ipopt_v2", "icnn"])
 def test_solvers_end_a_load_with_a_call_to_the_stale_flag_manager(name, monkeypatch):
-    from pyomo_icnn.blocks.guard import SolverCall
-
     monkeypatch.setattr(StaleFlagManager, "mark_all_as_stale", StaleFlagManager.mark_all_as_stale)
     m, seen = model_on([1], [2]), []
     m.set = icnn.FeasibleSetBlock(network=ABS, inputs=m.x, level=5)
     m.cost = pyo.Objective(expr=m.x[0])
-    hooks.call_after_loading(lambda: seen.append((m.x[0].value, m.x[0].stale, SolverCall.running())))
+    hooks.call_around_solves(list, lambda: seen.append((m.x[0].value, m.x[0].stale, SolverCall.running())))
     solver_named(name).solve(m)
     value, stale, call = seen[-1]
     assert value == pytest.approx(1) and not stale and call.model is m
     assert name.removeprefix("appsi_").split("_")[0] in call.name
     assert name == "icnn" or call.termination in ("optimal", "convergenceCriteriaSatisfied")
+
+
+def test_a_manual_persistent_solver_keeps_its_model(monkeypatch):
+    monkeypatch.setattr(StaleFlagManager, "mark_all_as_stale", StaleFlagManager.mark_all_as_stale)
+    m, solver, seen = block_model(ABS, [1], [2]), solver_named("gurobi_persistent"), []
+    hooks.call_around_solves(lambda: seen.append(hooks.model_of_manual_solver()), list)
+    solver.set_instance(m)
+    solver.solve()
+    assert seen[0] is m
 
 
 def test_staleness_is_one_counter():
