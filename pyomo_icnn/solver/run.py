@@ -13,6 +13,7 @@ from ..arguments import require_counts
 from ..backends import HighsModel, Limits, Outcome, Program, Status, minimize
 from ..backends.milp import with_tight_big_m
 from ..network import Array
+from .parallel import Workers
 from .presolve import ScaledProblem, tight_box
 from .tree import Nodes, Tree
 
@@ -56,10 +57,12 @@ class Run:
         gap: How far apart those two may be for the incumbent to count as optimal.
         start: The caller's guess, with NaN where it has none, or None.
         trail: The last points at which cuts were made, for the next solve to start from.
+        workers: Threads for large batches.
         duals: Of the host's rows and columns, if the problem was solved as an LP.
     """
 
-    def __init__(self, scaled: ScaledProblem, settings: Settings, bar: tqdm) -> None:
+    def __init__(self, scaled: ScaledProblem, settings: Settings, bar: tqdm, workers: Workers) -> None:
+        self.workers = workers
         self.scaled, self.problem, self.settings = scaled, scaled.problem, settings
         self.limits, self.deadline = scaled.limits(settings.limits), settings.limits.deadline
         self.incumbent: Array | None = None
@@ -78,6 +81,15 @@ class Run:
     def box(self) -> tuple[Array, Array]:
         """Bounds on the columns that keep an optimal point."""
         return tight_box(self.problem, self.limits.cutoff, self.deadline)
+
+    @cached_property
+    def step(self) -> float:
+        """A number of which every point's cost is a whole multiple, or 0 if none is plain to see."""
+        cost = self.problem.cost
+        if not cost.any() or not self.problem.host.integer[cost != 0].all():
+            return 0.0
+        least = abs(cost[cost != 0]).min()
+        return float(least) if np.array_equal(cost / least, np.round(cost / least)) else 0.0
 
     def narrow_box(self) -> None:
         """Use the incumbent's value to bound more columns."""
@@ -110,6 +122,8 @@ class Run:
     def update_incumbent(self, point: Array) -> bool:
         """Round and settle a point, and keep it if it is the best. Return whether it is feasible."""
         problem, host, limits = self.problem, self.problem.host, self.limits
+        if np.isnan(point).any():
+            return False
         point = point[: problem.width].clip(host.lower, host.upper)
         point = problem.settled(np.where(host.integer, point.round(), point))
         if not problem.is_feasible(point):
@@ -119,13 +133,15 @@ class Run:
             spread, largest_term = self.scaled.objective_spread(point)
             abs_gap = 1e-6 + 1e-8 * largest_term if limits.abs_gap is None else limits.abs_gap
             size = abs(value + self.scaled.constant)
-            self.gap = max(
-                abs_gap, limits.rel_gap * (size if size <= MOSTLY_CONSTANT * spread else spread / 10)
-            )
+            rel_gap = limits.rel_gap * (size if size <= MOSTLY_CONSTANT * spread else spread / 10)
+            self.gap = max(abs_gap, rel_gap, (1 - 1e-4) * self.step)
         return True
 
     def update_dual_bound(self, bound: float) -> None:
         """Record a lower bound on the whole problem, and show the progress."""
+        if self.step and np.isfinite(bound):
+            offset = self.problem.offset
+            bound = max(bound, offset + self.step * np.ceil((bound - offset) / self.step - 1e-4))
         most = min(self.primal_bound, np.nextafter(self.limits.cutoff, np.inf))
         self.dual_bound = max(self.dual_bound, min(bound, most))
         if self.deadline.elapsed > self._reported + 1:
@@ -156,7 +172,7 @@ class Run:
     def highs(self, program: Program, *, priced: bool = True, **options: Any) -> HighsModel:
         """A kept HiGHS instance under the user's options. If `priced`, it has the problem's objective."""
         objective = (self.problem.cost, self.problem.offset) if priced else (None, 0.0)
-        return HighsModel(program, *objective, **self._options(options))
+        return HighsModel(program, *objective, **self.options(**options))
 
     def minimize(
         self, program: Program, start: Array | None, *, gap_share: float = 1.0, **options: Any
@@ -172,7 +188,7 @@ class Run:
         abs_gap = 1e-6 if abs_gap is None else abs_gap
         limits = replace(limits, rel_gap=gap_share * rel_gap, abs_gap=gap_share * abs_gap)
         return minimize(
-            program, self.problem.objective, limits, start=start, is_scaled=True, **self._options(options)
+            program, self.problem.objective, limits, start=start, is_scaled=True, **self.options(**options)
         )
 
     def conclude(self, outcome: Outcome) -> None:
@@ -184,6 +200,7 @@ class Run:
         """Keep the duals of an LP whose first rows and columns are the host's."""
         self.duals = of_rows[: len(self.problem.host.rows)], of_columns[: self.problem.width]
 
-    def _options(self, options: dict[str, Any]) -> dict[str, Any]:
+    def options(self, **options: Any) -> dict[str, Any]:
+        """These HiGHS options, with the seed, the threads and the user's own."""
         threads = {"threads": self.settings.threads} if self.settings.threads else {}
         return {"random_seed": self.settings.seed, **threads, **options, **self.settings.highs}

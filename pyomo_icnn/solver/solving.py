@@ -1,6 +1,7 @@
 """One solve from end to end: scale, let each method that suits the problem work on it, and scale back."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from ..deadline import interruption
 from ..network import Array
 from ..progress import progress
 from .methods import METHODS
+from .parallel import workers
 from .presolve import ScaledProblem
 from .problem import HostProblem
 from .run import Run, Settings
@@ -38,16 +40,17 @@ def solve(
     Returns:
         The answer in the problem's own units. Ctrl-C ends the solve with the status INTERRUPTED.
     """
-    with session(), progress(None, "Solving") as bar:
+    with session(), progress(None, "Solving") as bar, workers(settings.threads) as threads:
         scaled = ScaledProblem(problem)
-        run = Run(scaled, settings, bar)
-        run.start = None if start is None else np.nan_to_num(scaled.scaling.scaled(start))
+        run = Run(scaled, settings, bar, threads)
+        run.start = None if start is None else scaled.scaling.scaled(start)
         run.trail.extend(np.nan_to_num(scaled.scaling.scaled(point)) for point in trail)
         if run.start is not None and not run.problem.is_convex:
-            run.update_incumbent(run.start)
+            run.update_incumbent(np.where(run.problem.is_result, np.nan_to_num(run.start), run.start))
         for name, method in METHODS.items():
             if not run.is_over and (name == settings.method if settings.method else method.accepts(run)):
-                method.solve(run)
+                with suppress(TimeoutError):
+                    method.solve(run)
         answer = _answer(run)
         interruption.clear()
     if settings.log:

@@ -7,7 +7,7 @@ incumbent and its bound pass to the next.
 from typing import Protocol
 
 from ..run import Run
-from . import box_search, cutting_planes, lifted, outer_approximation, unit_search
+from . import box_search, cutting_planes, lifted, multistart, outer_approximation, unit_search, warm_start
 
 
 class Method(Protocol):
@@ -17,13 +17,15 @@ class Method(Protocol):
         """Whether the problem has the structure that the method needs."""
 
     def solve(self, run: Run) -> None:
-        """Improve the run's incumbent and dual bound."""
+        """Improve the run's incumbent and dual bound. It may raise TimeoutError at the deadline."""
 
 
 METHODS: dict[str, Method] = {
+    "warm_start": warm_start,
     "cutting_planes": cutting_planes,
     "outer_approximation": outer_approximation,
     "box_search": box_search,
     "unit_search": unit_search,
+    "multistart": multistart,
     "lifted": lifted,
 }

@@ -59,7 +59,10 @@ class CutLoop:
         self._average: Array | None = None
         lower, upper = self.program.lower, self.program.upper
         middle = (np.clip(-FAR, lower, upper) + np.clip(FAR, lower, upper)) / 2
-        points = [middle, *map(self.extended, [*run.trail, *([] if run.start is None else [run.start])])]
+        points = [
+            middle,
+            *map(self.extended, [*run.trail, *([] if run.start is None else [np.nan_to_num(run.start)])]),
+        ]
         for epigraphs in self.epigraphs:
             n, inputs = epigraphs.network.n_inputs, epigraphs.columns[:, :-1]
             X = [point[inputs] for point in points]

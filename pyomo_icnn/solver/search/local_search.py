@@ -27,7 +27,7 @@ class LocalSearch:
         composite = Composite(run.problem, *run.box)
         local, unbounded = cls(run, composite), np.isinf(composite.upper - composite.lower).any()
         if run.start is not None:
-            local.polish(run.start[composite.columns])
+            local.polish(np.nan_to_num(run.start[composite.columns]))
         if descend or unbounded:
             local.descend()
         if unbounded and run.incumbent is not None:
