@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from tqdm import tqdm
@@ -15,8 +15,10 @@ from ..backends.milp import with_tight_big_m
 from ..network import Array
 from .parallel import Workers
 from .presolve import ScaledProblem, tight_box
+from .problem import HostProblem
 from .tree import Nodes, Tree
 
+Found = TypeVar("Found")
 TRAIL = 12
 MOSTLY_CONSTANT = 2.0  # times its spread: an objective that is larger says nothing about the gap that matters
 
@@ -58,11 +60,20 @@ class Run:
         start: The caller's guess, with NaN where it has none, or None.
         trail: The last points at which cuts were made, for the next solve to start from.
         workers: Threads for large batches.
+        solve_part: Solves another problem, such as a part of this one, quietly and by any method.
         duals: Of the host's rows and columns, if the problem was solved as an LP.
     """
 
-    def __init__(self, scaled: ScaledProblem, settings: Settings, bar: tqdm, workers: Workers) -> None:
-        self.workers = workers
+    def __init__(
+        self,
+        scaled: ScaledProblem,
+        settings: Settings,
+        bar: tqdm | None,
+        workers: Workers,
+        solve_part: Callable[[HostProblem, Limits], Outcome],
+    ) -> None:
+        self.workers, self.solve_part = workers, solve_part
+        self._found: dict[Callable[[Run], Any], Any] = {}
         self.scaled, self.problem, self.settings = scaled, scaled.problem, settings
         self.limits, self.deadline = scaled.limits(settings.limits), settings.limits.deadline
         self.incumbent: Array | None = None
@@ -90,6 +101,12 @@ class Run:
             return 0.0
         least = abs(cost[cost != 0]).min()
         return float(least) if np.array_equal(cost / least, np.round(cost / least)) else 0.0
+
+    def structure(self, find: Callable[["Run"], Found]) -> Found:
+        """`find(self)`, worked out once: a method needs its structure both to accept and to solve."""
+        if find not in self._found:
+            self._found[find] = find(self)
+        return self._found[find]
 
     def narrow_box(self) -> None:
         """Use the incumbent's value to bound more columns."""
@@ -153,8 +170,9 @@ class Run:
         ends = self.primal_bound, self.dual_bound
         best, bound = (self.settings.sense * self.scaled.original_value(end) for end in ends)
         gap = f"{abs(best - bound) / max(abs(best), 1e-300):.3%}" if np.isfinite(ends).all() else "-"
-        self._bar.set_postfix_str(f"best {best:.8g}, gap {gap}", refresh=False)
-        self._bar.update(self.nodes - self._bar.n)
+        if self._bar is not None:
+            self._bar.set_postfix_str(f"best {best:.8g}, gap {gap}", refresh=False)
+            self._bar.update(self.nodes - self._bar.n)
         if self.settings.log:
             state = f"best {best:<14.8g} bound {bound:<14.8g} gap {gap:<9} nodes {self.nodes}"
             self.settings.log(f"icnn {self._reported:8.2f}s  {self.method:<20} {state}")

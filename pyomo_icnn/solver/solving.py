@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from tqdm import tqdm
 
-from ..backends import Outcome, Status, session
+from ..backends import Limits, Outcome, Status, session
 from ..deadline import interruption
 from ..network import Array
 from ..progress import progress
 from .methods import METHODS
-from .parallel import workers
+from .parallel import Workers, workers
 from .presolve import ScaledProblem
 from .problem import HostProblem
 from .run import Run, Settings
@@ -41,21 +42,38 @@ def solve(
         The answer in the problem's own units. Ctrl-C ends the solve with the status INTERRUPTED.
     """
     with session(), progress(None, "Solving") as bar, workers(settings.threads) as threads:
-        scaled = ScaledProblem(problem)
-        run = Run(scaled, settings, bar, threads)
-        run.start = None if start is None else scaled.scaling.scaled(start)
-        run.trail.extend(np.nan_to_num(scaled.scaling.scaled(point)) for point in trail)
-        if run.start is not None and not run.problem.is_convex:
-            run.update_incumbent(np.where(run.problem.is_result, np.nan_to_num(run.start), run.start))
-        for name, method in METHODS.items():
-            if not run.is_over and (name == settings.method if settings.method else method.accepts(run)):
-                with suppress(TimeoutError):
-                    method.solve(run)
+        run = _finished_run(problem, settings, bar, threads, start, trail)
         answer = _answer(run)
         interruption.clear()
     if settings.log:
         run.report()
     return answer
+
+
+def _finished_run(
+    problem: HostProblem,
+    settings: Settings,
+    bar: tqdm | None,
+    threads: Workers,
+    start: Array | None = None,
+    trail: Sequence[Array] = (),
+) -> Run:
+    def solve_part(part: HostProblem, limits: Limits) -> Answer:
+        return _answer(
+            _finished_run(part, replace(settings, limits=limits, log=None, method=None), None, threads)
+        )
+
+    scaled = ScaledProblem(problem)
+    run = Run(scaled, settings, bar, threads, solve_part)
+    run.start = None if start is None else scaled.scaling.scaled(start)
+    run.trail.extend(np.nan_to_num(scaled.scaling.scaled(point)) for point in trail)
+    if run.start is not None and not run.problem.is_convex:
+        run.update_incumbent(np.where(run.problem.is_result, np.nan_to_num(run.start), run.start))
+    for name, method in METHODS.items():
+        if not run.is_over and (name == settings.method if settings.method else method.accepts(run)):
+            with suppress(TimeoutError):
+                method.solve(run)
+    return run
 
 
 def _answer(run: Run) -> Answer:

@@ -7,7 +7,16 @@ incumbent and its bound pass to the next.
 from typing import Protocol
 
 from ..run import Run
-from . import box_search, cutting_planes, lifted, multistart, outer_approximation, unit_search, warm_start
+from . import (
+    box_search,
+    cutting_planes,
+    decomposition,
+    lifted,
+    multistart,
+    outer_approximation,
+    unit_search,
+    warm_start,
+)
 
 
 class Method(Protocol):
@@ -24,6 +33,7 @@ METHODS: dict[str, Method] = {
     "warm_start": warm_start,
     "cutting_planes": cutting_planes,
     "outer_approximation": outer_approximation,
+    "decomposition": decomposition,
     "box_search": box_search,
     "unit_search": unit_search,
     "multistart": multistart,

@@ -1,0 +1,265 @@
+"""Column generation at each node, and branching on the subproblems whose mixture is no true point."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...backends import Status
+from ...network import Array
+from ..run import Run
+from ..search.trust_region import improve
+from ..tree import Nodes, Tree
+from .cells import MAX_DECISIONS, Cells
+from .master import Master
+from .pool import Pool, Pricing
+from .rounding import mixture, round_mixture, vertex_weights
+from .searches import Searches
+from .structure import Decomposition
+
+Branches = tuple[tuple[int, float, float], ...]  # each is a column and its bounds
+SAMPLES, MOST_SAMPLES = 48, 60_000  # per subproblem, and in all
+MAX_ROUNDS, MAX_SEARCHES, DIVING_SEARCHES = 200, 30, 2
+MAX_PENALTY = 1e7
+SHORTFALL = 1e-7
+PRECISION = 1e-7  # of a subproblem's bound, at best
+
+
+class BranchAndPrice:
+    """The search of one decomposed problem, over a finite `box`."""
+
+    def __init__(self, run: Run, parts: Decomposition, box: tuple[Array, Array]) -> None:
+        self.run, self.parts, self.box = run, parts, box
+        self.pool = Pool(parts.columns.shape[1])
+        self.master = Master(run, parts, self.pool, box)
+        lower, upper = self.master.lower, self.master.upper
+        self.pricers = [
+            Cells(run, family, lower[family.span], upper[family.span])
+            if len(family.decisions) <= MAX_DECISIONS
+            else Searches(run, family)
+            for family in parts.families
+        ]
+        cost = run.problem.cost
+        self._most = run.problem.value(np.where(cost > 0, box[1], np.where(cost < 0, box[0], 0.0)))
+        self._root: tuple[list[Pricing], Array, float] | None = None  # its pricing, least prices and bound
+        self._discarded_at, self._nodes, self._next_rounding = np.inf, 0, 1
+        self.tree = Tree(lambda: run.cutoff, 1)
+
+    def search(self, most_nodes: float) -> None:
+        """Find a first point from samples, then branch until the run is over or the nodes are spent."""
+        self._sample()
+        if (self.master.best < np.inf).all() and self._solve_master(0.0):
+            if any(pricer.is_slow for pricer in self.pricers):
+                self._dive()
+            else:
+                round_mixture(self.master, vertex_weights(self.master), self.box)
+        self.tree.push(_nodes([()], self.run.dual_bound))
+        self.run.search(self.tree, self._expand, lambda: self._nodes >= most_nodes)
+
+    def _sample(self) -> None:
+        run, count = self.run, int(np.clip(MOST_SAMPLES // len(self.parts), 8, SAMPLES))
+        for pricing in self._pricings(0.0):
+            family = pricing.family
+            guesses = [pricing.samples(run.rng, count)]
+            guesses.append((np.arange(len(family)), np.clip(0.0, pricing.lower, pricing.upper)))
+            if run.incumbent is not None:
+                guesses.append(
+                    (guesses[1][0], self.parts.gathered(run.incumbent)[family.span, : family.width])
+                )
+            owners, Z = map(np.concatenate, zip(*guesses, strict=True))
+            Z, values = pricing.offer(owners, Z)
+            self.pool.add(family.span.start + owners[values < np.inf], Z[values < np.inf])
+        self.master.rank_pool()
+
+    def _dive(self) -> None:
+        """Fix one integer after another, with only the local search for pricing. It proves nothing."""
+        master, integer, branches = self.master, self.run.problem.host.integer, ()
+        self._search_columns(MAX_SEARCHES)
+        round_mixture(master, vertex_weights(master), self.box)
+        while not self.run.is_over:
+            point = self.parts.scattered(mixture(master, master.weights()), master.outside)
+            fraction = np.where(integer & (abs(point - point.round()) > 1e-6), point - np.floor(point), 0.0)
+            if not fraction.any():
+                improve(self.run, point, self.box, exploring=0)
+                return
+            column = int(fraction.argmax())
+            for whole in (np.ceil(point[column]), np.floor(point[column])):
+                master.restrict(*self._bounds((*branches, (column, whole, whole))))
+                if self._search_columns(DIVING_SEARCHES) and master.shortfall <= SHORTFALL:
+                    break
+            else:
+                return
+            branches = (*branches, (column, whole, whole))
+
+    def _expand(self, nodes: Nodes) -> Nodes:
+        run, master, (branches,) = self.run, self.master, nodes["branches"]
+        self._nodes += 1
+        self._discard()
+        master.restrict(*self._bounds(branches))
+        bound, is_solved = self._bound(nodes["bound"][0], is_root=not branches)
+        split = None
+        if is_solved and bound <= run.cutoff:
+            weights = vertex_weights(master)
+            mean = mixture(master, weights)
+            point = self.parts.scattered(mean, master.outside)
+            run.update_incumbent(point)
+            if self._nodes >= self._next_rounding and bound <= run.cutoff:
+                self._next_rounding = 3 * self._nodes
+                round_mixture(master, weights, self.box)
+            split = self._split(point, mean, weights)
+        if split is None or bound > run.cutoff:
+            self.tree.close(bound)
+            return _nodes([], bound)
+        column, below, above = split
+        return _nodes([(*branches, (column, -np.inf, below)), (*branches, (column, above, np.inf))], bound)
+
+    def _bound(self, bound: float, *, is_root: bool) -> tuple[float, bool]:
+        """Generate columns at the master's node. Return a bound, and whether the master has a solution."""
+        run, master = self.run, self.master
+        if (master.best == np.inf).any():  # find each subproblem a point, or prove that one has none
+            self._price(np.inf, lambda pricer, pricing: pricer.search(pricing))
+            if (master.best == np.inf).any() and np.inf in self._prove(1e6)[1]:
+                return np.inf, False
+            if (master.best == np.inf).any():
+                return bound, False
+        for _ in range(MAX_ROUNDS):
+            if not self._solve_master(0.0):
+                return np.inf if master.lp.status == Status.INFEASIBLE else bound, False
+            if any(pricer.is_slow for pricer in self.pricers) and not self._search_columns(MAX_SEARCHES):
+                return bound, False
+            # Price no more exactly than it takes to tell whether the node can be pruned.
+            gap = run.gap or run.limits.rel_gap * abs(master.value)
+            margin = abs(master.value - run.cutoff) if run.cutoff < np.inf else gap
+            enough = max(
+                0.2 * gap if is_root and not run.step else 0.3 * margin,
+                0.03 * gap,
+                PRECISION * len(self.parts),
+            )
+            unknown = master.value - bound if bound > -np.inf else 0.05 * abs(master.best).sum()
+            pricings, least = self._prove(max(0.5 * enough, 0.1 * unknown) / len(self.parts))
+            if is_root and (self._root is None or master.bound(least) > self._root[2]):
+                self._root = pricings, least, master.bound(least)
+            bound = max(bound, master.bound(least))
+            run.update_dual_bound(min(bound, self.tree.bound))
+            if bound > self._most + 1e-6 * (1 + abs(self._most)):
+                return np.inf, False
+            if bound > run.cutoff:
+                return bound, False
+            if master.value - bound <= enough:
+                if master.shortfall <= SHORTFALL or master.penalty >= MAX_PENALTY:
+                    break
+                master.set_penalty(100 * master.penalty)
+        return bound, master.shortfall <= SHORTFALL
+
+    def _solve_master(self, enough: float) -> bool:
+        status = self.master.solve(enough)
+        if not self.run.deadline.left:
+            raise TimeoutError
+        return status == Status.OPTIMAL
+
+    def _search_columns(self, rounds: int) -> bool:
+        """Alternate the local search and the master while that gains much. Return whether it has a solution."""
+        master = self.master
+        for _ in range(rounds):
+            before = master.best.sum()
+            self._price(0.0, lambda pricer, pricing: pricer.search(pricing))
+            gain = before - master.best.sum() if before < np.inf else np.inf
+            if (master.best == np.inf).any() or not self._solve_master(0.0):
+                return False
+            if gain <= max(0.05 * self.run.step, 1e-3 * abs(master.value)):
+                break
+        return True
+
+    def _prove(self, tolerance: float) -> tuple[list[Pricing], Array]:
+        """Exact pricing: its requests, and a bound on each subproblem's least price."""
+        pricings, bounds = self._price(tolerance, lambda pricer, pricing: pricer.prove(pricing))
+        return pricings, np.concatenate(bounds)
+
+    def _price(
+        self, tolerance: float, ask: Callable[[Cells | Searches, Pricing], Array | None]
+    ) -> tuple[list[Pricing], list]:
+        """Put the master's prices to each family's pricer, and add the better points to the pool."""
+        pricings = self._pricings(tolerance)
+        answers = [*map(ask, self.pricers, pricings)]
+        for pricing in pricings:
+            better = np.flatnonzero(pricing.best < self.master.best[pricing.family.span])
+            self.pool.add(pricing.family.span.start + better, pricing.points[better])
+        self.master.rank_pool()
+        return pricings, answers
+
+    def _pricings(self, tolerance: float) -> list[Pricing]:
+        master = self.master
+        points = self.pool.points[master.choice] if len(self.pool) else np.zeros(master.prices.shape)
+        pricings = []
+        for family in self.parts.families:
+            prices, lower, upper, known = (
+                x[family.span, : family.width] for x in (master.prices, master.lower, master.upper, points)
+            )
+            pricings.append(
+                Pricing(family, prices, lower, upper, master.best[family.span].copy(), known, tolerance)
+            )
+        return pricings
+
+    def _discard(self) -> None:
+        """Under a new incumbent, drop the cells that the root's prices rule out, and narrow the run's box."""
+        run = self.run
+        if self._root is None or run.primal_bound >= self._discarded_at:
+            return
+        (pricings, least, bound), self._discarded_at = self._root, run.primal_bound
+        room, (lower, upper) = run.primal_bound - bound + 1e-6 * (1 + abs(bound)), map(np.copy, run.box)
+        for pricer, pricing in zip(self.pricers, pricings, strict=True):
+            if isinstance(pricer, Cells):
+                columns = self.parts.columns[pricing.family.span, pricing.family.decisions]
+                low, high = pricer.discard(pricing, least[pricing.family.span] + room)
+                if (low <= high).all():
+                    lower[columns], upper[columns] = low, high
+        run.box = lower, upper
+
+    def _bounds(self, branches: Branches) -> tuple[Array, Array]:
+        lower, upper = map(np.copy, self.box)
+        for column, low, high in branches:
+            lower[column], upper[column] = max(lower[column], low), min(upper[column], high)
+        return lower, upper
+
+    def _split(self, point: Array, mean: Array, weights: Array) -> tuple[int, float, float] | None:
+        """A column, and the most of one child and the least of the other. None if the mixture is a true point.
+
+        A fractional integer goes first. Otherwise take the subproblem whose mixture its networks belie most,
+        and the decision along which its points lie furthest apart.
+        """
+        master, pool, parts = self.master, self.pool, self.parts
+        fraction = abs(point - point.round()) * self.run.problem.host.integer
+        if fraction.max() > 1e-7:
+            return (
+                int(fraction.argmax()),
+                np.floor(point[fraction.argmax()]),
+                np.ceil(point[fraction.argmax()]),
+            )
+        used, spread = np.flatnonzero(weights), np.zeros(mean.shape)
+        np.add.at(
+            spread, pool.owners[used], weights[used, None] * abs(pool.points[used] - mean[pool.owners[used]])
+        )
+        stakes = (
+            parts.gathered(abs(self.run.problem.cost) + (abs(master.row_duals) + 1e-2) @ abs(master.matrix))
+            + 1e-2
+        )
+        scores = np.zeros(mean.shape)
+        for family in parts.families:
+            own = family.span, slice(family.width)
+            error = abs(family.with_true_results(np.arange(len(family)), mean[own]) - mean[own])
+            along = spread[own] * family.sensitivities * (spread[own] > 1e-9)
+            scores[own] = (
+                along / (along.sum(axis=1, keepdims=True) + 1e-300) * np.vecdot(error, stakes[own])[:, None]
+            )
+        if scores.max() <= 1e-12:
+            return None
+        column = int(parts.columns.ravel()[scores.argmax()])
+        if self.run.problem.host.integer[column]:  # its points lie on both sides of a whole number
+            return column, point[column].round(), point[column].round() + 1
+        return column, point[column], point[column]
+
+
+def _nodes(branches: list[Branches], bound: float) -> Nodes:
+    held = np.empty(len(branches), object)
+    for index, path in enumerate(branches):
+        held[index] = path
+    return {"branches": held, "bound": np.full(len(branches), bound)}

@@ -1,0 +1,99 @@
+"""From the master's mixture to true points.
+
+At a vertex, no more subproblems mix points than there are joining rows. Those, and the others that lose
+least by another point, are the *core*. A small MILP picks one point for each, and a local search on the
+core then uses up the slack that whole points leave.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+
+from ...backends import Limits, Program, Rows, minimize
+from ...network import Affine, Array
+from ..search.trust_region import improve
+from .master import Master
+from .pool import least_per_owner
+
+CORE, CHOICES = 50, 6  # subproblems, and points for each
+NODES = 100
+WHOLE = 1 - 1e-7
+
+
+def vertex_weights(master: Master) -> Array:
+    """The mixture's weights, moved to a vertex: bundles leave many subproblems mixed where points tie."""
+    weights, owners = master.weights(), master.pool.owners
+    mixed = np.flatnonzero((weights > 0) & (weights < WHOLE))
+    if len(np.unique(owners[mixed])) > len(master.parts.joining):
+        found = _choose(master, mixed, np.flatnonzero(weights >= WHOLE), whole=False)
+        if found is not None:
+            weights[mixed] = found[0]
+    return weights
+
+
+def mixture(master: Master, weights: Array) -> Array:
+    """The weighted mean of each subproblem's points."""
+    used, mean = np.flatnonzero(weights), np.zeros(master.parts.columns.shape)
+    np.add.at(mean, master.pool.owners[used], weights[used, None] * master.pool.points[used])
+    return mean
+
+
+def round_mixture(master: Master, weights: Array, box: tuple[Array, Array]) -> None:
+    """Look for a better incumbent near the mixture."""
+    run, parts, pool = master.run, master.parts, master.pool
+    heaviest, choice = least_per_owner(-weights, pool.owners, len(parts))
+    regret = np.where(weights > 0, -1.0, master.values - master.best[pool.owners])
+    # A subproblem is worth a place by its cheapest other point, per distance: near ones change nothing.
+    distance = abs(pool.points - pool.points[choice[pool.owners]]).sum(axis=1)
+    rate = np.divide(regret, distance, out=np.full(len(pool), np.inf), where=distance > 1e-3)
+    in_core = heaviest > -WHOLE
+    in_core[np.argsort(least_per_owner(rate, pool.owners, len(parts))[0], kind="stable")[:CORE]] = True
+    points = np.flatnonzero(in_core[pool.owners] & (regret < run.primal_bound - master.value))
+    points = points[np.lexsort((np.where(weights > 0, -np.inf, rate)[points], pool.owners[points]))]
+    places = np.arange(len(points)) - np.searchsorted(pool.owners[points], pool.owners[points])
+    points = points[(places < max(CHOICES, CHOICES * CORE // in_core.sum())) | (weights[points] > 0)]
+
+    if found := _choose(master, points, choice[~in_core], whole=True):
+        picked = points[found[0] > 0.5]
+        choice[pool.owners[picked]] = picked
+        point = parts.scattered(pool.points[choice], found[1])
+        run.update_incumbent(point)
+    else:
+        point = parts.scattered(mixture(master, weights), master.outside)
+    held = np.zeros(len(point) + 1, bool)
+    held[parts.columns[~in_core]] = True
+    held = held[:-1] & ~run.problem.is_result
+    improve(run, point, (np.where(held, point, box[0]), np.where(held, point, box[1])), exploring=0)
+
+
+def _choose(master: Master, points: Array, fixed: Array, *, whole: bool) -> tuple[Array, Array] | None:
+    """The best weights of some points beside fixed ones, and the outside columns. If `whole`, 0 or 1."""
+    run, parts, (lower, upper) = master.run, master.parts, master.run.box
+    outside, count = np.flatnonzero(parts.outside), len(points)
+    costs, entries = master.usage(points, np.arange(count), count)
+    fixed_cost, fixed_entries = master.usage(fixed, np.zeros(len(fixed), int), 1)
+    bias = parts.joining.body.bias + fixed_entries.toarray().ravel()
+    body = Affine(hstack([entries, master.matrix[:, outside]], format="csr"), bias)
+    owner = np.unique(master.pool.owners[points], return_inverse=True)[1]
+    one_each = csr_array((np.ones(count), (owner, np.arange(count))))
+    rows = (
+        Rows(body, parts.joining.lower, parts.joining.upper),
+        Rows.between(1, Affine(one_each, np.zeros(owner.max() + 1)), 1),
+    )
+    if not whole:  # stay in the node
+        lower = upper = parts.scattered(np.zeros(parts.columns.shape), master.outside)
+    integer = np.append(np.ones(count, bool), run.problem.host.integer[outside]) & whole
+    program = Program(
+        Rows.stack(rows),
+        np.append(np.zeros(count), lower[outside]),
+        np.append(np.ones(count), upper[outside]),
+        integer,
+    )
+    objective = Affine.dense(
+        np.append(costs, run.problem.cost[outside])[None], fixed_cost + run.problem.offset
+    )
+    limits = Limits(run.deadline, run.limits.rel_gap / 4, nodes=NODES)
+    lean = {f"mip_heuristic_run_{name}": False for name in ("rins", "rens", "root_reduced_cost")}
+    found = minimize(
+        program, objective, limits, is_scaled=True, **run.options(mip_allow_restart=False, **lean)
+    ).point
+    return None if found is None else (found[:count], found[count:])
