@@ -4,6 +4,7 @@ import pyomo.environ as pyo
 import pyomo.kernel as pmo
 import pytest
 from pyomo import dae
+from pyomo.contrib.piecewise import PiecewiseLinearFunction
 from pyomo.core.base.block import BlockData, declare_custom_block
 from pyomo.core.base.indexed_component import ActiveIndexedComponent
 from pyomo.core.base.matrix_constraint import MatrixConstraint
@@ -62,12 +63,15 @@ def derivative(m):
 
 
 def integral(m):
-    time = m.part.t = dae.ContinuousSet(bounds=(0, 2))
-    m.s = pyo.Var(time, bounds=(0, 1))
-    m.part.s = pyo.Var(time)
-    m.part.odd = dae.Integral(time, wrt=time, rule=lambda _, t: m.s[t])
-    m.part.rate = dae.DerivativeVar(m.part.s)
-    m.row = pyo.Constraint(expr=m.x <= m.part.odd)
+    m.t = dae.ContinuousSet(bounds=(0, 2))
+    m.s = pyo.Var(m.t, bounds=(0, 1))
+    m.odd = dae.Integral(m.t, wrt=m.t, rule=lambda m, t: m.s[t])
+    m.row = pyo.Constraint(expr=m.x <= m.odd)
+
+
+def piecewise(m):
+    m.part.odd = PiecewiseLinearFunction(points=[0, 9, 10], function=lambda x: 3 * (x == 9))
+    m.row = pyo.Constraint(expr=m.y <= m.part.odd(m.x))
 
 
 @pytest.mark.parametrize(
@@ -79,13 +83,14 @@ def integral(m):
         (logic, ["core.logical_to_linear"], 5),
         (derivative, ["dae.finite_difference"], 5),
         (integral, ["dae.finite_difference"], 5),
+        (piecewise, ["contrib.piecewise.multiple_choice"], 12),
     ],
 )
 def test_a_refusal_names_the_component_and_a_way_out_that_works(add, ways_out, expected):
     m = pair()
     m.part = pyo.Block()
     add(m)
-    with pytest.raises(icnn.Error, match=r"'part\.odd.*" + ".*".join(ways_out)):
+    with pytest.raises(icnn.Error, match=r"'(part\.)?odd.*" + ".*".join(ways_out)):
         solve(m)
     assert m.x.value is None
     for name in ways_out:
@@ -259,6 +264,27 @@ def test_a_fixed_value_that_the_variable_cannot_have(domain, number):
         solve(m)
     m.x.fix(-1e-9, skip_validation=True)  # as a solver may have left it
     assert optimum(m, "icnn") == approx(3)
+
+
+def test_a_bound_that_is_not_a_number():
+    m = pair()
+    m.limit = pyo.Param(mutable=True)
+    m.x.setub(m.limit)
+    for _ in range(2):
+        with pytest.raises(icnn.Error, match="bounds of 'x'"):
+            solve(m)
+        m.limit = float("nan")
+
+
+def test_dropping_sides_ignores_nothing_either():
+    m = block_model(ABS, [-1], [1])
+    m.unit = Unit()  # noqa: F821
+    m.unit.floor = pyo.Constraint(expr=m.net.outputs[0] >= 0.5)
+    pyo.TransformationFactory("icnn.drop_sides").apply_to(m)
+    assert m.net.summary().binaries == 2
+    m.odd = Complementarity(expr=complements(m.x[0] >= 0, m.net.outputs[0] >= 0.7))
+    with pytest.raises(icnn.Error, match=r"icnn\.drop_sides.*'odd'"):
+        pyo.TransformationFactory("icnn.drop_sides").apply_to(m)
 
 
 def test_a_fixed_output():

@@ -4,6 +4,7 @@ import configparser
 import io
 import json
 import pickle
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -198,13 +199,38 @@ def test_the_newer_interface():
     assert results.solution_status == SolutionStatus.noSolution and results.incumbent_objective is None
 
 
-def test_reading_a_large_model_stops_at_the_time_limit(settings):
+def large():
     m = pyo.ConcreteModel()
     m.x = pyo.Var(range(500), bounds=(0, 1))
     m.rows = pyo.Constraint(range(500), rule=lambda m, i: m.x[i] <= 0.5)
-    results = solve(m, timelimit=0)
+    return m
+
+
+def test_reading_a_large_model_stops_at_the_time_limit(settings):
+    results = solve(large(), timelimit=0)
     assert results.solver.termination_condition == "maxTimeLimit" and not settings
     assert (results.problem.lower_bound, results.problem.upper_bound) == (-np.inf, np.inf)
+
+
+def test_ctrl_c_while_reading():
+    m = large()
+    m.press = pyo.ExternalFunction(lambda _: signal.raise_signal(signal.SIGINT) or 0.5)
+    m.unused = pyo.Param(mutable=True, initialize=0)
+    m.rows[0] = m.x[0] <= m.press(m.unused)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert solve(m).solver.termination_condition == "userInterrupt" and m.x[0].value is None
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def test_the_model_holds_a_solution_only_if_the_last_solve_found_one():
+    m = priced()
+    m.solutions.store_to(results := solve(m))
+    assert results.solution(0).objective["cost"]["Value"] == approx(13)
+    m.x[2].setub(0)
+    m.solutions.store_to(results := solve(m))
+    assert not len(results.solution) and m.x[0].value == approx(4)
 
 
 def test_the_pyomo_command(tmp_path):

@@ -3,12 +3,12 @@
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 from pyomo.common.timing import HierarchicalTimer
 from pyomo.contrib.solver.common.util import NoOptimalSolutionError
-from pyomo.core import SymbolMap
+from pyomo.core import Model, SymbolMap
 from pyomo.core.base.block import BlockData
 from pyomo.opt import OptSolver, SolverResults, SolverStatus, TerminationCondition
 from pyomo.opt.results.solution import Solution, SolutionStatus
@@ -76,7 +76,7 @@ class Solver(OptSolver):
         seed: int | None = None,
         threads: int | None = None,
         method: str | None = None,
-        tee: bool = False,
+        tee: bool | TextIO = False,
         logfile: str | None = None,
         report_timing: bool = False,
         load_solutions: bool = True,
@@ -94,7 +94,7 @@ class Solver(OptSolver):
             seed: For the search for good points.
             threads: How many threads HiGHS may use.
             method: "lifted" gives the whole model to HiGHS. By default the model's structure decides.
-            tee: Print the progress.
+            tee: Print the progress, or write it to this stream.
             logfile: Write the progress to this file.
             report_timing: Print the seconds spent on reading, solving and loading.
             load_solutions: If False, load later with `model.solutions.load_from(results)`.
@@ -120,15 +120,17 @@ class Solver(OptSolver):
         must_be_optimal = usual.pop("raise_exception_on_nonoptimal_result", False)
         _refuse_others(set(usual) - ABOUT_FILES)
 
-        streams = [sys.stdout] if tee else []
+        streams = [] if not tee else [sys.stdout if isinstance(tee, int | np.bool_) else tee]
         solved = self._driver.solve(model, merged, timer, streams=streams, warmstart=warmstart)
         if must_be_optimal and solved.answer.status != Status.OPTIMAL:
             raise NoOptimalSolutionError()
         results = _results(solved)
-        if solved.found and load_solutions:
+        if load_solutions:
             self._driver.load(solved, timer)
-            if hasattr(model, "solutions"):  # `pyomo solve` reports what it finds there
-                record_solution(model, _summary(solved), _suffix_values(solved, suffixes))
+            if isinstance(model, Model):  # `pyomo solve` reports what it finds in model.solutions
+                model.solutions.clear(clear_symbol_maps=False)
+                if solved.found:
+                    record_solution(model, _summary(solved), _suffix_values(solved, suffixes))
         elif solved.found:
             _attach_solution(results, solved, *solved.found, suffixes)
         results.solver.wallclock_time = clock.elapsed

@@ -7,26 +7,31 @@ from pyomo.core import Var
 from pyomo.core.base.block import BlockData
 from pyomo.core.base.var import VarData
 
+from ...blocks.inputs import ends_of
 from ...errors import Error
 from ...network import Array
+
+Ends = tuple[float | None, float | None]
 
 INFINITE = 1e20  # solvers take a bound of this size as absent
 ROUNDING = 1e-5  # a value that a solver gave may miss its bounds by this share, and then be fixed
 
 
-def as_bounds(pairs: Sequence[tuple[float | None, float | None]]) -> tuple[Array, Array]:
+def as_bounds(pairs: Sequence[Ends]) -> tuple[Array, Array]:
     """Pairs of bounds as two arrays, infinite where there is no bound."""
-    lower, upper = np.array(pairs, dtype=float).reshape(-1, 2).T
+    lower, upper = ends_of(pairs)
     return np.where(lower > -INFINITE, lower, -np.inf), np.where(upper < INFINITE, upper, np.inf)
 
 
-def read_columns(variables: list[VarData], is_result: Array) -> tuple[Array, Array, Array, Array]:
+def read_columns(
+    variables: list[VarData], bounds: list[Ends], is_result: Array
+) -> tuple[Array, Array, Array, Array]:
     """The lower and upper bounds of variables, which are integer, and which are fixed.
 
     Both bounds of a fixed variable are its value. That must lie in its bounds and domain, unless it is a
     block's result: the block then makes the model infeasible.
     """
-    lower, upper = as_bounds([_bounds(variable) for variable in variables])
+    lower, upper = as_bounds(bounds)
     fixed = np.array([variable.fixed for variable in variables], bool)
     integer = ~np.array([variable.is_continuous() for variable in variables], bool)
     for column in np.flatnonzero(integer).tolist():
@@ -75,7 +80,8 @@ def _is_under(component: Var, root: BlockData) -> bool:
     return block is root
 
 
-def _bounds(variable: VarData) -> tuple[float | None, float | None]:
+def stated_range(variable: VarData) -> Ends:
+    """A variable's bounds within its domain, whether it is fixed or not."""
     try:
         return variable.bounds
     except (ArithmeticError, AttributeError, TypeError, ValueError) as error:

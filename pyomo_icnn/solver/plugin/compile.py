@@ -22,7 +22,7 @@ from ...deadline import NEVER, Deadline
 from ...errors import Error
 from ...network import Affine, Array
 from ..problem import Group, HostProblem
-from .columns import as_bounds, read_columns, require_in_model
+from .columns import Ends, as_bounds, read_columns, require_in_model, stated_range
 from .components import Contents, contents_of
 
 T = TypeVar("T")
@@ -62,7 +62,7 @@ class _Reading(NamedTuple):
 
     relation: Any
     body: Linear
-    ends: tuple[float | None, float | None]
+    ends: Ends
 
 
 class Compiler:
@@ -75,7 +75,7 @@ class Compiler:
 
     def __init__(self, reader: str = 'The "icnn" solver', *, allow_nonlinear: bool = False) -> None:
         self._reader, self._allow_nonlinear = reader, allow_nonlinear
-        self._readings: dict[int, _Reading] = {}  # by the id of the relation, which each keeps alive
+        self._readings: dict[int, _Reading] = {}  # by the id of the relation
 
     def __call__(self, model: BlockData, deadline: Deadline = NEVER) -> Compiled:
         """Read a model, and rebuild those of its blocks that are out of date.
@@ -105,15 +105,15 @@ class Compiler:
             groups = _grouped(contents.blocks)
             for block in _watching(deadline, (block for group in groups for block in group)):
                 table.add_inputs(block)
-            return _assemble(model, contents, groups, table, ends)
+            return _assemble(model, contents, groups, table, ends, deadline)
 
-    def _read_host(self, contents: Contents, deadline: Deadline) -> tuple["_Table", list[Any]]:
+    def _read_host(self, contents: Contents, deadline: Deadline) -> tuple["_Table", list[Ends]]:
         """A table with a row for each constraint and one for the objective, and the constraints' bounds."""
         table, ends, readings = _Table(self._reader, self._allow_nonlinear), [], {}
         for constraint in _watching(deadline, contents.constraints):
             relation = constraint.expr if type(constraint) in PLAIN_CONSTRAINTS else None
             reading = self._readings.get(id(relation))
-            if reading is None or not reading.body.is_current():
+            if reading is None or reading.relation is not relation or not reading.body.is_current():
                 reading = _Reading(relation, *_read_constraint(constraint))
             if relation is not None:
                 readings[id(relation)] = self._readings[id(relation)] = reading
@@ -168,8 +168,9 @@ class _Table:
             raise Error(f"'{self.owners[row].name}' holds NaN or infinity. Check the data behind it.")
         stays = kept[columns]
         bias += np.bincount(rows[~stays], data[~stays] * values[columns[~stays]], len(bias))
-        places = rows[stays], (np.cumsum(kept) - 1)[columns[stays]]
-        weight = csr_array((data[stays], places), shape=(len(bias), kept.sum()))
+        starts = np.searchsorted(rows[stays], np.arange(len(bias) + 1))
+        parts = data[stays], (np.cumsum(kept) - 1)[columns[stays]], starts
+        weight = csr_array(parts, shape=(len(bias), int(kept.sum())))
         weight.sum_duplicates()
         weight.eliminate_zeros()
         return Affine(weight, bias)
@@ -191,7 +192,12 @@ class _Table:
 
 
 def _assemble(
-    model: BlockData, contents: Contents, copies: list[list[EmbeddedData]], table: _Table, ends: list[Any]
+    model: BlockData,
+    contents: Contents,
+    copies: list[list[EmbeddedData]],
+    table: _Table,
+    ends: list[Ends],
+    deadline: Deadline,
 ) -> Compiled:
     """Give the variables columns, and cut the table into the host's rows, the cost and the groups' inputs."""
     blocks = [block for group in copies for block in group]
@@ -201,7 +207,8 @@ def _assemble(
     is_result = np.zeros(len(variables), bool)
     is_result[results] = True
     require_in_model(list(compress(variables, (~is_result).tolist())), model)
-    lower, upper, integer, fixed = read_columns(variables, is_result)
+    bounds = [stated_range(variable) for variable in _watching(deadline, variables)]
+    lower, upper, integer, fixed = read_columns(variables, bounds, is_result)
 
     # The bounds that a block put on its results say nothing new, and would lock both of their sides.
     implied = np.array([pair for block in blocks for pair in block.implied_bounds()], bool).reshape(-1, 2)
@@ -215,8 +222,8 @@ def _assemble(
     lower, upper, integer = lower[kept], upper[kept], integer[kept]
 
     n = len(contents.constraints)
-    groups = _groups(copies, matrix[np.arange(n + 1, len(matrix))], new_column[results])
-    rows = [Rows(matrix[np.arange(n)], *as_bounds(ends))]
+    groups = _groups(copies, _between(matrix, n + 1, len(matrix)), new_column[results])
+    rows = [Rows(_between(matrix, 0, n), *as_bounds(ends))]
     if len(nonlinear):
         rows.append(Rows.between(0, Affine.columns(new_column[nonlinear]), 0))
     for group in groups:
@@ -225,7 +232,7 @@ def _assemble(
             rows.append(_into_bounds(Rows(group.inputs, low, high), lower, upper))
 
     sign = 1 if contents.objective is None else int(contents.objective.sense)
-    cost, offset = sign * matrix[np.array([n])].matrix(len(lower)).toarray()[0], sign * float(matrix.bias[n])
+    cost, offset = sign * _between(matrix, n, n + 1).weight.toarray()[0], sign * float(matrix.bias[n])
     problem = HostProblem(Program(Rows.stack(rows), lower, upper, integer), cost, offset, groups)
     return Compiled(problem, variables, contents.constraints, blocks, contents.objective)
 
@@ -242,11 +249,22 @@ def _groups(copies: list[list[EmbeddedData]], inputs: Affine, results: Array) ->
     groups, first_input, first_result = [], 0, 0
     for blocks in copies:
         network, sides = blocks[0].function, blocks[0].sides
-        its_inputs = inputs[first_input + np.arange(len(blocks) * network.n_inputs)]
+        its_inputs = _between(inputs, first_input, first_input + len(blocks) * network.n_inputs)
         its_results = results[first_result + np.arange(len(blocks) * network.n_logits)]
         groups.append(Group(network, sides, its_inputs, its_results.reshape(len(blocks), -1)))
         first_input, first_result = first_input + len(its_inputs), first_result + len(its_results)
     return tuple(groups)
+
+
+def _between(rows: Affine, start: int, stop: int) -> Affine:
+    """Consecutive rows, at a fraction of what SciPy's indexing costs."""
+    if stop - start == len(rows):
+        return rows
+    weight = rows.weight
+    starts = weight.indptr[start : stop + 1]
+    entries = slice(starts[0], starts[-1])
+    parts = weight.data[entries], weight.indices[entries], starts - starts[0]
+    return Affine(csr_array(parts, shape=(stop - start, rows.width)), rows.bias[start:stop])
 
 
 def _into_bounds(rows: Rows, lower: Array, upper: Array) -> Rows:
@@ -268,7 +286,7 @@ def _read(expression: Node, owner: Any) -> Linear:
         raise Error(f"'{owner.name}' cannot be evaluated: {error}.") from error
 
 
-def _read_constraint(constraint: ConstraintData) -> tuple[Linear, tuple[float | None, float | None]]:
+def _read_constraint(constraint: ConstraintData) -> tuple[Linear, Ends]:
     try:
         if type(constraint) in PLAIN_CONSTRAINTS:
             lower, expression, upper = constraint.to_bounded_expression()

@@ -36,7 +36,8 @@ WAYS_OUT = {  # by the name of a component type
     "Complementarity": "Apply TransformationFactory('mpec.simple_disjunction') to it, and then 'gdp.bigm'.",
     "Arc": "Apply TransformationFactory('network.expand_arcs') first.",
     "DerivativeVar": _DISCRETISE,
-    "Integral": f"{_DISCRETISE} That skips it if there is no DerivativeVar: write the sum out then.",
+    "Integral": f"{_DISCRETISE} That finds Integrals only if the top block holds one.",
+    "PiecewiseLinearFunction": "Apply TransformationFactory('contrib.piecewise.multiple_choice') first.",
     "ExternalGreyBoxBlock": "Solve with 'cyipopt', or fit a network to it.",
 }
 SOS_SUFFIXES = ("sosno", "ref", "sos", "sosref")  # they state SOS constraints; other suffixes are hints

@@ -10,7 +10,7 @@ from pyomo.core.base.block import BlockData
 from pyomo.core.base.var import VarData
 
 from ...backends import Status
-from ...deadline import Deadline
+from ...deadline import Deadline, deferred_interrupts, interruption
 from ...errors import Error
 from ...network import Array
 from ..solving import Answer, solve
@@ -29,6 +29,7 @@ class Driver:
         self._last_variables: list[VarData] = []
         self._last_points: Array = np.zeros((0, 0))  # the solution, then the points at which cuts were made
 
+    @deferred_interrupts()
     def solve(
         self,
         model: BlockData,
@@ -44,7 +45,9 @@ class Driver:
             with _timing(timer, "reading"):
                 compiled = self._compile(model, deadline)
         except OutOfTime:
-            return SolvedModel(model, None, Answer(Status.TIME_LIMIT, method="reading the model"))
+            status = Status.INTERRUPTED if interruption.is_set() else Status.TIME_LIMIT
+            interruption.clear()
+            return SolvedModel(model, None, Answer(status, method="reading the model"))
         start, *trail = self._recall(compiled.variables)
         if warmstart:
             start = np.array([variable.value for variable in compiled.variables], dtype=float)
