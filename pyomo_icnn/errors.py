@@ -14,7 +14,14 @@ class MissingExtra(Error, ImportError):
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Turn a failed import into an error that names the extra to install."""
+    """Turn a failed import into an error that names the extra to install.
+
+    Args:
+        extra: The extra of this package that holds what the `with` block imports.
+
+    Raises:
+        MissingExtra: If a module is not installed.
+    """
     try:
         yield
     except ModuleNotFoundError as error:

@@ -22,7 +22,7 @@ def write_file(path: str | os.PathLike[str], content: bytes) -> None:
         content: What to write.
 
     Raises:
-        Error: The file is read-only, or cannot be written for another reason.
+        Error: If the file is read-only, or cannot be written for another reason.
     """
     try:
         target = Path(os.path.expanduser(path))

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from pyomo_icnn.cli import main
 from tests.networks import PHI, PICNN, mlp
+from tests.onnx_io.test_types import CATEGORIES
 
 
 def run(*arguments):
@@ -32,6 +33,15 @@ def test_inspect_other_kinds(tmp_path):
     onnx.save(mlp(0, 2, 4, 3, head="Softmax"), tmp_path / "classes.onnx")
     assert "convex" in run("inspect", tmp_path / "picnn.onnx", "--context", "u=0.5").output
     assert "Softmax" in run("inspect", tmp_path / "classes.onnx").output
+
+
+def test_several_inputs_as_context(tmp_path):
+    onnx.save(CATEGORIES, path := tmp_path / "net.onnx")
+    assert "affine" in run("inspect", path, "--context", "region=north", "--context", "size=2").output
+    for second in ("region=south", "2"):
+        assert (
+            "each name once" in run("inspect", path, "--context", "region=north", "--context", second).output
+        )
 
 
 def test_bad_input_is_a_message(phi):

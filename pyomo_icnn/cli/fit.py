@@ -1,6 +1,7 @@
 """`pyomo-icnn fit`: learn a feasible set from a table."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -63,11 +64,13 @@ def fit(
             f"'{samples}' has {len(table.lines)} rows and {len(inputs)} input columns. Give some of both."
         )
     X, flags = table.numbers(inputs), table.flags(table.name(label), feasible)
-    extras = {role: table.numbers(names) for role, names in roles.items()}
+    extras: dict[str, Any] = {role: table.numbers(names) for role, names in roles.items()}
+    if context:  # by column, so that the file keeps the names
+        extras["context"] = dict(zip(roles["context"], extras["context"].T, strict=True))
 
     from ..learn import fit_set  # torch takes seconds to import
 
-    learned = fit_set(X, flags, names=inputs, parts=parts, steps=steps, seed=seed, **extras)  # type: ignore[arg-type]
+    learned = fit_set(X, flags, names=inputs, parts=parts, steps=steps, seed=seed, **extras)
     learned.save(out)
     click.echo(learned)
     click.echo(f"Inputs       {', '.join(inputs)}")

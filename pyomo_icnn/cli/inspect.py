@@ -2,38 +2,17 @@
 
 from collections import Counter
 from textwrap import indent
-from typing import Any
 
 import click
-import numpy as np
 
 from ..analysis.query import box, brief
 from ..errors import Error
 from ..formulation import embed
 from ..network import Array, Network, Sides, margin
 from ..onnx_io import load
+from .options import ContextValues, context_option, number_list
 
-LISTED = 10
-
-
-def number_list(ctx: click.Context, option: click.Parameter, text: str | None) -> Any:
-    try:
-        return None if text is None else np.array(text.replace(",", " ").split(), dtype=float).squeeze()
-    except ValueError:
-        raise click.BadParameter("give numbers separated by commas") from None
-
-
-def named_numbers(ctx: click.Context, option: click.Parameter, text: str | None) -> Any:
-    name, _, values = (text or "").rpartition("=")
-    return {name: number_list(ctx, option, values)} if name else number_list(ctx, option, text)
-
-
-context_option = click.option(
-    "--context",
-    callback=named_numbers,
-    metavar="[INPUT=]NUMBERS",
-    help="The context of a partially convex network.",
-)
+LISTED = 10  # the curvature of more outputs is counted, not listed
 
 
 @click.command()
@@ -43,7 +22,9 @@ context_option = click.option(
 )
 @click.option("--upper", callback=number_list, metavar="NUMBERS", help="[default: the saved box, else ±1]")
 @context_option
-def inspect(file: str, lower: Any, upper: Any, context: Any) -> None:
+def inspect(
+    file: str, lower: Array | float | None, upper: Array | float | None, context: ContextValues
+) -> None:
     """Print a network's shapes and curvature, and the size of each formulation."""
     net = load(file, context=context)
     if net.metadata.lower is None:

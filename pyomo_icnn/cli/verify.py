@@ -2,14 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import click
 
 from .. import analysis
 from ..errors import Error
 from ..onnx_io import load
-from .inspect import context_option
+from .options import ContextValues, context_option
 
 EXIT_STATUS = {"safe": 0, "unsafe": 1, "unknown": 3}
 KEYS = ("lower", "upper", "A", "b")
@@ -21,7 +20,9 @@ KEYS = ("lower", "upper", "A", "b")
 @click.option("--timelimit", type=click.FloatRange(min=0), metavar="SECONDS")
 @click.option("--logits", is_flag=True, help="A refers to the logits before a Sigmoid or Softmax head.")
 @context_option
-def verify(file: str, conditions: Path, timelimit: float | None, logits: bool, context: Any) -> None:
+def verify(
+    file: str, conditions: Path, timelimit: float | None, logits: bool, context: ContextValues
+) -> None:
     """Is there an x with lower <= x <= upper and A f(x) <= b?
 
     CONDITIONS is a JSON file with the keys lower, upper, A and b. The exit status is 0 for safe

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
+from ..network import Array
 from .protos import attributes_of, graphs_of, tensors_of
 
 ROUNDOFF: dict[int, float] = {  # the largest relative error of one rounding
@@ -22,10 +23,7 @@ def widen(model: onnx.ModelProto) -> float:
     for tensor in tensors_of(model):
         found.add(tensor.data_type)
         if tensor.data_type in HALVES:
-            values = numpy_helper.to_array(tensor)
-            if values.dtype.kind != "f":  # bfloat16 is the upper half of a float32
-                values = (values.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
-            tensor.CopyFrom(numpy_helper.from_array(np.asarray(values, np.float32), tensor.name))
+            tensor.CopyFrom(numpy_helper.from_array(_as_float32(tensor), tensor.name))
     fields: list[tuple[object, str]] = [(x, "i") for x in attributes_of(model) if x.name in TYPE_ATTRIBUTES]
     for graph in graphs_of(model):
         del graph.value_info[:]  # only hints, and often stale
@@ -35,3 +33,11 @@ def widen(model: onnx.ModelProto) -> float:
         if getattr(owner, field) in HALVES:
             setattr(owner, field, TensorProto.FLOAT)
     return max((ROUNDOFF[kind] for kind in found & ROUNDOFF.keys()), default=ROUNDOFF[TensorProto.FLOAT])
+
+
+def _as_float32(tensor: TensorProto) -> Array:
+    """Read from the bits, as older releases of onnx misread a negative bfloat16."""
+    bits = np.frombuffer(tensor.raw_data, "<u2") if tensor.raw_data else np.array(tensor.int32_data, "u2")
+    if tensor.data_type == TensorProto.FLOAT16:
+        return bits.astype(np.uint16).view(np.float16).astype(np.float32).reshape(tensor.dims)
+    return (bits.astype(np.uint32) << 16).view(np.float32).reshape(tensor.dims)  # a float32's upper half

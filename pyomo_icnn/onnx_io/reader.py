@@ -96,9 +96,14 @@ class Reader:
                 hint = f"If one of {list(free)} is a context, give context={{its name: its values}}."
                 raise Error(f"{error} {hint}") from None
             raise
+        names = model.metadata.input_names
+        if names is None and len(model.shapes) > 1 and network.n_inputs == len(free):
+            names = tuple(free)  # each input is one number, as when a data frame was exported
         network = replace(
             network,
-            metadata=replace(model.metadata, context=next(iter(context)) if len(context) == 1 else None),
+            metadata=replace(
+                model.metadata, input_names=names, context=next(iter(context)) if len(context) == 1 else None
+            ),
             shapes={"inputs": free, "outputs": outputs},
             reread=self if context else None,
             precision=model.roundoff,

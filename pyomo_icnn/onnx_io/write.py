@@ -33,29 +33,95 @@ class Graph:
         self._constants: list[TensorProto] = []
 
     def input(self, name: str, width: int) -> str:
+        """Add an input of the graph.
+
+        Args:
+            name: Its name in the file.
+            width: The number of values in a row.
+
+        Returns:
+            The tensor that holds it in float64.
+        """
         self._inputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", width]))
         return self.node("Cast", name, to=TensorProto.DOUBLE)
 
+    def constant(self, values: ArrayLike, dtype: type = float) -> str:
+        """Store an array.
+
+        Args:
+            values: The array.
+            dtype: The type to store it in.
+
+        Returns:
+            The tensor that holds it.
+        """
+        name = f"weight{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(np.asarray(values, dtype=dtype), name))
+        return name
+
     def node(self, operator: str, *operands: ArrayLike, **attributes: Any) -> str:
-        """Add a node. An operand is a tensor's name, or an array, which is stored as float64."""
+        """Add a node.
+
+        Args:
+            operator: The name of an ONNX operator with one output.
+            operands: Tensors, or arrays to be stored in float64.
+            attributes: The operator's attributes.
+
+        Returns:
+            The node's output.
+        """
         name = f"{operator.lower()}{len(self._nodes)}"
         inputs = [item if isinstance(item, str) else self.constant(item) for item in operands]
         self._nodes.append(helper.make_node(operator, inputs, [name], name=name, **attributes))
         return name
 
     def linear(self, x: str, weight: ArrayLike, bias: ArrayLike | None = None) -> str:
-        """`x @ weight.T + bias`."""
+        """Add a dense layer.
+
+        Args:
+            x: A tensor.
+            weight: A matrix with a row per output.
+            bias: A vector or a tensor, or None for zero.
+
+        Returns:
+            The tensor `x @ weight.T + bias`.
+        """
         return self.node("Gemm", x, weight, *([] if bias is None else [bias]), transB=1)
 
     def relu(self, x: str, slope: float = 0.0) -> str:
-        """ReLU, or leaky ReLU for a slope between 0 and 1."""
+        """Add a ReLU or a leaky ReLU.
+
+        Args:
+            x: A tensor.
+            slope: The slope below zero, at most 1.
+
+        Returns:
+            The tensor `max(x, slope * x)`.
+        """
         return self.node("Max", x, self.node("Mul", x, slope)) if slope else self.node("Relu", x)
 
     def pick(self, x: str, columns: Array) -> str:
+        """Select columns.
+
+        Args:
+            x: A tensor.
+            columns: The indices to take, in order.
+
+        Returns:
+            The tensor `x[:, columns]`.
+        """
         return self.node("Gather", x, self.constant(columns, np.int64), axis=1)
 
     def model(self, outputs: dict[str, tuple[str, int]], metadata: Metadata) -> onnx.ModelProto:
-        """Finish the graph. `outputs` maps each output's name to its tensor and width."""
+        """Finish the graph.
+
+        Args:
+            outputs: For each output's name in the file, its tensor and its width.
+            metadata: What the file says about the network.
+
+        Returns:
+            The model.
+        """
         casts = [helper.make_node("Cast", [x], [y], to=TensorProto.FLOAT) for y, (x, _) in outputs.items()]
         declared = [
             helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", width])
@@ -71,13 +137,17 @@ class Graph:
         write_metadata(model, metadata)
         return model
 
-    def constant(self, values: ArrayLike, dtype: type = float) -> str:
-        name = f"weight{len(self._constants)}"
-        self._constants.append(numpy_helper.from_array(np.asarray(values, dtype=dtype), name))
-        return name
-
 
 def save(model: onnx.ModelProto, path: str | os.PathLike[str]) -> None:
+    """Write a model to a file. One that exists keeps its permissions and links, and survives a failure.
+
+    Args:
+        model: The model.
+        path: Where to write it.
+
+    Raises:
+        Error: If the file cannot be written.
+    """
     write_file(path, model.SerializeToString())
 
 

@@ -72,7 +72,7 @@ def test_the_command_learns_the_set(samples, tmp_path):
     result = invoke(samples, tmp_path / "set.onnx", "--ignore", "ID", "--context", "season", "--steps", "200")
     assert "Inner level" in result.output
     network = icnn.load(tmp_path / "set.onnx", context=[0.5])
-    assert network.metadata.input_names == ("a", "b")
+    assert network.metadata.input_names == ("a", "b") and network.metadata.context_names == ("season",)
     assert (network([[0.4, 0.4], [0.6, 0.6]])[:, 0] <= 0).tolist() == [True, False]
 
 

@@ -142,6 +142,11 @@ def test_a_context_by_the_names_of_its_columns():
         icnn.load(model, context={"wind": 1, "sun": 2})
 
 
+def test_inputs_of_one_number_each_are_matched_by_name():
+    net = icnn.load(graph([("Sub", "price cost", "y")], {"price": ["batch", 1], "cost": ["batch", 1]}))
+    assert net(pd.DataFrame([{"cost": 1, "price": 5}])).item() == net([5, 1]).item() == 4
+
+
 def test_a_wrong_count_names_the_inputs_of_the_graph():
     net = icnn.load(graph([("Sub", "x mean", "y")], {"x": [1, 2], "mean": [1, 2]}))
     with pytest.raises(icnn.Error, match=r"'x' \[1, 2\], 'mean' \[1, 2\].*context="):
