@@ -200,7 +200,8 @@ def _past_boundary(net: Network, around: Neighbourhood, goal: Goal, point: Array
     asked = max(goal(around.x), variation / 100)
     rounding = np.sort(rounding_error(net, point, goal.logits))[-2:].sum()  # at most two logits decide
     needed = min(rounding + MARGIN * asked, goal.room)
-    for wanted in (goal.lead, needed, 0.0) if needed < goal.lead < asked / 100 else (needed, 0.0):
+    margins = [needed, needed / 2, 0.0]  # each is tried if there is no room for the one before
+    for wanted in [goal.lead, *margins] if needed < goal.lead < asked / 100 else margins:
         if goal(point) <= -wanted:
             break
         moved = around.extended(goal.function, point, wanted) if wanted <= needed else None

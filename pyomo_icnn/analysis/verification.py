@@ -85,18 +85,25 @@ def verify(
 
     count = int(np.clip(SAMPLE_VALUES // violation.n_values, 8, 2000))
     T = np.random.default_rng(seed).uniform(-1, 1, (count, len(low)))
-    violations = violation(T)
-    start = coordinates.point(T[violations.argmin()])
+    start = coordinates.point(T[violation(T).argmin()])
+
+    def search(start: Array, target: float, budget: Budget) -> tuple[float, Verdict | None]:
+        query = Query(coordinates)
+        ends: dict[str, Any] = {"cutoff": MARGIN, "target": target, "rel_gap": 0.0, "abs_gap": MARGIN / 1000}
+        answer, x = query.minimize(query.add_network(violation, ">="), budget, start=start, **ends)
+        return answer.bound, None if x is None else witness(x)
+
+    bound, verdict = (-np.inf, found) if (found := witness(start)) else search(start, -MARGIN, budget)
+    if verdict is None or (x := verdict.counterexample) is None:
+        return Verdict("safe" if bound >= MARGIN else "unknown")
+
+    # The network's own rounding could undo a narrow counterexample, so look briefly for a clearer one.
     used = np.flatnonzero(on_logits.any(axis=0))
-    clear = MARGIN + (abs(on_logits[:, used]) @ rounding_error(f, start, used) / units).max()
-    by_chance = witness(start)
-    if by_chance and violations.min() <= -clear:
-        return by_chance
-    query = Query(coordinates)
-    ends = {"cutoff": MARGIN, "target": -clear, "rel_gap": 0.0, "abs_gap": MARGIN / 1000}
-    answer, x = query.minimize(query.add_network(violation, ">="), budget, start=start, **ends)
-    found = None if x is None else witness(x)
-    return found or by_chance or Verdict("safe" if answer.bound >= MARGIN else "unknown")
+    rounding = abs(on_logits[:, used]) @ rounding_error(f, x, used)
+    if (conditions(x[None])[0] + rounding > limits).any():
+        briefly = Budget(min(budget.left, max(budget.elapsed, 1.0)), seed)
+        return search(x, -MARGIN - (rounding / units).max(), briefly)[1] or verdict
+    return verdict
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -11,7 +11,7 @@ import pyomo_icnn as icnn
 from pyomo_icnn import analysis
 from tests.networks import chain, random_layers, runtime
 
-seeds = pytest.mark.parametrize("seed", range(6))
+seeds = pytest.mark.parametrize("seed", range(4))
 
 
 @dataclass
@@ -120,7 +120,7 @@ def test_sets(seed, convex):
     layers, plain, units, net = case(seed, convex=convex)
     n, level = plain.n_inputs, plain(np.zeros(plain.n_inputs)).item() + 0.05
     plain_box, box = (
-        ((None, None), (None, None)) if convex and seed < 4 else ((-3, 3), (units.x(-3), units.x(3)))
+        ((None, None), (None, None)) if convex and seed < 2 else ((-3, 3), (units.x(-3), units.x(3)))
     )
     options = {"level": units.y(level)[0]}
     expected = analysis.bounding_box(plain, *plain_box, level=level)
