@@ -4,24 +4,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..backends import Status
 from ..errors import Error
 from ..network import Array
-from .problem import Problem
+from .problem import CostScale, Problem
 from .sets.polyhedron import WHOLE
-
-GAP = 1e-6  # relative; bounds this close count as equal
-
-
-def closed(low: float, high: float, gap: float = GAP) -> bool:
-    """Whether two bounds on a cost have met."""
-    return low >= high or (np.isfinite(high - low) and high - low <= gap * abs(high) + 1e-9)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Score:
     """Proved bounds on a decision's objective in its worst scenario. `scenario` is the worst one found."""
 
-    sign: int
+    scale: CostScale
     least_cost: float
     most_cost: float
     scenario: Array
@@ -29,22 +23,22 @@ class Score:
 
     @property
     def exact(self) -> bool:
-        return bool(closed(self.least_cost, self.most_cost))
+        return self.scale.closed(self.least_cost, self.most_cost)
 
     @property
     def value(self) -> float | None:
         """The exact score, or None if the search stopped early. It is infinite for an infeasible decision."""
-        return self.sign * self.least_cost if self.exact else None
+        return self.scale.sign * self.least_cost if self.exact else None
 
     @property
     def bounds(self) -> tuple[float, float]:
-        ends = self.sign * self.least_cost, self.sign * self.most_cost
+        ends = self.scale.sign * self.least_cost, self.scale.sign * self.most_cost
         return min(ends), max(ends)
 
     @property
     def guaranteed(self) -> float:
         """No scenario is worse than this."""
-        return self.sign * self.most_cost
+        return self.scale.sign * self.most_cost
 
     @property
     def feasible(self) -> bool | None:
@@ -55,7 +49,7 @@ class Score:
         """What this and another search of the same decision prove together."""
         worse = other if other.least_cost >= self.least_cost else self
         most = max(worse.least_cost, min(self.most_cost, other.most_cost))
-        return Score(self.sign, worse.least_cost, most, worse.scenario, self.steps + other.steps)
+        return Score(self.scale, worse.least_cost, most, worse.scenario, self.steps + other.steps)
 
     def __repr__(self) -> str:
         if self.feasible is False:
@@ -110,11 +104,12 @@ class Result:
         return cls(problem, method, decision, score, least_cost, history, gap)
 
     @property
-    def status(self) -> str:
+    def status(self) -> Status:
         """One of "optimal" (within `gap`), "feasible", "infeasible" (no decision is robust) and "unknown"."""
         if self.score is None:
-            return "infeasible" if self.least_cost == np.inf else "unknown"
-        return "optimal" if closed(self.least_cost, self.score.most_cost, self.gap) else "feasible"
+            return Status.INFEASIBLE if self.least_cost == np.inf else Status.UNKNOWN
+        is_closed = self.score.scale.closed(self.least_cost, self.score.most_cost, self.gap)
+        return Status.OPTIMAL if is_closed else Status.FEASIBLE
 
     @property
     def value(self) -> float | None:

@@ -7,10 +7,10 @@ import pyomo_icnn as icnn
 from examples import capital_budgeting, facility_location, knapsack
 from pyomo_icnn import robust
 from pyomo_icnn.onnx_io.write import to_onnx
-from pyomo_icnn.robust.milp import EXACT
 from pyomo_icnn.robust.neural.adversaries import by_gradient, by_milp
 from pyomo_icnn.robust.neural.surrogate import Surrogate
 from pyomo_icnn.robust.neural.value_network import decision_items, features_of, scenario_items
+from pyomo_icnn.robust.programs import EXACT
 from tests.robust.brute import Line, binaries, knapsack_plans, knapsack_score, transport
 
 WIDTHS = 6, 4, 6, 4

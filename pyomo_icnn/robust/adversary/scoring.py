@@ -1,6 +1,7 @@
 """The score of a decision: its objective in its worst scenario."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,13 +10,15 @@ from numpy.typing import ArrayLike
 from ...arguments import numbers, require_counts
 from ...deadline import Deadline
 from ...network import Array
-from ..milp import Limits, fixing, minimise
+from ..components import values_for
 from ..problem import MARGIN, Problem
-from ..problem.counterpart import counterpart
+from ..problem.counterpart import solve_counterpart
+from ..programs import milp_limits
 from ..results import Score
 from .recourse import Plan, best_plan
 from .search import ScenarioSearch
 
+PROBE = 100  # steps of a short search
 STEPS = 2000  # of one scoring, where a method does not promise an exact one
 SEARCH = 3 / 4  # the share of a time limit that a method may use before it scores its decision
 
@@ -38,7 +41,12 @@ def score(
         Error: If the decision has the wrong size, a limit is invalid, or the objective is unbounded.
     """
     return Scorer(problem, steps, Deadline(timelimit))(
-        numbers(decision, (problem.n_first,), "decision", repeat=False)
+        numbers(
+            values_for(problem.first_stage, decision, "decision"),
+            (problem.n_first,),
+            "decision",
+            repeat=False,
+        )
     )
 
 
@@ -62,21 +70,21 @@ class Scorer:
         `start` is the decision followed by a recourse that is likely to suit every scenario.
         """
         problem = self.problem
-        if not problem.admits(decision):
-            return Score(problem.sign, np.inf, np.inf, problem.nominal, 1)
+        if not problem.scaled.admits(decision):
+            return Score(problem.cost_scale, np.inf, np.inf, problem.nominal, 1)
+        decision = problem.rounded(decision)
         if not problem.n_recourse:
             return self._without_recourse(decision)
         search = ScenarioSearch(
-            problem, partial(best_plan, problem, decision, Limits(deadline=self.deadline))
+            problem, partial(best_plan, problem, decision, milp_limits(deadline=self.deadline))
         )
         for scenario in hints or [problem.nominal]:
             search.visit(scenario)
             if search.cost >= cutoff:
-                return Score(problem.sign, search.cost, np.inf, search.scenario, search.steps)
+                return Score(problem.cost_scale, search.cost, np.inf, search.scenario, search.steps)
         if start is None and len(problem.rows):  # a static recourse proves feasibility at once
-            program, cost = counterpart(problem)
-            limits = Limits(1e-3, 20, self.deadline, insist=False)
-            start = minimise(fixing(program, slice(len(decision)), decision), cost, limits).point
+            limits = replace(milp_limits(1e-3, 20, self.deadline), insist=False)
+            start = solve_counterpart(problem, limits, decision=decision).point
         if start is not None:
             search.add(Plan.constant(problem, start[: len(problem.program.lower)]))
         return search.run(self.steps, self.deadline, cutoff, target)
@@ -89,7 +97,7 @@ class Scorer:
         problem = self.problem
         rows = [problem.worst_case(row) for row in problem.rows.given(decision)]
         if (broken := max(rows, key=lambda found: found.value, default=None)) and broken.value > MARGIN:
-            return Score(problem.sign, np.inf, np.inf, broken.point, 1)
+            return Score(problem.cost_scale, np.inf, np.inf, broken.point, 1)
         worst = problem.worst_case(problem.cost.given(decision)[0])
         proved = all(found.bound <= MARGIN for found in rows)
-        return Score(problem.sign, worst.value, worst.bound if proved else np.inf, worst.point, 1)
+        return Score(problem.cost_scale, worst.value, worst.bound if proved else np.inf, worst.point, 1)

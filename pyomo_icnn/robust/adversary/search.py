@@ -15,13 +15,14 @@ from functools import cached_property
 
 import numpy as np
 
+from ...backends import HighsModel, Status
 from ...deadline import Deadline
 from ...errors import Error
 from ...network import Array
 from ...progress import progress
-from ..milp import OPTIONS, Status, run
-from ..problem import MARGIN, Problem
-from ..results import GAP, Score, closed
+from ..problem import GAP, MARGIN, Problem
+from ..programs import LP_OPTIONS
+from ..results import Score
 from .recourse import Plan
 
 SATISFIED, VIOLATED, COSTS = range(3)
@@ -42,51 +43,57 @@ UNKNOWN = Plan(np.zeros(0), np.zeros(0))  # time ran out; it has no rows, so its
 
 
 class RegionLP:
-    """One LP for all nodes. Its last columns are the cost and the least violation."""
+    """One LP for all nodes, over the scaled scenario t, the scaled cost θ and the least violation v.
+
+    A region's rows are `row @ (t, 1) <= MARGIN` if satisfied, `>= v` if violated, and `>= θ` for a cost.
+    """
 
     def __init__(self, problem: Problem) -> None:
-        self.size, self.width = problem.n_uncertain, len(problem.polyhedron.program.lower)
-        program = problem.polyhedron.program.extended([], [-np.inf, MARGIN], [np.inf, 1.0])
-        self.highs, self.fixed_rows = program.to_highs(**OPTIONS, presolve="off"), len(program.rows)
+        self.polyhedron, self.costs = problem.polyhedron, problem.cost_scale
+        self.width = self.polyhedron.scaled.width
+        program = self.polyhedron.scaled.extended([], [-np.inf, MARGIN], [np.inf, 1.0])
+        self.highs, self.fixed_rows = HighsModel(program, **LP_OPTIONS), len(program.rows)
         self.loaded: Region = ()
 
     def worst(self, region: Region) -> tuple[Array, float] | None:
         """The costliest scenario of a region with a bound on its cost, or None if the region is empty."""
         self._load(region)
         values = self._maximise(self.width, -np.inf)
-        return None if values is None else (values[: self.size], values[self.width])
+        if values is None:
+            return None
+        return self.polyhedron.unscaled(values), self.costs.unscaled(values[self.width])
 
     def deepest(self, region: Region, least_cost: float) -> Array | None:
         """Of the scenarios that may cost this much, the one where the region's plans fail most."""
         self._load(region)
         values = self._maximise(self.width + 1, least_cost)
-        return None if values is None else values[: self.size]
+        return None if values is None else self.polyhedron.unscaled(values)
 
     def _maximise(self, column: int, least_cost: float) -> Array | None:
-        last = self.width + np.arange(2)
-        self.highs.changeColsCost(2, last, -1.0 * (last == column))
-        self.highs.changeColBounds(self.width, least_cost, np.inf)
-        if (status := run(self.highs)) == Status.kInfeasible:
+        last = self.width + np.arange(2, dtype=np.int32)
+        self.highs.set_costs(last, -1.0 * (last == column))
+        self.highs.set_column_bounds(last[:1], np.array([self.costs.scaled(least_cost)]), np.array([np.inf]))
+        if (status := self.highs.solve()) == Status.INFEASIBLE:
             return None
-        if status != Status.kOptimal:
-            raise Error(
-                "HiGHS could not solve an LP of the scenario search. Rescale the model's coefficients."
-            )
-        return np.array(self.highs.getSolution().col_value) + 0.0
+        if status != Status.OPTIMAL:
+            raise Error("HiGHS could not solve an LP of the scenario search. Lower the model's big-M values.")
+        return self.highs.point
 
     def _load(self, region: Region) -> None:
-        same = [*map(operator.is_, region, self.loaded), False]
-        shared = same.index(False)
+        """Replace the rows in which this region differs from the last."""
+        shared = [*map(operator.is_, region, self.loaded), False].index(False)
         if stale := len(self.loaded) - shared:
-            self.highs.deleteRows(stale, self.fixed_rows + shared + np.arange(stale))
+            self.highs.delete_rows(self.fixed_rows + shared + np.arange(stale))
         for condition in region[shared:]:
-            columns = np.flatnonzero(condition.row[:-1])
-            slopes, constant = condition.row[columns], condition.row[-1]
+            row = self.polyhedron.over_scaled(condition.row)
+            if condition.kind == COSTS:
+                row = np.append(row[:-1] / self.costs.unit, self.costs.scaled(row[-1]))
+            columns = np.flatnonzero(row[:-1])
             if condition.kind == SATISFIED:
-                self.highs.addRow(-np.inf, MARGIN - constant, len(columns), columns, slopes)
+                self.highs.add_cuts(columns[None], row[None, columns], MARGIN - row[-1:])
             else:
-                columns = np.append(columns, self.width + (condition.kind == VIOLATED))
-                self.highs.addRow(-constant, np.inf, len(columns), columns, np.append(slopes, -1.0))
+                bounded = np.append(columns, self.width + (condition.kind == VIOLATED))
+                self.highs.add_cuts(bounded[None], np.append(-row[columns], 1.0)[None], row[-1:])
         self.loaded = region
 
 
@@ -95,6 +102,7 @@ class ScenarioSearch:
 
     def __init__(self, problem: Problem, respond: Callable[[Array], Plan | None]) -> None:
         self.problem, self.respond = problem, respond
+        self._closed = problem.cost_scale.closed
         self.cost, self.scenario, self.steps = -np.inf, problem.nominal, 0
         self._plans: list[Plan] = []
         self._costs = self._rows = np.zeros((0, problem.n_uncertain + 1))  # of those plans, stacked
@@ -141,12 +149,12 @@ class ScenarioSearch:
         nodes: list[tuple[float, int, Region]] = [(-np.inf, 0, ())]  # minus the bound; the newest first
         most = -np.inf
         with progress(None, "Scoring", steps) as bar:
-            while nodes and self.cost < cutoff and not closed(self.cost, -nodes[0][0], GAP / 2):
+            while nodes and self.cost < cutoff and not self._closed(self.cost, -nodes[0][0], GAP / 2):
                 key, _, region = heapq.heappop(nodes)
                 if (found := self._worst(region)) is None:
                     continue
                 scenario, bound = found[0], min(found[1], -key)
-                if closed(self.cost, bound, GAP / 2):
+                if self._closed(self.cost, bound, GAP / 2):
                     most = max(most, bound)
                     continue
                 if (steps is not None and self.steps >= steps) or not deadline.left or -key <= target:
@@ -157,7 +165,7 @@ class ScenarioSearch:
                     for child in self._split(region, plan):
                         heapq.heappush(nodes, (-bound, -next(order), child))
         most = max(most, self.cost, -nodes[0][0] if nodes else -np.inf)
-        return Score(self.problem.sign, self.cost, most, self.scenario, self.steps)
+        return Score(self.problem.cost_scale, self.cost, most, self.scenario, self.steps)
 
     def _worst(self, region: Region) -> tuple[Array, float] | None:
         """The scenario to look at next, and a bound on the region's costs."""
@@ -171,7 +179,7 @@ class ScenarioSearch:
             found is None
             or VIOLATED not in kinds
             or self.cost == -np.inf
-            or closed(self.cost, found[1], NEAR)
+            or self._closed(self.cost, found[1], NEAR)
         ):
             return found
         # The costliest scenario barely violates the last plan, so its own plan would cover little more.

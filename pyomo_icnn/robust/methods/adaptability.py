@@ -14,10 +14,10 @@ from ...progress import progress
 from ..adversary.recourse import Plan
 from ..adversary.scoring import SEARCH, STEPS, Scorer
 from ..adversary.search import ScenarioSearch
-from ..milp import Limits, minimise
 from ..problem import MARGIN, Problem
-from ..problem.counterpart import counterpart
-from ..results import Result, Step, closed
+from ..problem.counterpart import solve_counterpart
+from ..programs import THOROUGH, milp_limits
+from ..results import Result, Step
 from .master import MasterProblem
 
 NODES = 100  # of the static MILP
@@ -53,24 +53,23 @@ def k_adaptable(
     """
     require_counts(k=k, iterations=iterations)
     scorer = Scorer(problem, steps, Deadline(timelimit))
-    limits = Limits(gap / 2, None, scorer.deadline.share(SEARCH))
-    program, cost = counterpart(problem)
-    best = minimise(program, cost, Limits(gap, NODES, limits.deadline, thorough=True)).point
-    best_cost = np.inf if best is None else float(cost(best)[0])
+    limits = milp_limits(gap / 2, None, scorer.deadline.share(SEARCH))
+    static = solve_counterpart(problem, milp_limits(gap, NODES, limits.deadline), **THOROUGH)
+    best, best_cost, closed = static.point, static.value, problem.cost_scale.closed
     order = itertools.count()
     nodes: list[tuple[float, int, Assignment]] = [(-np.inf, 0, ((problem.nominal,),))]
     for _ in progress(itertools.islice(itertools.count(), iterations), "K-adaptability", iterations):
         if not nodes or not limits.deadline.left or closed(nodes[0][0], best_cost, gap):
             break
         assignment, master = heapq.heappop(nodes)[2], MasterProblem(problem)
-        variables = [master.add(scenarios) for scenarios in assignment]
-        solved = minimise(master.program, master.cost, limits)
+        columns = [master.add(scenarios) for scenarios in assignment]
+        solved = master.solve(limits)
         if solved.point is None or closed(solved.bound, best_cost, gap):
             continue
-        plans = [Plan.constant(problem, own(solved.point)) for own in variables]
+        plans = [Plan.constant(problem, problem.scaled.unscaled(solved.point[own])) for own in columns]
         worst = ScenarioSearch(problem, partial(_best_of, plans)).run(None, limits.deadline)
         if worst.most_cost < best_cost:
-            best, best_cost = solved.point, worst.most_cost
+            best, best_cost = master.decision(solved.point), worst.most_cost
         if not closed(solved.bound, worst.most_cost, gap):
             groups = assignment + ((),) * (len(assignment) < k)  # unused plans are all alike
             for index, group in enumerate(groups):

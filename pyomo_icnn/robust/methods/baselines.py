@@ -1,14 +1,13 @@
 """Methods that need no network and no search over the decisions."""
 
-from dataclasses import replace
-
 import numpy as np
 
+from ...backends import Limits
 from ...deadline import Deadline
 from ..adversary.scoring import SEARCH, STEPS, Scorer
-from ..milp import Limits, minimise
 from ..problem import Problem
-from ..problem.counterpart import counterpart
+from ..problem.counterpart import solve_counterpart
+from ..programs import THOROUGH, milp_limits
 from ..results import Result, Step
 from .ccg import with_copies
 
@@ -36,9 +35,7 @@ def static(
         Error: If a limit is invalid, the objective is unbounded, or the set is no `Polyhedron`.
     """
     scorer = Scorer(problem, steps, Deadline(timelimit))
-    return _dualised(
-        problem, "static", scorer, Limits(gap, nodes, scorer.deadline.share(SEARCH), thorough=True)
-    )
+    return _dualised(problem, "static", scorer, milp_limits(gap, nodes, scorer.deadline.share(SEARCH)))
 
 
 def relaxed(
@@ -68,25 +65,23 @@ def relaxed(
         Error: If a limit is invalid, the objective is unbounded, or the set is no `Polyhedron`.
     """
     scorer = Scorer(problem, steps, Deadline(timelimit))
-    limits = Limits(gap, nodes, scorer.deadline.share(SEARCH))
+    limits = milp_limits(gap, nodes, scorer.deadline.share(SEARCH))
     if len(problem.rows):
         return with_copies(problem, "relaxed", scorer, limits, iterations, relaxed=True)
     return _dualised(problem, "relaxed", scorer, limits)
 
 
 def _dualised(problem: Problem, method: str, scorer: Scorer, limits: Limits) -> Result:
-    program, cost = counterpart(problem)
-    if method == "relaxed":
-        program = replace(
-            program, integer=program.integer & (np.arange(len(program.lower)) < problem.n_first)
-        )
-    solved = minimise(program, cost, limits)
+    relaxed = method == "relaxed"
+    solved = solve_counterpart(problem, limits, relaxed=relaxed, **({} if relaxed else THOROUGH))
     # By the minimax theorem, a continuous recourse gains nothing by waiting for the costs.
-    waits_in_vain = not len(problem.rows) and not program.integer[problem.n_first :].any()
+    waits_in_vain = not len(problem.rows) and (
+        relaxed or not problem.program.integer[problem.n_first :].any()
+    )
     bound = solved.bound if waits_in_vain or not problem.n_recourse else -np.inf
     if solved.point is None:
         return Result.best_of(problem, method, [], bound)
     decision = solved.point[: problem.n_first]
     found = scorer(decision, start=solved.point if method == "static" else None)
     step = Step(decision, found.scenario, problem.sign * bound, found)
-    return Result.best_of(problem, method, [step], bound, limits.gap)
+    return Result.best_of(problem, method, [step], bound, limits.rel_gap)

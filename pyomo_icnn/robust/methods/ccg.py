@@ -4,16 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...backends import Limits, Outcome
 from ...deadline import Deadline
 from ...network import Array
-from ..adversary.scoring import SEARCH, Scorer
-from ..milp import Limits, Solved, minimise
+from ..adversary.scoring import PROBE, SEARCH, Scorer
 from ..problem import Problem
-from ..results import Result, Score, closed
-from .generation import Reply, generate, is_among
+from ..programs import milp_limits
+from ..results import Result, Score
+from .generation import Reply, generate
 from .master import MasterProblem
-
-PROBE = 100  # steps of a short search
 
 
 def ccg(
@@ -31,7 +30,7 @@ def ccg(
         problem: The problem.
         gap: The relative gap at which a decision counts as optimal.
         iterations: The most scenarios to generate.
-        nodes: Each main problem ends after so many nodes, once it has a solution.
+        nodes: Each master problem ends after so many nodes, once it has a solution.
         steps: The most scenarios that one scoring looks at.
         timelimit: Seconds, of which a quarter are kept for scoring.
 
@@ -43,7 +42,9 @@ def ccg(
             `Polyhedron`.
     """
     scorer = Scorer(problem, steps, Deadline(timelimit))
-    return with_copies(problem, "ccg", scorer, Limits(gap, nodes, scorer.deadline.share(SEARCH)), iterations)
+    return with_copies(
+        problem, "ccg", scorer, milp_limits(gap, nodes, scorer.deadline.share(SEARCH)), iterations
+    )
 
 
 def with_copies(
@@ -56,8 +57,9 @@ def with_copies(
 ) -> Result:
     """The loop with true scores. Finding a bad scenario is quick and proving the worst is not, so a
     decision gets only a short search until it looks like the best."""
-    master, inner = MasterProblem(problem), replace(limits, gap=limits.gap / 2)
+    master, inner = MasterProblem(problem), replace(limits, rel_gap=limits.rel_gap / 2)
     probe = Scorer(problem, min(scorer.steps or PROBE, PROBE), scorer.deadline)
+    closed = problem.cost_scale.closed
     scores: dict[bytes, Score] = {}
     finished: set[bytes] = set()
 
@@ -68,24 +70,24 @@ def with_copies(
         finished.add(key)
         return scores[key]
 
-    def main(scenarios: list[Array]) -> Solved:
+    def propose(scenarios: list[Array]) -> Outcome:
         master.add(scenarios[-1:], relaxed=relaxed)
-        return minimise(master.program, master.cost, inner)
+        return master.propose(inner)
 
     def adversary(decision: Array, bound: float, scenarios: list[Array]) -> Reply:
         key = decision.tobytes()
         found = scores[key] = scores.get(key) or probe(decision, scenarios[-3:])
-        if closed(bound, found.least_cost, limits.gap) or is_among(found.scenario, scenarios):
+        if closed(bound, found.least_cost, limits.rel_gap) or problem.is_among(found.scenario, scenarios):
             found = finish(decision)
         best = min(other.most_cost for other in scores.values())
-        settled = best < np.inf and closed(bound, best, limits.gap)
-        return Reply(found.scenario, settled or is_among(found.scenario, scenarios), found)
+        settled = best < np.inf and closed(bound, best, limits.rel_gap)
+        return Reply(found.scenario, settled or problem.is_among(found.scenario, scenarios), found)
 
-    history, bound = generate(problem, main, adversary, iterations, limits.deadline)
+    history, bound = generate(problem, propose, adversary, iterations, limits.deadline)
     while history:
         hope = min((step.decision for step in history), key=lambda x: scores[x.tobytes()].least_cost)
         if hope.tobytes() in finished:
             break
         finish(hope)
     history = [replace(step, score=scores[step.decision.tobytes()]) for step in history]
-    return Result.best_of(problem, method, history, bound, limits.gap)
+    return Result.best_of(problem, method, history, bound, limits.rel_gap)

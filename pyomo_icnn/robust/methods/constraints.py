@@ -4,16 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...backends import Limits, Outcome, minimize
 from ...deadline import Deadline
 from ...errors import Error
 from ...network import Affine, Array
-from ..milp import Limits, Solved, minimise, nonpositive
 from ..problem import MARGIN, Problem
-from ..results import Result, Score, closed
+from ..programs import OPTIONS, milp_limits, nonpositive
+from ..results import Result, Score
 from ..sets.convex import UnionSet
 from ..sets.one_class import OneClassSet
 from ..sets.polyhedron import Polyhedron, WorstCase
-from .generation import Reply, generate, is_among
+from .generation import Reply, generate
 from .master import MasterProblem
 
 METHOD = "constraint generation"
@@ -48,8 +49,8 @@ def generate_constraints(
     """
     if problem.n_recourse:
         raise Error("generate_constraints is for problems without recourse. Use solve, with a convex set.")
-    turns = _Turns(problem, Limits(gap, nodes, Deadline(timelimit)))
-    history, bound = generate(problem, turns.main, turns.adversary, iterations, turns.limits.deadline)
+    turns = _CuttingPlanes(problem, milp_limits(gap, nodes, Deadline(timelimit)))
+    history, bound = generate(problem, turns.propose, turns.adversary, iterations, turns.limits.deadline)
     result = Result.best_of(problem, METHOD, history, bound, gap)
     # The best guarantee may come from a search that stopped early. Finish the likeliest decisions' scores.
     for decision in (history[-1].decision, result.decision) if result.decision is not None else ():
@@ -63,24 +64,22 @@ def generate_constraints(
     return result
 
 
-class _Turns:
-    """The main problem and the adversary."""
+class _CuttingPlanes:
+    """The master problem and the adversary."""
 
     def __init__(self, problem: Problem, limits: Limits) -> None:
         self.problem, self.limits, self.master = problem, limits, MasterProblem(problem)
         self.is_curved = not isinstance(problem.uncertainty, Polyhedron | UnionSet)
         self.previous: Array | None = None  # the last decision, while a scenario raises its cost
-        self.is_optimum, self.least = True, np.inf  # whether the decision is the main problem's own
+        self.is_optimum, self.least = True, np.inf  # whether the decision is the master problem's own
         self.rows, self.violation = Affine.constant([]), 0.0  # the scenarios' rows, and the last excess
 
-    def main(self, scenarios: list[Array]) -> Solved:
-        """On a curved set, optima jump about and are never quite feasible, so offer a point near one."""
-        problem, master = self.problem, self.master
-        master.add(scenarios[-1:])
-        self.rows = Affine.stack([self.rows, problem.rows.at(scenarios[-1])])
-        solved = minimise(
-            master.program, master.cost, replace(self.limits, gap=self.limits.gap / 4, nodes=None)
-        )
+    def propose(self, scenarios: list[Array]) -> Outcome:
+        """On a curved set, optima jump about and are never quite feasible, so propose a point near one."""
+        problem = self.problem
+        self.master.add(scenarios[-1:])
+        self.rows = Affine.stack([self.rows, problem.scaled.rows.at(scenarios[-1])])
+        solved = self.master.propose(replace(self.limits, rel_gap=self.limits.rel_gap / 4, nodes=None))
         self.is_optimum = True
         if solved.point is None or not self.is_curved or problem.program.integer.any():
             return solved
@@ -88,27 +87,30 @@ class _Turns:
             return self._roomiest(solved)
         if self.previous is None:
             return solved
-        self.is_optimum, step = False, solved.point[: problem.n_first] - self.previous
-        return Solved(self.previous + STEP * step, solved.bound)
+        self.is_optimum = False
+        return replace(solved, point=self.previous + STEP * (solved.point - self.previous))
 
-    def _roomiest(self, solved: Solved) -> Solved:
+    def _roomiest(self, solved: Outcome) -> Outcome:
         """The nearly optimal decision with the most slack in the uncertain rows."""
-        program, level = self.master.program, solved.bound + self.limits.gap / 3 * abs(solved.bound)
-        slack = Affine.columns([len(program.lower)])
-        rows = [self.rows + slack[np.zeros(len(self.rows), int)], self.master.cost.shifted(-level)]
-        found = minimise(program.extended([nonpositive(Affine.stack(rows))], [0.0], self.violation), -slack)
-        return solved if found.point is None else Solved(found.point, solved.bound)
+        master, slack = self.master, Affine.columns([self.master.program.width])
+        level = solved.bound + self.problem.cost_scale.tolerance(solved.bound, self.limits.rel_gap / 3)
+        rows = [nonpositive(self.rows + slack[np.zeros(len(self.rows), int)]), master.at_most(level)]
+        program = master.program.extended(rows, [0.0], self.violation)
+        found = minimize(program, -slack, self.limits, is_scaled=True, **OPTIONS)
+        return solved if found.point is None else replace(solved, point=master.decision(found.point))
 
     def adversary(self, decision: Array, bound: float, scenarios: list[Array]) -> Reply:
-        cost, gap = self.problem.cost.given(decision)[0], self.limits.gap
+        cost, gap = self.problem.cost.given(decision)[0], self.limits.rel_gap
         known = max(cost @ np.append(scenario, 1) for scenario in scenarios)
-        enough = known + gap / 2 * abs(known) + 1e-9
+        enough = known + self.problem.cost_scale.tolerance(known, gap / 2)
         score = self.score(decision, enough)
         self.least = min(self.least, score.most_cost)
-        is_news = score.least_cost > enough and not is_among(score.scenario, scenarios)
+        is_news = score.least_cost > enough and not self.problem.is_among(score.scenario, scenarios)
         self.previous = decision if is_news and score.least_cost < np.inf else None
         return Reply(
-            score.scenario, closed(bound, self.least, gap) or (self.is_optimum and not is_news), score
+            score.scenario,
+            self.problem.cost_scale.closed(bound, self.least, gap) or (self.is_optimum and not is_news),
+            score,
         )
 
     def score(self, decision: Array, enough: float) -> Score:
@@ -118,10 +120,10 @@ class _Turns:
             found = self._worst(row, max(MARGIN, DEEP * last))
             if found.value > MARGIN:
                 self.violation = found.value
-                return Score(problem.sign, np.inf, np.inf, found.point)
+                return Score(problem.cost_scale, np.inf, np.inf, found.point)
             proved &= found.bound <= MARGIN
         found = self._worst(problem.cost.given(decision)[0], enough)
-        return Score(problem.sign, found.value, found.bound if proved else np.inf, found.point)
+        return Score(problem.cost_scale, found.value, found.bound if proved else np.inf, found.point)
 
     def _worst(self, row: Array, enough: float) -> WorstCase:
         region, direction, constant = self.problem.uncertainty, row[:-1], float(row[-1])

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ...backends import Status
 from ...deadline import Deadline
 from ..adversary.scoring import STEPS, Scorer
 from ..problem import Problem
@@ -43,7 +44,7 @@ def solve(problem: Problem, *, timelimit: float | None = 120) -> Result:
         result = screen(result, Scorer(problem, STEPS, deadline.share(3 / 4)))
     else:
         result = relaxed(problem, timelimit=timelimit)
-    if result.status == "unknown":
+    if result.status == Status.UNKNOWN:
         result = ccg(problem, timelimit=deadline.left)
     result = polish(result, timelimit=deadline.left / 2)
     return _rescored(result, Scorer(problem, None, deadline))

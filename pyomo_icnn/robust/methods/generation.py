@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arguments import require_counts
+from ...backends import Outcome
 from ...deadline import Deadline
 from ...network import Array
 from ...progress import progress
-from ..milp import Solved
 from ..problem import Problem
 from ..results import Score, Step
 
@@ -24,14 +24,14 @@ class Reply:
     prediction: float | None = None
 
 
-# From the scenarios so far to a point that starts with the decision, and a bound on the optimal cost.
-Main = Callable[[list[Array]], Solved]
+# From the scenarios so far to an outcome with a decision as its point, and a bound on the optimal cost.
+Master = Callable[[list[Array]], Outcome]
 # From a decision, the best bound on the optimal cost, and the scenarios so far.
 Adversary = Callable[[Array, float, list[Array]], Reply]
 
 
 def generate(
-    problem: Problem, main: Main, adversary: Adversary, iterations: int | None, deadline: Deadline
+    problem: Problem, master: Master, adversary: Adversary, iterations: int | None, deadline: Deadline
 ) -> tuple[list[Step], float]:
     """Let the two take turns, from the nominal scenario. Return the steps and a bound on the optimal cost."""
     require_counts(iterations=iterations)
@@ -39,11 +39,11 @@ def generate(
     history: list[Step] = []
     with progress(None, "Scenarios", iterations) as bar:
         while len(history) != iterations and deadline.left:
-            solved = main(scenarios)
+            solved = master(scenarios)
             bound = max(bound, solved.bound)
             if solved.point is None:
                 break
-            decision = solved.point[: problem.n_first]
+            decision = solved.point
             reply = adversary(decision, bound, scenarios)
             history.append(
                 Step(decision, reply.scenario, problem.sign * bound, reply.score, reply.prediction)
@@ -53,7 +53,3 @@ def generate(
                 break
             scenarios.append(reply.scenario)
     return history, bound
-
-
-def is_among(scenario: Array, scenarios: list[Array]) -> bool:
-    return any(np.allclose(scenario, other, rtol=1e-9, atol=1e-9) for other in scenarios)

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...backends import Status
 from ...network import Array
 from ..adversary.scoring import Scorer
-from ..results import GAP, Result, Score, Step
-from .generation import is_among
+from ..results import Result, Score, Step
 
 HINTS = 4  # scenarios that are tried on a candidate before any search
 
@@ -27,23 +27,23 @@ class Incumbent:
     def cutoff(self) -> float:
         """The cost that a candidate must stay under."""
         score = self.result.score
-        return np.inf if score is None else score.least_cost - GAP * abs(score.least_cost)
+        return np.inf if score is None else score.least_cost - score.scale.tolerance(score.least_cost)
 
     @property
     def is_final(self) -> bool:
-        return self.result.status in ("optimal", "infeasible") or not self.scorer.deadline.left
+        return self.result.status in (Status.OPTIMAL, Status.INFEASIBLE) or not self.scorer.deadline.left
 
     def attempt(self, decision: Array) -> Score:
         """Score a decision until it is clear whether it is better, and keep it if so."""
         found = self.seen[decision.tobytes()] = self.scorer(decision, self._hints, self.cutoff)
-        others = [hint for hint in self._hints if not is_among(hint, [found.scenario])]
+        others = [hint for hint in self._hints if not self.result.problem.is_among(hint, [found.scenario])]
         self._hints = [found.scenario, *others[: HINTS - 1]]
         if found.most_cost < self.cutoff:
             history = [*self.result.history, Step(decision, found.scenario, self.result.bound, found)]
             self.result = replace(self.result, decision=decision, score=found, history=history)
         return found
 
-    def prove(self, least_cost: float) -> None:
+    def raise_bound(self, least_cost: float) -> None:
         """Record a bound on the optimal cost."""
         least_cost = min(least_cost, self.result.score.most_cost if self.result.score else np.inf)
         self.result = replace(self.result, least_cost=max(least_cost, self.result.least_cost))

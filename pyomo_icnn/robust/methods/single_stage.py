@@ -1,12 +1,15 @@
 """The default method for problems without recourse."""
 
+from typing import Any
+
 import numpy as np
 
+from ...backends import Status
 from ...deadline import Deadline
 from ..adversary.scoring import Scorer
-from ..milp import Limits, minimise
 from ..problem import Problem
-from ..problem.counterpart import counterpart
+from ..problem.counterpart import solve_counterpart
+from ..programs import milp_limits
 from ..results import Result, Step
 from ..sets import Ellipsoid, UnionSet
 from ..sets.polyhedron import Polyhedron
@@ -21,16 +24,18 @@ def solve_single_stage(problem: Problem, deadline: Deadline) -> Result:
     elif isinstance(region, UnionSet | Polyhedron):
         hull = region.hull if isinstance(region, UnionSet) else region
         result = _dualised(problem, hull, hull, deadline)
-    if result is None or result.status == "unknown":
+    if result is None or result.status == Status.UNKNOWN:
         return generate_constraints(problem, timelimit=deadline.left)
     return result
 
 
 def _dualised(problem: Problem, inner: Polyhedron, outer: Polyhedron, deadline: Deadline) -> Result:
     """A decision that is safe for a polyhedron around the set, and a bound from one inside it."""
-    limits = Limits(3e-5, None, deadline, interior=inner is not outer)  # simplex crawls on a round set
-    safe = minimise(*counterpart(problem, outer), limits)
-    loose = safe if inner is outer else minimise(*counterpart(problem, inner), limits)
+    limits = milp_limits(3e-5, None, deadline)
+    is_round_lp = inner is not outer and not problem.program.integer.any()
+    options: dict[str, Any] = {"solver": "ipm"} if is_round_lp else {}  # simplex crawls on a round set
+    safe = solve_counterpart(problem, limits, polyhedron=outer, **options)
+    loose = safe if inner is outer else solve_counterpart(problem, limits, polyhedron=inner, **options)
     steps = []
     if safe.point is not None:
         decision = safe.point[: problem.n_first]

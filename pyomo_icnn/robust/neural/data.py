@@ -12,6 +12,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from ...arguments import require_counts
+from ...backends import minimize
 from ...errors import Error
 from ...files import write_file
 from ...learn import Labeller
@@ -19,8 +20,8 @@ from ...network import Affine, Array
 from ...progress import progress
 from ..adversary.recourse import best_point
 from ..methods.master import MasterProblem
-from ..milp import Limits, minimise
 from ..problem import Problem
+from ..programs import OPTIONS, milp_limits
 
 GROUP = 16  # problems between checkpoints
 DRAWS = 20  # of a random decision, before the nearest feasible one is taken
@@ -100,14 +101,14 @@ def _decision(problem: Problem, random: np.random.Generator) -> Array:
         level = random.uniform(0.01, 0.99)
         point = lower + (upper - lower) * random.beta(2 * level, 2 - 2 * level, n)
         point = np.where(integer, np.floor(point + random.random(n)), point)
-        if problem.admits(point):
+        if problem.scaled.admits(point):
             return point
     master = MasterProblem(problem)
     master.add([problem.nominal])
-    towards = Affine.dense((lower + upper - 2 * point)[None], np.zeros(1))
-    if (found := minimise(master.program, towards, Limits(0.1, 1)).point) is None:
+    towards = Affine.dense(((lower + upper - 2 * point) / problem.scaled.scale[:n])[None], np.zeros(1))
+    if (found := minimize(master.program, towards, milp_limits(0.1, 1), **OPTIONS).point) is None:
         raise Error("A problem has no feasible decision, so there is nothing to learn. Leave it out.")
-    return found[:n]
+    return master.decision(found)
 
 
 def _costs(grids: list[tuple[Problem, Array, Array]], index: Array) -> Array:
@@ -126,7 +127,7 @@ def _fingerprint(problem: Problem, decisions: Array, scenarios: Array) -> str:
     arrays += [program.rows.lower, program.rows.upper, matrix.data, matrix.indices, matrix.indptr]
     arrays += [
         part
-        for rows in (problem.rows, problem.cost)
+        for rows in (problem.rows.divided(problem.rows.row_max(abs(problem.rows.data))), problem.cost)
         for part in (rows.row, rows.column, rows.param, rows.data)
     ]
     for array in arrays:

@@ -10,9 +10,9 @@ from ...errors import Error
 from ...network import Array
 from ..adversary.scoring import SEARCH, STEPS, Scorer
 from ..methods.baselines import static
-from ..methods.generation import Reply, generate, is_among
-from ..milp import Limits
+from ..methods.generation import Reply, generate
 from ..problem import Problem
+from ..programs import milp_limits
 from ..results import Result
 from .adversaries import by_gradient, by_milp
 from .masters import ArgmaxMaster, MaxMaster
@@ -39,7 +39,7 @@ def neur2ro(
 ) -> Result:
     """Generate scenarios against a network's predictions, and score the last decision exactly.
 
-    A scenario in which that decision has no recourse joins the main problem for good, and the loop
+    A scenario in which that decision has no recourse joins the master problem for good, and the loop
     goes on. If it ends without a decision that is proved feasible, the static one is returned.
 
     Args:
@@ -49,7 +49,7 @@ def neur2ro(
             "max" optimises the worst prediction.
         adversary: "milp" or "gradient". By default "milp" for a concave network, where it is an LP.
         tolerance: Stop once a new scenario worsens the prediction by less than this share of it.
-        iterations: The most main problems to solve.
+        iterations: The most master problems to solve.
         gap, nodes: Each MILP ends at this relative gap, or after so many nodes once it has a solution.
         steps: The most scenarios that one scoring looks at.
         timelimit: Seconds, of which a quarter are kept for scoring.
@@ -71,7 +71,7 @@ def neur2ro(
     deadline = Deadline(timelimit)
     # Under uncertain constraints, as much time again is kept for the static decision.
     scorer = Scorer(problem, steps, deadline.share(1 / 2 if len(problem.rows) else 1))
-    limits, random = Limits(gap, nodes, scorer.deadline.share(SEARCH)), np.random.default_rng(seed)
+    limits, random = milp_limits(gap, nodes, scorer.deadline.share(SEARCH)), np.random.default_rng(seed)
     polyhedron = problem.polyhedron
     fatal: list[Array] = []
 
@@ -84,10 +84,12 @@ def neur2ro(
         before, after = surrogate.cost(decision, max(old)), surrogate.cost(decision, new)
         prediction = problem.sign * max(before, after)
         if len(problem.rows) and (check := scorer.feasibility(decision, fatal)).feasible is False:
-            repeated = is_among(check.scenario, fatal)
+            repeated = problem.is_among(check.scenario, fatal)
             fatal.append(check.scenario)
             return Reply(check.scenario, repeated, check, prediction)
-        return Reply(scenario, after <= before + tolerance * abs(before) + 1e-9, None, prediction)
+        return Reply(
+            scenario, after <= before + problem.cost_scale.tolerance(before, tolerance), None, prediction
+        )
 
     history, bound = generate(
         problem, MASTERS[main](surrogate, fatal, limits), attack, iterations, limits.deadline

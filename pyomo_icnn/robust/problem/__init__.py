@@ -2,6 +2,7 @@
 
 from .biaffine import Biaffine
 from .features import Features
-from .statement import MARGIN, Problem
+from .scaled import GAP, MARGIN, CostScale, UnboundedObjective
+from .statement import Problem
 
-__all__ = ["MARGIN", "Biaffine", "Features", "Problem"]
+__all__ = ["GAP", "MARGIN", "Biaffine", "CostScale", "Features", "Problem", "UnboundedObjective"]

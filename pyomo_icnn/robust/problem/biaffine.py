@@ -40,11 +40,45 @@ class Biaffine:
         place = np.where(self.param < 0, 0, self.row * width + self.param)
         return self._summed(place, self.data * (self.param >= 0), len(self) * width)
 
-    def normalised(self) -> "Biaffine":
-        """Each row divided by its largest coefficient."""
+    def magnitudes(self, scenario: Array, extent: Array) -> Array:
+        """About how large each variable's coefficient in the first row gets, around a scenario."""
+        varies = (self.row == 0) & (self.column >= 0) & (self.param >= 0)
+        moves = abs(self.data[varies]) * extent[self.param[varies]]
+        at_scenario = self.at(scenario).matrix(self.shape[1]).toarray()[0]
+        return abs(at_scenario) + np.bincount(self.column[varies], moves, self.shape[1])
+
+    def swings(self, variation: Array, extent: Array) -> Array:
+        """The most that a parameter moves a term of each row, given how much each quantity varies."""
+        sizes = np.append(variation, 1.0)[self.column] * np.append(extent, 0.0)[self.param]
+        return self.row_max(abs(self.data) * sizes)
+
+    def row_max(self, per_entry: Array) -> Array:
+        """The largest of a non-negative quantity over each row's entries, or 0."""
         largest = np.zeros(len(self))
-        np.maximum.at(largest, self.row, abs(self.data))
-        return replace(self, data=self.data / largest[self.row])
+        np.maximum.at(largest, self.row, per_entry)
+        return largest
+
+    def divided(self, divisors: Array) -> "Biaffine":
+        """Each row divided by its number."""
+        return replace(self, data=self.data / divisors[self.row])
+
+    def shifted(self, constant: float) -> "Biaffine":
+        """With a constant added to the first row."""
+        parts = self.row, self.column, self.param, self.data
+        row, column, param, data = map(np.append, parts, (0, -1, -1, constant))
+        return Biaffine(row, column, param, data, self.shape)
+
+    def substituted(self, shift: Array, scale: Array) -> "Biaffine":
+        """The rows over u, where `z = shift + scale * u`."""
+        scaled = replace(self, data=self.data * np.append(scale, 1.0)[self.column])
+        if not shift.any():
+            return scaled
+        constants, varies = self.given(shift), self.column >= 0
+        row, param = np.nonzero(constants)
+        kept = (part[varies] for part in (self.row, self.column, self.param, scaled.data))
+        new = row, np.full(len(row), -1), np.where(param < self.shape[2], param, -1), constants[row, param]
+        row, column, param, data = map(np.append, kept, new)
+        return Biaffine(row, column, param, data, self.shape)
 
     def _summed(self, rows: Array, terms: Array, count: int) -> Affine:
         varies = self.column >= 0

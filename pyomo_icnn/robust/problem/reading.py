@@ -8,9 +8,9 @@ from pyomo.core import Var, value
 from pyomo.core.expr.visitor import identify_mutable_parameters, replace_expressions
 from pyomo.repn import generate_standard_repn
 
+from ...backends import Program
 from ...blocks.inputs import bounds_of
 from ...errors import Error
-from ...formulation import Program
 from ...solver import Compiled
 from ..components import positions
 from .biaffine import Biaffine
@@ -37,7 +37,7 @@ def read(compiled: Compiled, variables: list[Any], params: list[Any]) -> tuple[P
         *bounds_of(variables),
         np.array([v.is_integer() and not v.fixed for v in variables]),
     )
-    return program, reader.biaffine(rows).normalised(), cost
+    return program, reader.biaffine(rows), cost
 
 
 class _Reader:

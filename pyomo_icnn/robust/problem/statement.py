@@ -1,24 +1,24 @@
 """The one statement of a robust problem, on which every method runs."""
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...arguments import order_by_name
 from ...errors import Error
-from ...formulation import Program, Rows
 from ...network import Array
 from ...solver import Compiler
-from ..components import components, positions
-from ..milp import nonpositive
+from ..components import components, labels, positions
+from ..sets import OneClassSet, ScenarioSet
 from ..sets.polyhedron import Polyhedron, UncertaintySet, WorstCase
+from .biaffine import Biaffine
 from .features import Features
 from .reading import read
+from .scaled import ScaledProblem
 
 RecourseSolver = Callable[[Array, Array], ArrayLike | None]
-MARGIN = 1e-6  # an uncertain row is violated from here on, in units of its largest coefficient
 
 
 class Problem:
@@ -28,14 +28,20 @@ class Problem:
 
     Args:
         model: A linear Pyomo model with one objective.
-        uncertain: Mutable Params, which may enter coefficients and right-hand sides affinely.
-        uncertainty: Their set, in the same order: a `Polyhedron`. Without recourse, anything with
-            `worst_case(direction)` will do.
+        uncertain: Mutable Params, which may enter coefficients and right-hand sides affinely. Their
+            present values play no part.
+        uncertainty: Their set: a `Polyhedron`. Without recourse, anything with `worst_case(direction)`
+            will do. Its entries are matched to the Params by name if they have the Params' names or
+            indices, and else by position. Scenarios always come in the order of `uncertain`.
         first_stage: The Vars of a decision, in order. By default, all that are not recourse.
         recourse: The Vars that are chosen once the scenario is known.
         recourse_solver: From a decision and a scenario to the best values of `recourse`, or None
             if there are none. It replaces HiGHS; its answers are checked for feasibility.
         features: Item data, which lets one network serve many instances.
+
+    Raises:
+        Error: If the model holds anything but linear constraints and one objective, the uncertainty enters
+            nonlinearly or through a bound, a Var has no stage or two, or the set does not fit the Params.
 
     Attributes:
         program: The certain rows, over the first stage followed by the recourse.
@@ -78,10 +84,15 @@ class Problem:
         self.n_first, self.n_recourse, self.n_uncertain = map(
             len, (self.first_stage, self.recourse, self.uncertain)
         )
-        self.program, self.rows, self.cost = read(compiled, variables, self.uncertain)
-        self.sign, self.uncertainty, self.recourse_solver = compiled.sign, uncertainty, recourse_solver
-        self.features = features
-        self.nominal = self._nominal(np.array([param.value for param in self.uncertain], float))
+        self.program, rows, self.cost = read(compiled, variables, self.uncertain)
+        self.sign, self.recourse_solver, self.features = compiled.sign, recourse_solver, features
+        self.uncertainty = self._in_order(uncertainty)
+        self.extent = self._extent()
+        self.nominal = self._nominal(rows)
+        self.scaled = ScaledProblem(
+            self.program, rows, self.cost, self.n_first, self.sign, self.nominal, self.extent
+        )
+        self.rows, self.cost_scale = rows.divided(self.scaled.row_sizes), self.scaled.cost_scale
         if features is not None:
             features.require_sizes(self.n_first, self.n_uncertain)
 
@@ -99,29 +110,14 @@ class Problem:
     def binary(self) -> Array:
         return self.program.integer & (self.program.lower >= 0) & (self.program.upper <= 1)
 
-    @cached_property
-    def stage_rows(self) -> tuple[Rows, Rows]:
-        """The certain rows without recourse variables, and those with."""
-        rows = self.program.rows
-        later = rows.body.row_max(rows.body.weight.indices >= self.n_first)
-        return rows[~later], rows[later]
+    def rounded(self, point: Array) -> Array:
+        """A decision, perhaps with its recourse, with whole integers: a big-M would magnify any remainder."""
+        return np.where(self.program.integer[: len(point)], point.round(), point)
 
-    def admits(self, point: Array) -> bool:
-        """Whether a decision, or a decision with its recourse, meets the certain constraints."""
-        program, own = self.program, slice(len(point))
-        rows = self.stage_rows[0] if len(point) == self.n_first else program.rows
-        whole = np.append(point, np.zeros(len(program.lower) - len(point)))
-        room = MARGIN * (1 + abs(whole))
-        sizes = rows.body.row_max(abs(rows.body.weight.data) * room[rows.body.weight.indices])
-        return bool(
-            (np.maximum(program.lower[own] - point, point - program.upper[own]) <= room[own]).all()
-            and (abs(point - point.round())[program.integer[own]] <= MARGIN).all()
-            and (rows.excess(whole) <= sizes).all()
-        )
-
-    def at(self, scenario: Array) -> Program:
-        """The deterministic constraints of one scenario."""
-        return self.program.extended([nonpositive(self.rows.at(scenario))])
+    def is_among(self, scenario: Array, scenarios: Sequence[Array]) -> bool:
+        """Whether a scenario equals one of some others, but for rounding."""
+        room = 1e-9 * self.extent + 1e-14 * abs(scenario)
+        return any((abs(scenario - other) <= room).all() for other in scenarios)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy for a worker process holds the arrays, but not the model."""
@@ -139,18 +135,46 @@ class Problem:
             )
         return WorstCase(value + float(row[-1]), point, getattr(found, "gap", 0.0))
 
-    def _nominal(self, current: Array) -> Array:
-        """The Params' current values if they are known to be in the set, or else another of its points."""
-        if not callable(getattr(self.uncertainty, "worst_case", None)):
+    def _in_order(self, uncertainty: UncertaintySet) -> UncertaintySet:
+        """The set, checked, with its entries in the order of the Params if they have the same names."""
+        if not callable(getattr(uncertainty, "worst_case", None)):
             raise Error("uncertainty must be a Polyhedron, or another set with worst_case(direction).")
-        if self.recourse or isinstance(self.uncertainty, Polyhedron):
-            if self.polyhedron.size != self.n_uncertain:
-                raise Error(
-                    f"The set has {self.polyhedron.size} dimensions, but there are {self.n_uncertain} "
-                    "uncertain Params. Give one dimension per Param."
-                )
-            if self.polyhedron.contains(current, 0.0):
-                return current
-        if hasattr(self.uncertainty, "some_point"):
+        if not isinstance(uncertainty, Polyhedron | ScenarioSet):
+            return uncertainty
+        if uncertainty.size != self.n_uncertain:
+            raise Error(
+                f"The set has {uncertainty.size} dimensions, but there are {self.n_uncertain} "
+                "uncertain Params. Give one dimension per Param."
+            )
+        names = uncertainty.names
+        places = order_by_name(labels(self.uncertain, names), names, "uncertain") if names else None
+        if places is None or places == sorted(places):
+            return uncertainty
+        return uncertainty.reordered(np.argsort(places))
+
+    def _extent(self) -> Array:
+        """About how much each Param varies. A set of the user's own is asked along each axis."""
+        if self.recourse:
+            return self.polyhedron.extent
+        if isinstance(self.uncertainty, Polyhedron | ScenarioSet):
+            return self.uncertainty.extent
+        axes = np.eye(self.n_uncertain, self.n_uncertain + 1)
+        return np.array([abs(self.worst_case(axis).bound + self.worst_case(-axis).bound) for axis in axes])
+
+    def _nominal(self, rows: Biaffine) -> Array:
+        """The scenario that the methods start from. The Params' present values play no part.
+
+        It is 0 if the set holds that. But at a vertex a coefficient may vanish, and leave a recourse
+        without the bound that it has elsewhere, so such a problem starts inside.
+        """
+        if isinstance(self.uncertainty, OneClassSet):
             return self.uncertainty.some_point()
-        return self.worst_case(np.ones(self.n_uncertain + 1)).point
+        diagonal = np.append(1 / np.where(self.extent, self.extent, 1), 0)
+        if isinstance(self.uncertainty, Polyhedron):
+            is_free = np.append(np.isinf(self.program.upper - self.program.lower), False)
+            is_free[: self.n_first] = False
+            if any(is_free[part.column[part.param >= 0]].any() for part in (rows, self.cost)):
+                return self.uncertainty.sample(2 + self.n_uncertain).mean(axis=0)
+            if self.uncertainty.contains(origin := np.zeros(self.n_uncertain), 0.0):
+                return origin
+        return self.worst_case(diagonal).point

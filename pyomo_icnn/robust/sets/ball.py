@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ...formulation import Program, Rows
+from ...backends import Program, Rows
 from ...network import Affine
-from ..milp import nonpositive
+from ..programs import nonpositive
 
 TURNS = 11
 

@@ -48,6 +48,7 @@ class ScenarioSet(Saved):
         self.upper = numbers(upper, (size,), "upper", names=self.names)
         if (self.lower > self.upper).any():
             raise Error(f"lower is above upper for entry {np.argmax(self.lower > self.upper)}. Swap them.")
+        self.extent = self.upper - self.lower  # about how much each entry varies
 
     def distance(self, X: ArrayLike) -> Array:
         """How unusual each row is. The box plays no part.
@@ -92,6 +93,10 @@ class ScenarioSet(Saved):
         Raises:
             Error: If `direction` is not `size` finite numbers.
         """
+        raise NotImplementedError
+
+    def reordered(self, order: Array) -> "ScenarioSet":
+        """The same set, whose entry i is this one's `order[i]`."""
         raise NotImplementedError
 
     def __repr__(self) -> str:

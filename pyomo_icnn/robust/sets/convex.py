@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...arguments import Names, in_order, numbers
+from ...backends import Program, Rows, minimize
 from ...errors import Error
-from ...formulation import Program, Rows, embed
+from ...formulation import embed
 from ...network import Affine, Array, Sides
-from ..milp import minimise, nonpositive
+from ..programs import nonpositive
 from .ball import ball
 from .base import ScenarioSet
-from .names import names_of, shared_names
-from .one_class import without_head
+from .names import names_of, picked, shared_names
+from .one_class import with_inputs_in, without_head
 from .polyhedron import Polyhedron, WorstCase, image
 
 
@@ -51,16 +52,22 @@ class ConvexSet(ScenarioSet, Polyhedron):  # type: ignore[misc]
 
     worst_case = Polyhedron.worst_case
 
+    def reordered(self, order: Array) -> "ConvexSet":
+        network = with_inputs_in(self.network, order)
+        return ConvexSet(
+            network, self.radius, self.lower[order], self.upper[order], names=picked(self.names, order)
+        )
+
     def arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("network", "radius", "lower", "upper", "names")}
 
     @cached_property
     def _depth(self) -> float:
-        least = minimise(self.program, Affine.columns([self.size])).point
+        least = minimize(self.scaled, Affine.columns([self.size]), is_scaled=True).point
         return (
             0.0
             if least is None
-            else max(0.0, self.radius - float(self._distance(least[None, : self.size])[0]))
+            else max(0.0, self.radius - float(self._distance(self.unscaled(least[None]))[0]))
         )
 
     def _distance(self, points: Array) -> Array:
@@ -83,22 +90,29 @@ class UnionSet(ScenarioSet):
             raise Error("A UnionSet needs one or more ConvexSets, all with the same number of dimensions.")
         lower, upper = np.min([part.lower for part in parts], 0), np.max([part.upper for part in parts], 0)
         super().__init__(len(lower), 0.0, lower, upper, names=shared_names(self.parts))
+        self.extent = np.max([part.extent for part in self.parts], axis=0)
 
     def worst_case(self, direction: ArrayLike) -> WorstCase:
         return max((part.worst_case(direction) for part in self.parts), key=lambda found: found.value)
+
+    def reordered(self, order: Array) -> "UnionSet":
+        return UnionSet([part.reordered(order) for part in self.parts])
 
     @cached_property
     def hull(self) -> Polyhedron:
         """The convex hull (Balas). Without recourse it gives the same decisions, and can be dualised."""
         count = len(self.parts)
         rows = [Rows.between(1, Affine.dense(np.ones((1, count)), np.zeros(1)), 1)]
-        total, width = Affine.constant(np.zeros(self.size)), count
+        origin = self.parts[0].scaling.shift[: self.size]
+        total, width = Affine.constant(origin), count
         for index, part in enumerate(self.parts):  # each part, scaled by its share of the mixture
-            body, ceiling = part.program.inequalities()
-            copy = Affine.columns(width + np.arange(len(part.program.lower)))
+            body, ceiling = part.scaled.inequalities()
+            copy = Affine.columns(width + np.arange(part.scaled.width))
             room = Affine.columns(np.full(len(body), index)).scaled(ceiling - body.bias)
             rows.append(nonpositive(body.of(copy).shifted(-body.bias) - room))
-            total, width = total + copy[np.arange(self.size)], width + len(copy)
+            own = np.arange(self.size)
+            moved = Affine.columns(np.full(self.size, index)).scaled(part.scaling.shift[own] - origin)
+            total, width = total + copy[own].scaled(part.scaling.scale[own]) + moved, width + len(copy)
         lower = np.where(np.arange(width) < count, 0, -np.inf)
         mixtures = Program(Rows.stack(rows), lower, np.full(width, np.inf), np.zeros(width, bool))
         return image(mixtures, total, self.lower, self.upper, self.names)
@@ -150,6 +164,9 @@ class Ellipsoid(ScenarioSet):
         pull = weights @ self.shape
         point = self.center + self.shape @ pull * (self.radius / (np.linalg.norm(pull) or 1.0))
         return WorstCase(float(weights @ point), point)
+
+    def reordered(self, order: Array) -> "Ellipsoid":
+        return Ellipsoid(self.center[order], self.shape[order], self.radius, names=picked(self.names, order))
 
     @cached_property
     def polyhedra(self) -> tuple[Polyhedron, Polyhedron]:

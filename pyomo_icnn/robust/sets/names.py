@@ -32,3 +32,8 @@ def shared_names(parts: Iterable[Any]) -> Names:
     if len(found) > 1:
         raise Error(f"The parts name their entries differently: {sorted(found)}. Give all the same order.")
     return found.pop() if found else None
+
+
+def picked(names: Names, order: Iterable[int]) -> Names:
+    """The names at some positions."""
+    return None if names is None else tuple(names[index] for index in order)

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from ...arguments import Names, numbers, points
 from ...deadline import Deadline
 from ...errors import Error
-from ...network import Array, Network
+from ...network import Affine, Array, Builder, Network
 from ...onnx_io import load
-from ..milp import Limits
+from ..programs import milp_limits
 from .base import SEEN, ScenarioSet
+from .names import picked
 from .patterns import GAP, Patterns, PatternSearch
 from .polyhedron import WHOLE, WorstCase
 from .relaxation import normalised
@@ -29,6 +30,12 @@ def without_head(network: Any) -> Network:
     if net.head is not None:
         raise Error(f"The network ends in {net.head.name}, which is not linear. Export it without that.")
     return net
+
+
+def with_inputs_in(network: Network, order: Array) -> Network:
+    """The same network, whose input i is the old `order[i]`."""
+    builder = Builder(len(order))
+    return builder.finish(builder.embed(network, Affine.columns(np.argsort(order))))
 
 
 class OneClassSet(ScenarioSet):
@@ -96,6 +103,11 @@ class OneClassSet(ScenarioSet):
         arguments: dict[str, Any] = self.arguments() | {"scope": SEEN}
         return OneClassSet(**arguments)
 
+    def reordered(self, order: Array) -> "OneClassSet":
+        moved = {name: getattr(self, name)[..., order] for name in ("lower", "upper", "seen")}
+        moved |= {"network": with_inputs_in(self.network, order), "names": picked(self.names, order)}
+        return OneClassSet(**self.arguments() | moved)
+
     @property
     def collapsed(self) -> bool:
         """Whether the network tells no scenarios apart: it is constant, or accepts far outside the box."""
@@ -131,7 +143,7 @@ class OneClassSet(ScenarioSet):
             self.upper - self.lower,
         )
         scale, offset = abs(weights * width).max() or 1.0, weights @ self.lower
-        limits = Limits(0.0, nodes, Deadline(timelimit))
+        limits = milp_limits(0.0, nodes, Deadline(timelimit))
         best = PatternSearch(self._shared, weights * width / scale, limits, (enough - offset) / scale)
         best.run(self.scope == WHOLE)
         if best.point is None:

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...formulation import own_threads
+from ...backends import Limits, session
 from ...network import Array, Network
 from ...progress import progress
-from ..milp import Limits
 from .base import TOLERANCE
 from .relaxation import BallRelaxation, BallSolution
 
@@ -65,7 +64,7 @@ class PatternSearch:
     def run(self, whole: bool) -> None:
         """Search the recent winners, then the seen patterns, then, if `whole`, all the others."""
         shared = self.shared
-        with own_threads(), progress(None, "Worst case") as self._bar:
+        with session(), progress(None, "Worst case") as self._bar:
             for pattern in shared.recent:
                 self._search(PatternNode.around(pattern[None]))
             if len(shared.seen) and not self._is_over:

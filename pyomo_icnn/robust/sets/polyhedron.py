@@ -8,16 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...arguments import Names, in_order, numbers
+from ...backends import HighsModel, Program, Rows, Scaling, Status, minimize, propagate
+from ...backends.scaling import column_units, column_variation
 from ...blocks.inputs import bounds_of
 from ...errors import Error
-from ...formulation import Program, Rows
 from ...network import Affine, Array
-from ...solver import Compiler
+from ...solver import Compiler, lift
 from ..components import components, positions
-from ..milp import OPTIONS, Status, lifted, minimise, run, set_cost
-from .names import names_of
+from ..programs import LP_OPTIONS, OPTIONS
+from .names import names_of, picked
 
 WHOLE = "whole set"
+LOOSE = 1e3  # a bound this many ranges away says nothing about the set, and would act as a big-M
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,7 @@ class Polyhedron:
         size: The number of uncertain parameters.
         program: An LP whose first `size` columns are the scenario.
         box: Finite bounds on the scenario.
+        extent: About how much each entry varies within the set.
 
     >>> Polyhedron.budget(3, 1.5).worst_case([1, 3, 2]).point
     array([0. , 1. , 0.5])
@@ -122,14 +125,15 @@ class Polyhedron:
             Error: If the model is no LP, or the set is empty or unbounded.
         """
         compiled, chosen = Compiler()(model), components(variables, "variables", "Var")
-        program = lifted(replace(compiled.problem, cost=np.zeros(compiled.problem.width)))
+        program = lift(replace(compiled.problem, cost=np.zeros(compiled.problem.width)))
         if program.integer.any():
             raise Error("The set's model needs integer variables, so it is no polyhedron. Make it an LP.")
         found = positions(chosen, compiled.variables)
         box = bounds_of(chosen)
         program = program.extended([], box[0][found < 0], box[1][found < 0])  # for those in no constraint
         found[found < 0] = np.arange(len(program.lower) - (found < 0).sum(), len(program.lower))
-        return image(program, Affine.columns(found), *box)
+        scaling = Scaling.of(program, np.zeros(program.width))
+        return image(scaling.program(program), scaling.of_scaled(Affine.columns(found)), *box)
 
     def worst_case(self, direction: ArrayLike) -> WorstCase:
         """Maximise `direction @ ξ` over the set.
@@ -144,14 +148,35 @@ class Polyhedron:
             Error: If `direction` is not `size` finite numbers.
         """
         weights = numbers(direction, (self.size,), "direction", repeat=False, names=self.names)
-        set_cost(self._highs, -weights / (abs(weights).max() or 1.0))
-        self._highs.clearSolver()  # ties are broken the same way whatever came before
-        if (status := run(self._highs)) == Status.kInfeasible:
+        scaled = weights * self.scaling.scale[: self.size]
+        self._highs.set_objective(-scaled / (abs(scaled).max() or 1.0))
+        self._highs.clear_basis()  # ties are broken the same way whatever came before
+        if (status := self._highs.solve()) == Status.INFEASIBLE:
             raise Error("The uncertainty set is empty. Loosen its bounds or its rows.")
-        if status != Status.kOptimal:
+        if status != Status.OPTIMAL:
             raise Error("The uncertainty set is unbounded. Give every parameter a lower and an upper bound.")
-        point = np.array(self._highs.getSolution().col_value[: self.size]) + 0.0
+        point = self.unscaled(self._highs.point)
         return WorstCase(float(weights @ point), point)
+
+    def unscaled(self, point: Array) -> Array:
+        """The scenario at a point of `scaled`, or at each row of a matrix."""
+        own = slice(self.size)
+        return self.scaling.shift[own] + self.scaling.scale[own] * point[..., own]
+
+    @cached_property
+    def in_own_units(self) -> "Polyhedron":
+        """The set of the scaled scenarios."""
+        return Polyhedron.of_program(self.scaled, self.size, known=np.ones(self.scaled.width))
+
+    def over_scaled(self, row: Array) -> Array:
+        """A row over (ξ, 1), as a row over the scaled scenario followed by 1."""
+        shift, scale = self.scaling.shift[: self.size], self.scaling.scale[: self.size]
+        return np.append(row[:-1] * scale, row[-1] + row[:-1] @ shift)
+
+    def reordered(self, order: Array) -> "Polyhedron":
+        """The same set, whose entry i is this one's `order[i]`."""
+        scenario = self.scaling.of_scaled(Affine.columns(order))
+        return image(self.scaled, scenario, self.box[0][order], self.box[1][order], picked(self.names, order))
 
     def largest(self, directions: Array, floors: Array) -> Array:
         """The worst case along each direction, or any bound on it that is at most its floor."""
@@ -175,8 +200,15 @@ class Polyhedron:
             Error: If `scenario` is not `size` finite numbers.
         """
         point = numbers(scenario, (self.size,), "scenario", repeat=False, names=self.names)
-        near = Rows(Affine.columns(np.arange(self.size)), point - tolerance, point + tolerance)
-        return minimise(self.program.extended([near]), Affine.constant(0)).point is not None
+        shift, scale = self.scaling.shift[: self.size], self.scaling.scale[: self.size]
+        point, room = (point - shift) / scale, tolerance * self.extent / scale
+        if (abs(point) > 1e15).any():
+            return False
+        near = Rows(Affine.columns(np.arange(self.size)), point - room, point + room)
+        return (
+            minimize(self.scaled.extended([near]), Affine.constant(0), is_scaled=True, **OPTIONS).point
+            is not None
+        )
 
     def sample(self, count: int, seed: Any = 0) -> Array:
         """Random mixtures of vertices, from near a vertex to deep inside. They are not uniform.
@@ -215,7 +247,7 @@ class Polyhedron:
             Affine.columns(len(self.program.lower) + side + 2 * np.arange(self.size)) for side in (0, 1)
         )
         rows = Rows(Affine.columns(np.arange(self.size)) - above + below, point, point)
-        found = minimise(
+        found = minimize(
             self.program.extended([rows], np.zeros(2 * self.size)),
             (above + below).mapped(np.ones((1, self.size))),
         ).point
@@ -226,27 +258,61 @@ class Polyhedron:
         return {name: value for name, value in vars(self).items() if name != "_highs"}
 
     @cached_property
-    def _highs(self) -> Any:
-        return self.program.to_highs(**OPTIONS, presolve="off")
+    def _highs(self) -> HighsModel:
+        return HighsModel(self.scaled, **LP_OPTIONS, dual_feasibility_tolerance=1e-10)
 
-    def _adopt(self, program: Program, size: int) -> None:
+    @classmethod
+    def of_program(
+        cls, program: Program, size: int, names: Names = None, known: Array | None = None
+    ) -> "Polyhedron":
+        """The set of an LP's first columns. `known` says how much columns vary, where it is not NaN."""
+        polyhedron = Polyhedron.__new__(Polyhedron)
+        polyhedron.names = names
+        polyhedron._adopt(program, size, known)
+        return polyhedron
+
+    def _adopt(self, program: Program, size: int, known: Array | None = None) -> None:
+        """Take an LP as the set, choose its units, and find a box. `scaled` is the LP in those units."""
         if not size or (program.lower > program.upper).any():
             raise Error("The uncertainty set is empty. Give it parameters, each with lower <= upper.")
-        self.program, self.size = program, size
+        self.program, self.size, own = program, size, slice(size)
+        lower, upper = program.lower, program.upper
+        if known is None or np.isnan(known).any():
+            lower, upper = propagate(program.rows, lower, upper, program.integer)
+            known = column_variation(
+                program, upper - lower, np.clip(0.0, lower, upper), np.zeros(len(lower)), known
+            )
+        self._scale(program, lower, upper, known)
         self.worst_case(np.zeros(size))
-        self.box = program.lower[:size].copy(), program.upper[:size].copy()
-        for sign, end in zip((-1, 1), self.box, strict=True):
-            for index in np.flatnonzero(np.isinf(end)):
+        self.box = low, high = self.program.lower[own].copy(), self.program.upper[own].copy()
+        loose = np.flatnonzero((high - low > LOOSE * known[own]) & (high > low))
+        for sign, end in ((-1, low), (1, high)):
+            for index in loose:
                 end[index] = self.worst_case(sign * (np.arange(size) == index)).point[index]
+        if len(loose):  # choose the units again, for the box that the LPs have found
+            lower, upper = np.append(low, lower[size:]), np.append(high, upper[size:])
+            known[loose] = np.where(high > low, high - low, known[own])[loose]
+            room = np.full(program.width, np.inf)
+            room[loose] = known[loose]
+            near = np.maximum(program.lower, lower - room), np.minimum(program.upper, upper + room)
+            self._scale(Program(program.rows, *near, program.integer), lower, upper, known)
+        self.extent = np.minimum(known[own], high - low)
+
+    def _scale(self, program: Program, lower: Array, upper: Array, variation: Array) -> None:
+        units = column_units(np.clip(0.0, lower, upper), variation)
+        self.scaling = Scaling.for_columns(program, np.zeros(program.width), *units, variation)
+        self.scaled = self.scaling.program(program)
+        vars(self).pop("_highs", None)
 
 
 def image(program: Program, scenario: Affine, lower: Array, upper: Array, names: Names = None) -> Polyhedron:
-    """The values within a box that `scenario` takes over an LP."""
+    """The values within a box that `scenario` takes over an LP whose columns are scaled."""
     size = len(scenario)
-    old = Affine.columns(size + np.arange(len(program.lower)))
+    old = Affine.columns(size + np.arange(program.width))
     link = Rows.between(0, Affine.columns(np.arange(size)) - scenario.of(old), 0)
     rows = replace(program.rows, body=program.rows.body.of(old))
-    polyhedron, own = Polyhedron.__new__(Polyhedron), Program(link, lower, upper, np.zeros(size, bool))
-    polyhedron._adopt(own.extended([rows], program.lower, program.upper), size)
-    polyhedron.names = names
-    return polyhedron
+    whole = Program(link, lower, upper, np.zeros(size, bool)).extended([rows], program.lower, program.upper)
+    steps = scenario.row_max(abs(scenario.weight.data))
+    return Polyhedron.of_program(
+        whole, size, names, np.append(np.where(steps, steps, 1.0), np.ones(program.width))
+    )

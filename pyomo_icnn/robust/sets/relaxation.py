@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...backends import HighsModel, Rows, Status
 from ...errors import Error
-from ...formulation import Rows, embed
+from ...formulation import embed
 from ...network import Affine, Array, Builder, Network, Sides
-from ..milp import Status, run, set_cost
 
 OPTIONS = {
     "presolve": "off",
@@ -15,7 +15,6 @@ OPTIONS = {
     "simplex_dual_edge_weight_strategy": 1,
     "simplex_scale_strategy": 0,
 }
-ENDS = Status.kOptimal, Status.kInfeasible, Status.kObjectiveBound
 MARGIN = 1e-6  # on a narrowed range, for the tolerances of the LP
 IDLE = 12  # a cut that has been slack in this many LPs is dropped
 
@@ -77,7 +76,7 @@ class BallRelaxation:
         entries = self.body.weight[:, self.binaries].tocsc()
         entries.sort_indices()
         self.big_m_rows, self.big_m = entries.indices.reshape(-1, 2), abs(entries.data).reshape(-1, 2)
-        self.highs, self.fixed_rows = program.to_highs(relaxed=True, **OPTIONS), len(program.rows)
+        self.highs, self.fixed_rows = HighsModel(program, relaxed=True, **OPTIONS), len(program.rows)
         self.idle = np.zeros(0, int)  # per row after the fixed ones
 
     def patterns(self, points: Array) -> Array:
@@ -85,13 +84,13 @@ class BallRelaxation:
         return self.formulation.network.pattern(points)[:, self.formulation.binaries]
 
     def aim(self, direction: Array) -> None:
-        set_cost(self.highs, -np.pad(direction, (0, self.body.width - len(direction))))
+        self.highs.set_objective(-np.pad(direction, (0, self.body.width - len(direction))))
 
     def require(self, direction: Array, least: float) -> None:
         """From now on, admit only points that reach a value."""
-        self.highs.changeRowBounds(self.goal, least, np.inf)
+        self.highs.set_row_bounds(self.goal, least, np.inf)
         for column, weight in enumerate(direction):
-            self.highs.changeCoeff(self.goal, column, weight)
+            self.highs.set_coefficient(self.goal, column, weight)
 
     def narrow(self, unit: int) -> tuple[float, float]:
         """Lower a unit's two big-M values to how far its gap reaches below and above 0, and return them."""
@@ -107,31 +106,27 @@ class BallRelaxation:
             if most <= 0:
                 return (0.0, big_m[1]) if side == 0 else (big_m[0], 0.0)
             big_m[side] = min(big_m[side], most + MARGIN)
-            self.highs.changeCoeff(rows[side], binary, -big_m[1] if side else big_m[0])
-            self.highs.changeRowBounds(rows[side], -np.inf, (0 if side else big_m[0]) - bias[side])
+            self.highs.set_coefficient(rows[side], binary, -big_m[1] if side else big_m[0])
+            self.highs.set_row_bounds(rows[side], -np.inf, (0 if side else big_m[0]) - bias[side])
         return big_m[0], big_m[1]
 
     def restrict(self, lower: Array, upper: Array) -> None:
         """Go to a node with these bounds on the binaries."""
         stale = np.flatnonzero(self.idle > IDLE)
         if len(stale) > len(self.outputs):
-            self.highs.deleteRows(len(stale), self.fixed_rows + stale)
+            self.highs.delete_rows(self.fixed_rows + stale)
             self.idle = np.delete(self.idle, stale)
-        self.highs.changeColsBounds(len(lower), self.binaries, lower.astype(float), upper.astype(float))
+        self.highs.set_column_bounds(self.binaries, lower.astype(float), upper.astype(float))
 
     def solve(self, floor: float) -> BallSolution | None:
-        """The LP's maximum, or None if it has none above `floor`. Call it inside `own_threads`."""
-        self.highs.setOptionValue("objective_bound", float(-floor))
-        self.highs.run()
-        if (status := self.highs.getModelStatus()) not in ENDS:
-            self.highs.clearSolver()  # a stale basis can stall simplex
-            status = run(self.highs)
-        if status in (Status.kInfeasible, Status.kObjectiveBound):
+        """The LP's maximum, or None if it has none above `floor`."""
+        self.highs.set_options(objective_bound=float(-floor))
+        if (status := self.highs.solve()) in (Status.INFEASIBLE, Status.CUTOFF):
             return None
-        if status != Status.kOptimal:
+        if status != Status.OPTIMAL:
             raise Error("HiGHS could not solve an LP of the worst-case search. Narrow lower and upper.")
-        value, found = -self.highs.getObjectiveValue(), self.highs.getSolution()
-        self._values, duals = np.array(found.col_value), np.abs(found.row_dual)
+        value = -self.highs.value
+        self._values, duals = self.highs.point, abs(self.highs.row_duals)
         self.idle = np.where(duals[self.fixed_rows :] == 0, self.idle + 1, 0)
         if value <= floor:
             return None
@@ -147,9 +142,8 @@ class BallRelaxation:
         excess = 2 * touch * outputs - touch**2 - self._values[self.shares]
         new = np.flatnonzero(excess > max(2e-9, 1e-2 * excess.max()))
         count = len(new)
-        columns = np.column_stack([self.outputs[new], self.shares[new]]).ravel()
-        entries = np.column_stack([2 * touch[new], -np.ones(count)]).ravel()
-        ends = np.full(count, -np.inf), touch[new] ** 2
-        self.highs.addRows(count, *ends, 2 * count, 2 * np.arange(count), columns, entries)
+        columns = np.column_stack([self.outputs[new], self.shares[new]])
+        entries = np.column_stack([2 * touch[new], -np.ones(count)])
+        self.highs.add_cuts(columns, entries, touch[new] ** 2)
         self.idle = np.append(self.idle, np.zeros(count, int))
         return count > 0
