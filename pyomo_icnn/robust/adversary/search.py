@@ -6,8 +6,6 @@ cost is an upper bound. If only the objective is uncertain there is one child, a
 cutting-plane method.
 """
 
-import heapq
-import itertools
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,6 +18,8 @@ from ...deadline import Deadline
 from ...errors import Error
 from ...network import Array
 from ...progress import progress
+from ...solver.tree import Tree
+from ..nodes import best_first, push
 from ..problem import GAP, MARGIN, Problem
 from ..programs import LP_OPTIONS
 from ..results import Score
@@ -102,7 +102,6 @@ class ScenarioSearch:
 
     def __init__(self, problem: Problem, respond: Callable[[Array], Plan | None]) -> None:
         self.problem, self.respond = problem, respond
-        self._closed = problem.cost_scale.closed
         self.cost, self.scenario, self.steps = -np.inf, problem.nominal, 0
         self._plans: list[Plan] = []
         self._costs = self._rows = np.zeros((0, problem.n_uncertain + 1))  # of those plans, stacked
@@ -145,27 +144,34 @@ class ScenarioSearch:
         self, steps: int | None, deadline: Deadline, cutoff: float = np.inf, target: float = -np.inf
     ) -> Score:
         """Search until the bounds meet, one of them passes `cutoff` or `target`, or a limit is hit."""
-        order = itertools.count()
-        nodes: list[tuple[float, int, Region]] = [(-np.inf, 0, ())]  # minus the bound; the newest first
-        most = -np.inf
+        tree = Tree(self._cutoff, batch=1)  # it minimises, so it holds minus the bounds on the cost
+        push(tree, -np.inf, [()])
         with progress(None, "Scoring", steps) as bar:
-            while nodes and self.cost < cutoff and not self._closed(self.cost, -nodes[0][0], GAP / 2):
-                key, _, region = heapq.heappop(nodes)
+            for inherited, region in best_first(tree):
+                if self.cost >= cutoff:
+                    tree.close(inherited)
+                    break
                 if (found := self._worst(region)) is None:
                     continue
-                scenario, bound = found[0], min(found[1], -key)
-                if self._closed(self.cost, bound, GAP / 2):
-                    most = max(most, bound)
+                scenario, bound = found[0], min(found[1], -inherited)
+                if -bound > self._cutoff():
+                    tree.close(-bound)
                     continue
-                if (steps is not None and self.steps >= steps) or not deadline.left or -key <= target:
-                    most = max(most, bound)
+                if (steps is not None and self.steps >= steps) or not deadline.left or -inherited <= target:
+                    tree.close(-bound)
                     break
                 bar.update()
                 if plan := self._known_plan(scenario) or self.visit(scenario):
-                    for child in self._split(region, plan):
-                        heapq.heappush(nodes, (-bound, -next(order), child))
-        most = max(most, self.cost, -nodes[0][0] if nodes else -np.inf)
-        return Score(self.problem.cost_scale, self.cost, most, self.scenario, self.steps)
+                    push(tree, -bound, self._split(region, plan))
+        return Score(
+            self.problem.cost_scale, self.cost, max(self.cost, -float(tree.bound)), self.scenario, self.steps
+        )
+
+    def _cutoff(self) -> float:
+        """Minus the bound that a region needs, to be worth a search."""
+        if np.isinf(self.cost):
+            return -self.cost
+        return -self.cost - self.problem.cost_scale.tolerance(self.cost, GAP / 2)
 
     def _worst(self, region: Region) -> tuple[Array, float] | None:
         """The scenario to look at next, and a bound on the region's costs."""
@@ -179,7 +185,7 @@ class ScenarioSearch:
             found is None
             or VIOLATED not in kinds
             or self.cost == -np.inf
-            or self._closed(self.cost, found[1], NEAR)
+            or self.problem.cost_scale.closed(self.cost, found[1], NEAR)
         ):
             return found
         # The costliest scenario barely violates the last plan, so its own plan would cover little more.
@@ -199,8 +205,9 @@ class ScenarioSearch:
         return self._plans[excess.argmin()]
 
     def _split(self, region: Region, plan: Plan) -> list[Region]:
+        """A part for each row that is the first of the plan to fail, and one where the plan holds."""
         if not len(plan.rows):
             return [region]
         held = tuple(RegionRow(SATISFIED, row) for row in plan.rows)
         children = [(*region, *held[:index], RegionRow(VIOLATED, row)) for index, row in enumerate(plan.rows)]
-        return [(*region, *held, RegionRow(COSTS, plan.cost)), *reversed(children)]
+        return [*children, (*region, *held, RegionRow(COSTS, plan.cost))]

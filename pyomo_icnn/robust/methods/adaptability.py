@@ -1,9 +1,8 @@
 """K-adaptability (Subramanyam, Gounaris and Wiesemann, 2020): a few recourse plans, fixed in advance."""
 
-import heapq
-import itertools
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -11,9 +10,11 @@ from ...arguments import require_counts
 from ...deadline import Deadline
 from ...network import Array
 from ...progress import progress
+from ...solver.tree import Tree
 from ..adversary.recourse import Plan
 from ..adversary.scoring import SEARCH, STEPS, Scorer
 from ..adversary.search import ScenarioSearch
+from ..nodes import best_first, push
 from ..problem import MARGIN, Problem
 from ..problem.counterpart import solve_counterpart
 from ..programs import THOROUGH, milp_limits
@@ -56,12 +57,17 @@ def k_adaptable(
     limits = milp_limits(gap / 2, None, scorer.deadline.share(SEARCH))
     static = solve_counterpart(problem, milp_limits(gap, NODES, limits.deadline), **THOROUGH)
     best, best_cost, closed = static.point, static.value, problem.cost_scale.closed
-    order = itertools.count()
-    nodes: list[tuple[float, int, Assignment]] = [(-np.inf, 0, ((problem.nominal,),))]
-    for _ in progress(itertools.islice(itertools.count(), iterations), "K-adaptability", iterations):
-        if not nodes or not limits.deadline.left or closed(nodes[0][0], best_cost, gap):
+
+    def cutoff() -> float:
+        return np.inf if best is None else best_cost - problem.cost_scale.tolerance(best_cost, gap)
+
+    tree = Tree(cutoff, batch=1)
+    push(tree, -np.inf, [((problem.nominal,),)])
+    assignment: Assignment
+    for _, assignment in progress(islice(best_first(tree), iterations), "K-adaptability", iterations):
+        if not limits.deadline.left:
             break
-        assignment, master = heapq.heappop(nodes)[2], MasterProblem(problem)
+        master = MasterProblem(problem)
         columns = [master.add(scenarios) for scenarios in assignment]
         solved = master.solve(limits)
         if solved.point is None or closed(solved.bound, best_cost, gap):
@@ -72,9 +78,11 @@ def k_adaptable(
             best, best_cost = master.decision(solved.point), worst.most_cost
         if not closed(solved.bound, worst.most_cost, gap):
             groups = assignment + ((),) * (len(assignment) < k)  # unused plans are all alike
-            for index, group in enumerate(groups):
-                child = (*assignment[:index], (*group, worst.scenario), *assignment[index + 1 :])
-                heapq.heappush(nodes, (solved.bound, -next(order), child))
+            children = [
+                (*assignment[:index], (*group, worst.scenario), *assignment[index + 1 :])
+                for index, group in enumerate(groups)
+            ]
+            push(tree, solved.bound, children[::-1])
     if best is None:
         return Result.best_of(problem, f"{k}-adaptable", [])
     best = best[: problem.n_first]

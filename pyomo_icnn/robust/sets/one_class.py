@@ -150,7 +150,7 @@ class OneClassSet(ScenarioSet):
             raise Error("The uncertainty set is empty. Check the center, or widen the radius or the box.")
         point = np.minimum(self.lower + width * best.point, self.upper)
         value = float(weights @ point)
-        gap = 0.0 if best.open <= best.value + GAP else float(offset + scale * best.open) - value
+        gap = 0.0 if best.bound <= best.value + GAP else float(offset + scale * best.bound) - value
         return WorstCase(value, point, gap, self.scope)
 
     def arguments(self) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """Branch and bound over activation patterns: all of them, or those of a list."""
 
-import heapq
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +7,8 @@ import numpy as np
 from ...backends import Limits, session
 from ...network import Array, Network
 from ...progress import progress
+from ...solver.tree import Tree
+from ..nodes import best_first, push
 from .base import TOLERANCE
 from .relaxation import BallRelaxation, BallSolution
 
@@ -51,13 +51,13 @@ class Patterns:
 class PatternSearch:
     """Maximises a direction over the points of the unit cube that a network maps into the unit ball.
 
-    `value`, `point` and `pattern` are the best so far, and `open` bounds what is left unsearched.
+    `value`, `point` and `pattern` are the best so far, and `bound` holds for what is left unsearched.
     """
 
     def __init__(self, shared: Patterns, direction: Array, limits: Limits, enough: float) -> None:
         self.shared, self.lp, self.direction = shared, shared.lp, direction
         self.limits, self.enough, self.nodes = limits, enough, 0
-        self.value, self.open = -np.inf, direction.clip(0).sum()
+        self.value, self.bound = -np.inf, direction.clip(0).sum()
         self.point: Array | None = None
         self.pattern = np.zeros(0, bool)
 
@@ -69,7 +69,7 @@ class PatternSearch:
                 self._search(PatternNode.around(pattern[None]))
             if len(shared.seen) and not self._is_over:
                 left = self._search(PatternNode.around(shared.seen))
-                self.open = self.open if whole else min(self.open, left)
+                self.bound = self.bound if whole else min(self.bound, left)
             if whole:
                 self._search_all()
         if self.point is not None:
@@ -80,7 +80,9 @@ class PatternSearch:
     def _is_over(self) -> bool:
         """Limits apply once there is a point."""
         spent = self.nodes >= (self.limits.nodes or np.inf) or not self.limits.deadline.left
-        return self.point is not None and (spent or self.value > self.enough or self.open <= self.value + GAP)
+        return self.point is not None and (
+            spent or self.value > self.enough or self.bound <= self.value + GAP
+        )
 
     def _search_all(self) -> None:
         """Where branching is slow, narrow the units' ranges to what beats the best point, and start again."""
@@ -88,7 +90,7 @@ class PatternSearch:
         root, nodes = PatternNode(np.zeros(units, bool), np.ones(units, bool), None), PATIENCE
         while not self._is_over:
             limit = self.nodes + nodes
-            self.open = min(self.open, self._search(root, limit))
+            self.bound = min(self.bound, self._search(root, limit))
             if self._is_over or self.point is None or self.nodes < limit:
                 return
             if self.lp is self.shared.lp:  # narrowing holds for this direction only
@@ -114,23 +116,22 @@ class PatternSearch:
     def _search(self, root: PatternNode, limit: float = np.inf) -> float:
         """Dive from the node with the best bound, again and again. Return a bound on what is left."""
         self.lp.aim(self.direction)
-        tickets, self._unsettled = count(0, -1), -np.inf
-        heap = [(-np.inf, next(tickets), root)]
-        while heap and -heap[0][0] > self.value + GAP:
-            node = heapq.heappop(heap)[2]
-            while branched := self._expand(node):
+        tree = Tree(lambda: -self.value - GAP, batch=1)  # it minimises, so it holds minus the bounds
+        push(tree, -np.inf, [root])
+        for _, node in best_first(tree):
+            while branched := self._expand(node, tree):
                 bound, node, other = branched
-                heapq.heappush(heap, (-bound, next(tickets), other))
+                push(tree, -bound, [other])
             if self._is_over or (self.nodes >= limit and self.point is not None):
                 break
-        return max(self._unsettled, -heap[0][0] if heap else -np.inf)
+        return -float(tree.bound)
 
     def _enter(self, node: PatternNode) -> None:
         self.lp.restrict(node.lower, node.upper)
         self.nodes += 1
         self._bar.update()
 
-    def _expand(self, node: PatternNode) -> tuple[float, PatternNode, PatternNode] | None:
+    def _expand(self, node: PatternNode, tree: Tree) -> tuple[float, PatternNode, PatternNode] | None:
         """Close a node, or return its bound and its children, the likelier first."""
         self._enter(node)
         free, norm = node.lower < node.upper, self.shared.norm
@@ -147,7 +148,7 @@ class PatternSearch:
             if not settled and self.lp.cut(wrong):
                 continue
             if is_leaf:
-                self._unsettled = max(self._unsettled, found.value)
+                tree.close(-found.value)
                 return None
             unit = _branching_unit(found, free)
             on = bool(found.binaries[unit] > 0.5)
