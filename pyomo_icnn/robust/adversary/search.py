@@ -51,7 +51,7 @@ class RegionLP:
     def __init__(self, problem: Problem) -> None:
         self.polyhedron, self.costs = problem.polyhedron, problem.cost_scale
         self.width = self.polyhedron.scaled.width
-        program = self.polyhedron.scaled.extended([], [-np.inf, MARGIN], [np.inf, 1.0])
+        program = self.polyhedron.scaled.extended([], [-np.inf, MARGIN], [np.inf, 1 / MARGIN])
         self.highs, self.fixed_rows = HighsModel(program, **LP_OPTIONS), len(program.rows)
         self.loaded: Region = ()
 

@@ -1,6 +1,7 @@
 """Rows that are affine in the variables for each scenario, and in the scenario for each point."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -27,7 +28,12 @@ class Biaffine:
 
     def at(self, scenario: Array) -> Affine:
         """The rows in one scenario, as a map of the variables."""
-        return self._summed(self.row, self.data * np.append(scenario, 1.0)[self.param], len(self))
+        terms, varies = self.data * np.append(scenario, 1.0)[self.param], self.column >= 0
+        places, columns, starts = self._pattern
+        parts = np.bincount(places, terms[varies], len(columns)).astype(float), columns.copy(), starts.copy()
+        weight = csr_array(parts, shape=self.shape[:2])
+        weight.eliminate_zeros()
+        return Affine(weight, np.bincount(self.row[~varies], terms[~varies], len(self)).astype(float))
 
     def given(self, point: Array) -> Array:
         """The rows at one point, as a dense matrix that multiplies the scenario followed by 1."""
@@ -37,8 +43,11 @@ class Biaffine:
 
     def slopes(self, width: int) -> Affine:
         """The factor of each parameter in each row, as a map of the variables, padded to `width` per row."""
-        place = np.where(self.param < 0, 0, self.row * width + self.param)
-        return self._summed(place, self.data * (self.param >= 0), len(self) * width)
+        uncertain = self.param >= 0
+        place, column = (self.row * width + self.param)[uncertain], self.column[uncertain]
+        certain = np.full(len(place), -1)
+        shape = len(self) * width, self.shape[1], 0
+        return Biaffine(place, column, certain, self.data[uncertain], shape).at(np.zeros(0))
 
     def magnitudes(self, scenario: Array, extent: Array) -> Array:
         """About how large each variable's coefficient in the first row gets, around a scenario."""
@@ -80,8 +89,10 @@ class Biaffine:
         row, column, param, data = map(np.append, kept, new)
         return Biaffine(row, column, param, data, self.shape)
 
-    def _summed(self, rows: Array, terms: Array, count: int) -> Affine:
-        varies = self.column >= 0
-        weight = csr_array((terms[varies], (rows[varies], self.column[varies])), (count, self.shape[1]))
-        weight.eliminate_zeros()
-        return Affine(weight, np.bincount(rows[~varies], terms[~varies], count).astype(float))
+    @cached_property
+    def _pattern(self) -> tuple[Array, Array, Array]:
+        """Each variable entry's place in the sparse matrix of a scenario, its columns and row starts."""
+        varies, width = self.column >= 0, self.shape[1]
+        cells, places = np.unique((self.row * width + self.column)[varies], return_inverse=True)
+        starts = np.searchsorted(cells, width * np.arange(len(self) + 1))
+        return places, (cells % width).astype(np.int32), starts.astype(np.int32)
