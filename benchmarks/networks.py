@@ -84,7 +84,7 @@ def chain_layers(path, shift=1.0):
     """A file's network as `(weight, bias)` pairs. If it has skips, x + shift is carried along as units."""
     net = icnn.load(path)
     n, layers = net.n_inputs, []
-    maps = [*(layer.first for layer in net.batched), net.batched_output]
+    maps = [*(layer.arguments[0] for layer in net.batched), net.batched_output]
     has_skips = any(0 in rows.parts for rows in maps[1:])
     for index, rows in enumerate(maps):
         weight, bias = rows.parts[index], rows.bias

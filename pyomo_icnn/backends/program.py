@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import highspy
 import numpy as np
 
 from ..errors import Error
@@ -75,13 +74,6 @@ class Rows:
         scaled.weight.eliminate_zeros()
         return Rows(scaled, self.lower * boost, self.upper * boost)
 
-    def add_to(self, highs: Any) -> None:  # TEMPORARY
-        weight, bias = self.body.weight, self.body.bias
-        ends = self.lower - bias, self.upper - bias
-        status = highs.addRows(len(self), *ends, weight.nnz, weight.indptr[:-1], weight.indices, weight.data)
-        if status == highspy.HighsStatus.kError:
-            raise Error(f"HiGHS rejects a coefficient of {abs(weight.data).max():.3g}. Use other units.")
-
 
 @dataclass(frozen=True, eq=False)
 class Program:
@@ -115,15 +107,3 @@ class Program:
         """The rows and the bounds, as `body <= ceiling`."""
         bounds = Rows(Affine.columns(np.arange(len(self.lower))), self.lower, self.upper)
         return Rows.stack([self.rows, bounds]).at_most()
-
-    def to_highs(self, *, relaxed: bool = False, **options: Any) -> Any:  # TEMPORARY
-        """A silent HiGHS instance that holds this program. Run it inside `own_threads`."""
-        highs = highspy.Highs()
-        for name, value in {"output_flag": False, **options}.items():
-            if highs.setOptionValue(name, value) == highspy.HighsStatus.kError:
-                raise Error(f"HiGHS has no option {name!r} that takes {value!r}.")
-        highs.addVars(len(self.lower), self.lower, self.upper)
-        self.rows.add_to(highs)
-        if self.integer.any() and not relaxed:
-            highs.changeColsIntegrality(len(self.lower), np.arange(len(self.lower)), self.integer)
-        return highs

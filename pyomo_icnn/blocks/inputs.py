@@ -121,13 +121,6 @@ def inputs_of(given: Any, network: Network) -> list[Node]:
     return inputs
 
 
-def linear_inputs(given: Any, count: int) -> list[Any]:  # TEMPORARY
-    inputs = list(flatten(given, "inputs"))
-    if len(inputs) != count:
-        raise Error(f"The network takes {count} inputs, but {len(inputs)} were given.")
-    return inputs
-
-
 def _by_key(given: Mapping[Any, Any], names: Sequence[str] | None, tensors: Mapping[str, Any]) -> list[Node]:
     """The values of a dict whose keys are the names of single inputs, or else of the graph's tensors."""
     sizes = {name: prod(shape) for name, shape in tensors.items()}

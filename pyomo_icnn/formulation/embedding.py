@@ -22,8 +22,6 @@ from .formulate import Formulation, formulate, outward
 from .scales import SOLVER_TOLERANCE
 from .tighten import WORK, tighten
 
-TIGHTEN_SECONDS: Any = None  # TEMPORARY
-
 
 class UnboundedInput(Error):
     """Big-M needs bounds on the input with this index."""

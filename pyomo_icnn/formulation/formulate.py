@@ -57,9 +57,6 @@ class Formulation:
             point[columns[columns >= 0]] = definition(point)[columns >= 0]
         return np.where(self.program.integer, point > 0, point)
 
-    columns = point  # TEMPORARY
-    binaries = property(lambda self: np.isin(np.arange(self.network.n_units), self.kinks.units))  # TEMPORARY
-
 
 def outward(lower: Array, upper: Array) -> Interval:
     """Widen the bounds of columns past any rounding error, and past a presolver's tolerance on a column."""

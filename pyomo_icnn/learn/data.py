@@ -124,9 +124,6 @@ class Dataset:
         return keys[first[group]]
 
 
-Samples = Dataset  # TEMPORARY
-
-
 @dataclass(frozen=True)
 class Split:
     """Row numbers for each use. Held-out rows are independent: of the copies of a row, one stands for all.

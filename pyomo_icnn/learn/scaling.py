@@ -40,8 +40,6 @@ class Whitening:
         drift *= X.std(axis=0)[:, None]
         return cls(centre - drift @ middle, matrix, drift, context.mean(axis=0), context_scale)
 
-    whitening = of  # TEMPORARY
-
     def __call__(self, X: np.ndarray, context: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         u = (context - self.context_centre) * self.context_scale
         return (X - self.centre - u @ self.drift.T) @ self.matrix.T, u
@@ -59,9 +57,6 @@ class Whitening:
             return y if u is None else graph.node("Sub", y, graph.linear(u, folded @ self.drift))
 
         return feed, u
-
-
-Scaling = Whitening  # TEMPORARY
 
 
 def _reciprocal_spread(values: np.ndarray) -> np.ndarray:

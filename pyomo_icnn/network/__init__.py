@@ -3,7 +3,7 @@
 from .affine import Affine, Array
 from .bounds import Bounds, Relaxation, logit_bounds
 from .builder import Builder
-from .head import Head, before_head, finish_with_head, logit_sources
+from .head import before_head, finish_with_head, logit_sources
 from .layer import Layer
 from .margin import largest_logit, margin
 from .metadata import Metadata
@@ -16,7 +16,6 @@ __all__ = [
     "Array",
     "Bounds",
     "Builder",
-    "Head",
     "Layer",
     "Metadata",
     "Network",

@@ -152,8 +152,6 @@ class Bounds:
     def unstable(self) -> Array:
         return ((self.low < -self._ties) & (self.high > self._ties)) | ~self.network.is_kinked
 
-    open = unstable  # TEMPORARY
-
     def logits(self) -> tuple[Array, Array]:
         """Bounds on the logits."""
         low, high = self.network.output.interval(self.lower, self.upper)

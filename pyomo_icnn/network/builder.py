@@ -70,10 +70,6 @@ class Builder:
             self._append(replace(layer.of(values), origin=layer.origin + np.array([shift, 0])))
         return network.output.of(values)
 
-    def reserve(self, count: int) -> Array:  # TEMPORARY
-        nothing = Affine.constant(np.zeros(count))
-        return self.apply(Maximum(np.zeros(count)), [nothing, nothing], Node("")).weight.indices
-
     def used_by(self, output: Affine) -> tuple[Array, Array]:
         """Which values these outputs depend on, and which of those feed a unit."""
         used, inner = np.zeros((2, self.n_values), dtype=bool)

@@ -5,7 +5,6 @@ output is one of its values, scaled and shifted.
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -86,19 +85,3 @@ def before_head(network: Network, A: Array, b: Array) -> tuple[Array, Array]:
                 )
             on_logits[row], limits[row] = found[0] @ layer.arguments[0].matrix(head.n_inputs), found[1]
     return on_logits, limits
-
-
-def _head(groups: Any, source: Array, scale: Array, shift: Array) -> Network:  # TEMPORARY
-    from . import operations
-
-    count = max(source.max(), *(table.max() for _, table in groups)) + 1
-    builder, place = Builder(count), np.arange(count)
-    for kind, table in groups:
-        operation = getattr(operations, kind)(*([] if kind == "Sigmoid" else [table.shape[1]]))
-        place[table.ravel()] = builder.apply(
-            operation, [builder.inputs[table.ravel()]], Node(kind)
-        ).weight.indices
-    return builder.finish(Affine.columns(place[source]).scaled(scale).shifted(shift))
-
-
-Head: Any = type("Head", (), {"__new__": lambda _, *parts: _head(*parts)})  # TEMPORARY

@@ -11,7 +11,7 @@ from .affine import Affine, Array, BatchedAffine
 from .operations import Operation
 
 
-@dataclass(frozen=True, eq=False, init=False)
+@dataclass(frozen=True, eq=False)
 class Layer:
     """Units `operation(*arguments)`, whose arguments are affine in the inputs and all earlier units.
 
@@ -22,16 +22,6 @@ class Layer:
     operation: Operation
     arguments: tuple[Affine, ...]
     origin: Array
-
-    def __init__(  # TEMPORARY
-        self, operation: Operation, arguments: Any, origin: Array, first: Any = None, rest: Any = None
-    ) -> None:
-        arguments = arguments if first is None else (first, rest)
-        self.__dict__.update(operation=operation, arguments=arguments, origin=origin)
-
-    first = property(lambda self: self.arguments[0])  # TEMPORARY
-    rest = property(lambda self: self.arguments[1])  # TEMPORARY
-    second = property(lambda self: self.pieces[-1])  # TEMPORARY
 
     @classmethod
     def stack(cls, layers: Sequence["Layer"]) -> "Layer":
@@ -89,13 +79,3 @@ class BatchedLayer:
         weights = self.operation.on_arguments(on_units, on_pre_activations)
         for rows in self.arguments:
             constant += rows.pull_back(next(weights), into)
-
-    # TEMPORARY, all below
-    first = property(lambda self: self.arguments[0])
-    rest = property(lambda self: self.arguments[1] if len(self.arguments) > 1 else None)
-    slope = property(lambda self: self.operation.slope if self.operation.leaks else None)
-    is_relu = property(lambda self: self.slope is None and self.rest is None)
-
-    def pieces(self, values: list[Array]) -> Any:
-        arguments = [rows(values) for rows in self.arguments]
-        return arguments[0], self.operation.second(*arguments)  # type: ignore[attr-defined]

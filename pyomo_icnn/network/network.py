@@ -114,22 +114,6 @@ class Network:
         positive = all((rows.weight.data > 0).all() for rows in maps)
         return positive and all(layer.operation.monotonicity > 0 for layer in self.layers)
 
-    # TEMPORARY, the four of a head
-    scale = property(lambda self: self.output.weight.data)
-    shift = property(lambda self: self.output.bias)
-
-    @property
-    def source(self) -> Array:
-        logits = [np.arange(self.n_inputs), *(layer.arguments[0].weight.indices for layer in self.layers)]
-        return np.concatenate(logits)[self.output.weight.indices]
-
-    @property
-    def groups(self) -> Any:
-        return [
-            (x.operation.name, x.arguments[0].weight.indices.reshape(-1, x.operation.width))
-            for x in self.layers
-        ]
-
     @cached_property
     def batched(self) -> list[BatchedLayer]:
         return [BatchedLayer(layer, self.starts) for layer in self.layers]

@@ -81,7 +81,7 @@ class BallRelaxation:
 
     def patterns(self, points: Array) -> Array:
         """The binaries' true values at points of the unit cube."""
-        return self.formulation.network.pattern(points)[:, self.formulation.binaries]
+        return self.formulation.network.pattern(points)[:, self.formulation.kinks.units]
 
     def aim(self, direction: Array) -> None:
         self.highs.set_objective(-np.pad(direction, (0, self.body.width - len(direction))))

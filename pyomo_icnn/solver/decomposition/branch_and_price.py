@@ -157,7 +157,7 @@ class BranchAndPrice:
         return status == Status.OPTIMAL
 
     def _search_columns(self, rounds: int) -> bool:
-        """Alternate the local search and the master while that gains much. Return whether it has a solution."""
+        """Alternate the local search and the master while that gains much. Return whether it is solved."""
         master = self.master
         for _ in range(rounds):
             before = master.best.sum()
@@ -221,7 +221,7 @@ class BranchAndPrice:
         return lower, upper
 
     def _split(self, point: Array, mean: Array, weights: Array) -> tuple[int, float, float] | None:
-        """A column, and the most of one child and the least of the other. None if the mixture is a true point.
+        """A column, and the most of one child and the least of the other. None at a true point.
 
         A fractional integer goes first. Otherwise take the subproblem whose mixture its networks belie most,
         and the decision along which its points lie furthest apart.

@@ -89,7 +89,7 @@ class Cells:
         return lower, upper
 
     def _plane_bounds(self, cells: Nodes, pricing: Pricing) -> tuple[Array, Array, Array, Array]:
-        """Without the subproblems' rows: the cells' bounds, their boxes in the node, and their best corners."""
+        """Without the subproblems' rows: each cell's bound, its box in the node, and its best corner."""
         family, owners, prices = self.family, cells["owner"], pricing.prices
         on_planes = (prices @ family.signs.T).clip(0)
         rest = prices - on_planes @ family.signs  # the prices of the columns that stay

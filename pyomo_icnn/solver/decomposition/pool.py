@@ -56,7 +56,7 @@ class Pricing:
     tolerance: float
 
     def offer(self, owners: Array, Z: Array) -> tuple[Array, Array]:
-        """Complete some guesses and keep the best. Return the points and their prices, infinite if infeasible."""
+        """Complete guesses and keep the best. Return the points and their prices, infinite if infeasible."""
         Z, feasible = self.family.completed(owners, Z, self.prices, self.lower, self.upper)
         values = np.where(feasible, np.einsum("pw,pw->p", Z, self.prices[owners]), np.inf)
         least, index = least_per_owner(values, owners, len(self.best))

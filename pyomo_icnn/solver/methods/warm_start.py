@@ -1,4 +1,4 @@
-"""Completing a start that gives only the decisions: states, results and auxiliary columns follow from them."""
+"""Completing a start that gives only the decisions, from which states and results follow."""
 
 import numpy as np
 

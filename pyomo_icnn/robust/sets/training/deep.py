@@ -12,7 +12,7 @@ from ....arguments import require_counts
 from ....errors import Error
 from ....learn.loop import train
 from ....learn.modules import Feed, Module, array
-from ....learn.scaling import Scaling
+from ....learn.scaling import Whitening
 from ....onnx_io import load
 from ....onnx_io.write import Graph
 from ..one_class import OneClassSet, require_norm
@@ -90,7 +90,7 @@ class OneClass(Module):
             z = graph.linear(graph.relu(z), weight)
         return z
 
-    def calibrated(self, history: ScenarioHistory, scaling: Scaling, norm: float) -> OneClassSet:
+    def calibrated(self, history: ScenarioHistory, scaling: Whitening, norm: float) -> OneClassSet:
         network, center = load(history.export(self, scaling)), array(self.center)
         radius = history.radius(
             np.linalg.norm(network(history.X[history.calibration]) - center, norm, axis=1)

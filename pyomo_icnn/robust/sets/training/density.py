@@ -17,7 +17,7 @@ from ....arguments import require_counts
 from ....errors import Error
 from ....learn.loop import train
 from ....learn.modules import ICNN, PICNN, Feed, Module
-from ....learn.scaling import Scaling
+from ....learn.scaling import Whitening
 from ....network import Array
 from ....onnx_io import load
 from ....onnx_io.write import Graph
@@ -127,7 +127,12 @@ def union(
 
 
 def _fit(
-    history: ScenarioHistory, rows: Array, scaling: Scaling, width: int | None, steps: int, rate: float | None
+    history: ScenarioHistory,
+    rows: Array,
+    scaling: Whitening,
+    width: int | None,
+    steps: int,
+    rate: float | None,
 ) -> onnx.ModelProto:
     require_counts(steps=steps)
     x, u = (torch.as_tensor(part, dtype=torch.float32) for part in scaling(history.X, history.context))

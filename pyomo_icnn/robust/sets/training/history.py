@@ -11,9 +11,9 @@ from scipy.spatial import KDTree
 
 from ....arguments import Names, table
 from ....errors import Error
-from ....learn.data import Samples, Split
+from ....learn.data import Dataset, Split
 from ....learn.modules import Module
-from ....learn.scaling import Scaling
+from ....learn.scaling import Whitening
 from ....network import Array, Metadata
 from ....onnx_io.write import Graph
 from ..base import in_box
@@ -62,7 +62,7 @@ class ScenarioHistory:
                 f"Too few scenarios: rows that are the same count once, which leaves {len(first)}. "
                 "Give more that differ."
             )
-        samples = Samples.of(rows[first], None if context is None else known[first], None, None, None, None)
+        samples = Dataset.of(rows[first], None if context is None else known[first], None, None, None, None)
         count = len(samples.X)
         held = np.ones(count, bool)
         held[Split.of(samples, np.zeros(count), holdout, seed, None).training] = False
@@ -108,19 +108,19 @@ class ScenarioHistory:
         return self.training[least_isolated(self.X[self.training])]
 
     @cached_property
-    def scaling(self) -> Scaling:
+    def scaling(self) -> Whitening:
         return self.whitening(self.core)
 
     @cached_property
     def scaled(self) -> tuple[Array, Array]:
         return self.scaling(self.X, self.context)
 
-    def whitening(self, focus: Array) -> Scaling:
+    def whitening(self, focus: Array) -> Whitening:
         """Coordinates in which the training rows `focus` are round."""
         rows = self.training
-        return Scaling.whitening(self.X[rows], self.context[rows], np.isin(rows, focus))
+        return Whitening.of(self.X[rows], self.context[rows], np.isin(rows, focus))
 
-    def export(self, module: Module, scaling: Scaling) -> onnx.ModelProto:
+    def export(self, module: Module, scaling: Whitening) -> onnx.ModelProto:
         graph = Graph()
         y = module.write(graph, *scaling.write(graph))
         return graph.model(

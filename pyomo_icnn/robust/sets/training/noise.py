@@ -5,13 +5,13 @@ import math
 import torch
 from torch import Tensor
 
-from ....learn.scaling import Scaling
+from ....learn.scaling import Whitening
 
 
 class Noise:
     """A Gaussian a little wider than the whitened data. It does not move a constant column."""
 
-    def __init__(self, scaling: Scaling, seed: int) -> None:
+    def __init__(self, scaling: Whitening, seed: int) -> None:
         self._varies = torch.as_tensor(scaling.matrix.any(axis=0))
         self._generator = torch.Generator().manual_seed(int(seed))
         self._dimensions = int(self._varies.sum())
