@@ -1,7 +1,6 @@
 """Every Python block of the manual runs, page by page."""
 
 import re
-import runpy
 import shutil
 from pathlib import Path
 
@@ -30,9 +29,3 @@ def test_page(page, tmp_path, monkeypatch):
     namespace = {}
     for code in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         exec(compile(code, page.name, "exec"), namespace)
-
-
-def test_the_api_reference_is_up_to_date():
-    assert runpy.run_path(str(ROOT / "docs" / "make_api.py"))["page"]() == (
-        ROOT / "docs" / "api.md"
-    ).read_text("utf-8")

@@ -14,6 +14,9 @@ from pathlib import Path
 import pyomo.environ as pyo
 import pytest
 
+from pyomo_icnn import blocks, solver
+from tests.released.test_released import released_names
+
 ROOT = Path(__file__).parent.parent
 LAYERS = [  # from the bottom up; the top `__init__` is called pyomo_icnn
     {"errors", "progress"},
@@ -37,7 +40,7 @@ PATHS = {
     for path in sorted((ROOT / "pyomo_icnn").rglob("*.py"))
 }
 TREES = {module: ast.parse(path.read_text("utf-8")) for module, path in PATHS.items()}
-API = runpy.run_path(str(ROOT / "docs" / "make_api.py"))
+API = runpy.run_path(str(ROOT / "docs" / "api" / "conf.py"))
 
 
 def layer_of(module):
@@ -168,15 +171,34 @@ def test_one_file_touches_the_insides_of_pyomo():
     assert len(found) <= 1, "\n".join(f"{module}: {sorted(names)}" for module, names in found.items())
 
 
+def public_names(section):
+    """What the API reference lists for a module, as {name: function or class}."""
+    module = importlib.import_module(section)
+    defined = (name for name, item in vars(module).items() if getattr(item, "__module__", "") == section)
+    names = [*getattr(module, "__all__", defined), *getattr(module, "TRAINING", ())]
+    items = {name: getattr(module, name) for name in names if not is_private(name)}
+    if section == "pyomo_icnn":
+        items |= {"block": blocks.EmbeddedData, "solver.solve": solver.Solver.solve}
+    return items | {
+        f"{name}.{method}": member
+        for name, item in items.items()
+        if inspect.isclass(item)
+        for method, member in inspect.getmembers(item, inspect.isroutine)
+        if not method.startswith("_") and API["is_for_users"](member)
+    }
+
+
 def docstring_gaps(item):
     """What the docstring of a function, or of a class for its constructor, leaves out."""
     text = inspect.getdoc(item) or ""
     listed = re.search(r"^Args:\n((?: +.*\n?)+)", text, re.MULTILINE)
     labels = re.findall(r"^ {4}(\S[^:]*):", listed[1] if listed else "", re.MULTILINE)
     documented = set(re.findall(r"\w+", " ".join(labels)))
-    gaps = [argument.name for argument in API["arguments"](item) if argument.name not in documented]
+    if inspect.isclass(item) and API["is_received"](item):
+        return []
+    gaps = [name for name in inspect.signature(item).parameters if name not in {"self", *documented}]
     function = inspect.unwrap(item.__init__ if inspect.isclass(item) else item)
-    if API["is_result"](item) or not getattr(function, "__module__", "").startswith("pyomo_icnn"):
+    if not getattr(function, "__module__", "").startswith("pyomo_icnn"):
         return gaps
     definition = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
     if ast.unparse(definition.returns) != "None" and not re.search("^(Returns|Yields):", text, re.MULTILINE):
@@ -187,10 +209,12 @@ def docstring_gaps(item):
     return gaps
 
 
-@pytest.mark.parametrize("section", ["pyomo_icnn", "learn", "analysis", "robust", "plot"])
+@pytest.mark.parametrize("section", ["", ".learn", ".analysis", ".robust", ".plot"])
 def test_public_docstrings_are_complete(section):
-    (items,) = (items for title, items in API["public_names"]().items() if title.endswith(section))
+    items = public_names(f"pyomo_icnn{section}")
     gaps = [
         f"{name} lacks {', '.join(gaps)}" for name, item in items.items() if (gaps := docstring_gaps(item))
     ]
+    released = {name for module, name, _ in released_names() if module.__name__ == f"pyomo_icnn{section}"}
+    gaps += [f"{name} has no Args:, Returns: or Raises:" for name in released - set(items)]
     assert not gaps, "\n".join(gaps)

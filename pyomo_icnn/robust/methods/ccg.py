@@ -11,7 +11,7 @@ from ..adversary.scoring import PROBE, SEARCH, Scorer
 from ..problem import Problem
 from ..programs import milp_limits
 from ..results import Result, Score
-from .generation import Reply, generate
+from .generation import Challenge, generate
 from .master import MasterProblem
 
 
@@ -74,14 +74,14 @@ def with_copies(
         master.add(scenarios[-1:], relaxed=relaxed)
         return master.propose(inner)
 
-    def adversary(decision: Array, bound: float, scenarios: list[Array]) -> Reply:
+    def adversary(decision: Array, bound: float, scenarios: list[Array]) -> Challenge:
         key = decision.tobytes()
         found = scores[key] = scores.get(key) or probe(decision, scenarios[-3:])
         if closed(bound, found.least_cost, limits.rel_gap) or problem.is_among(found.scenario, scenarios):
             found = finish(decision)
         best = min(other.most_cost for other in scores.values())
         settled = best < np.inf and closed(bound, best, limits.rel_gap)
-        return Reply(found.scenario, settled or problem.is_among(found.scenario, scenarios), found)
+        return Challenge(found.scenario, settled or problem.is_among(found.scenario, scenarios), found)
 
     history, bound = generate(problem, propose, adversary, iterations, limits.deadline)
     while history:

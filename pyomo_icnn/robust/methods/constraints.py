@@ -14,7 +14,7 @@ from ..results import Result, Score
 from ..sets.convex import UnionSet
 from ..sets.one_class import OneClassSet
 from ..sets.polyhedron import Polyhedron, WorstCase
-from .generation import Reply, generate
+from .generation import Challenge, generate
 from .master import MasterProblem
 
 METHOD = "constraint generation"
@@ -99,7 +99,7 @@ class _CuttingPlanes:
         found = minimize(program, -slack, self.limits, is_scaled=True, **OPTIONS)
         return solved if found.point is None else replace(solved, point=master.decision(found.point))
 
-    def adversary(self, decision: Array, bound: float, scenarios: list[Array]) -> Reply:
+    def adversary(self, decision: Array, bound: float, scenarios: list[Array]) -> Challenge:
         cost, gap = self.problem.cost.given(decision)[0], self.limits.rel_gap
         known = max(cost @ np.append(scenario, 1) for scenario in scenarios)
         enough = known + self.problem.cost_scale.tolerance(known, gap / 2)
@@ -107,7 +107,7 @@ class _CuttingPlanes:
         self.least = min(self.least, score.most_cost)
         is_news = score.least_cost > enough and not self.problem.is_among(score.scenario, scenarios)
         self.previous = decision if is_news and score.least_cost < np.inf else None
-        return Reply(
+        return Challenge(
             score.scenario,
             self.problem.cost_scale.closed(bound, self.least, gap) or (self.is_optimum and not is_news),
             score,

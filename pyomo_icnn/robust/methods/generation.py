@@ -15,7 +15,7 @@ from ..results import Score, Step
 
 
 @dataclass(frozen=True, eq=False)
-class Reply:
+class Challenge:
     """An adversary's scenario against a decision. `settled` ends the loop."""
 
     scenario: Array
@@ -27,7 +27,7 @@ class Reply:
 # From the scenarios so far to an outcome with a decision as its point, and a bound on the optimal cost.
 Master = Callable[[list[Array]], Outcome]
 # From a decision, the best bound on the optimal cost, and the scenarios so far.
-Adversary = Callable[[Array, float, list[Array]], Reply]
+Adversary = Callable[[Array, float, list[Array]], Challenge]
 
 
 def generate(

@@ -10,7 +10,7 @@ from ...errors import Error
 from ...network import Array
 from ..adversary.scoring import SEARCH, STEPS, Scorer
 from ..methods.baselines import static
-from ..methods.generation import Reply, generate
+from ..methods.generation import Challenge, generate
 from ..problem import Problem
 from ..programs import milp_limits
 from ..results import Result
@@ -75,7 +75,7 @@ def neur2ro(
     polyhedron = problem.polyhedron
     fatal: list[Array] = []
 
-    def attack(decision: Array, bound: float, scenarios: list[Array]) -> Reply:
+    def attack(decision: Array, bound: float, scenarios: list[Array]) -> Challenge:
         function = surrogate.of_scenario(decision)
         exactly = adversary == "milp" or (adversary is None and function.proved[1].all())
         found = by_milp(function, polyhedron, limits) if exactly else None
@@ -86,8 +86,8 @@ def neur2ro(
         if len(problem.rows) and (check := scorer.feasibility(decision, fatal)).feasible is False:
             repeated = problem.is_among(check.scenario, fatal)
             fatal.append(check.scenario)
-            return Reply(check.scenario, repeated, check, prediction)
-        return Reply(
+            return Challenge(check.scenario, repeated, check, prediction)
+        return Challenge(
             scenario, after <= before + problem.cost_scale.tolerance(before, tolerance), None, prediction
         )
 

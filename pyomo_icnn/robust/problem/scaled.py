@@ -59,7 +59,7 @@ class CostScale:
         return self.offset + self.unit * cost
 
 
-class ScaledProblem:
+class ScaledStatement:
     """The certain `program`, the uncertain `rows` and the `cost`, over the scaled variables u.
 
     Args:

@@ -16,7 +16,7 @@ from ..sets.polyhedron import Polyhedron, UncertaintySet, WorstCase
 from .biaffine import Biaffine
 from .features import Features
 from .reading import read
-from .scaled import ScaledProblem
+from .scaled import ScaledStatement
 
 RecourseSolver = Callable[[Array, Array], ArrayLike | None]
 
@@ -89,7 +89,7 @@ class Problem:
         self.uncertainty = self._in_order(uncertainty)
         self.extent = self._extent()
         self.nominal = self._nominal(rows)
-        self.scaled = ScaledProblem(
+        self.scaled = ScaledStatement(
             self.program, rows, self.cost, self.n_first, self.sign, self.nominal, self.extent
         )
         self.rows, self.cost_scale = rows.divided(self.scaled.row_sizes), self.scaled.cost_scale

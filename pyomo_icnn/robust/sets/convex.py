@@ -81,7 +81,7 @@ class UnionSet(ScenarioSet):
         parts: The sets.
 
     Raises:
-        Error: Unless they are one or more `ConvexSet`s with the same entries.
+        Error: Unless they are one or more of `ConvexSet`, with the same entries.
     """
 
     def __init__(self, parts: Sequence[ConvexSet]) -> None:
