@@ -1,10 +1,11 @@
-"""Linear and mixed-integer programs, their scaling, and the one way into HiGHS."""
+"""Linear and mixed-integer programs, their scaling, and the one way into HiGHS and SCIP."""
 
 from .highs import HighsModel, session
 from .milp import Limits, Outcome, minimize
 from .program import Program, Rows
 from .propagation import propagate, tighten_big_m
 from .scaling import Scaling
+from .scip import ScipModel, pyscipopt
 from .status import Status
 
 __all__ = [
@@ -14,9 +15,11 @@ __all__ = [
     "Program",
     "Rows",
     "Scaling",
+    "ScipModel",
     "Status",
     "minimize",
     "propagate",
+    "pyscipopt",
     "session",
     "tighten_big_m",
 ]

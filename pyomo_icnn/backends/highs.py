@@ -267,7 +267,7 @@ class HighsModel:
     @property
     def iterations(self) -> int:
         """The simplex iterations of the last solve."""
-        return max(0, self._highs.getInfoValue("simplex_iteration_count")[1])
+        return max(0, int(self._highs.getInfoValue("simplex_iteration_count")[1]))
 
     @property
     def _found(self) -> highspy.HighsSolution:

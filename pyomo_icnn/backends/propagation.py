@@ -53,7 +53,7 @@ def tighten_big_m(rows: Rows, lower: Array, upper: Array, integer: Array) -> Row
     worst = np.where(data > 0, upper[columns], lower[columns])
     ceiling = np.where(one_sided, sign * (np.where(sign > 0, rows.upper, rows.lower) - rows.body.bias), 0.0)
     excess = np.bincount(row, data * worst, len(rows)) - ceiling
-    excess += ROUNDING * np.bincount(row, abs(data * worst), len(rows))
+    excess = excess + ROUNDING * np.bincount(row, abs(data * worst), len(rows))
     shrunk = np.flatnonzero(candidates & (excess[row] > 0) & (abs(data) > 1.001 * excess[row]))
     if not len(shrunk):
         return rows

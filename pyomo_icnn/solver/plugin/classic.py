@@ -113,7 +113,7 @@ class Solver(OptSolver):
         """
         clock, timer = Deadline(), HierarchicalTimer()
         given = options, usual.pop("solver_options", None), usual.pop("options_string", None)
-        named = {"timelimit": timelimit, "rel_gap": rel_gap, "abs_gap": abs_gap, "seed": seed}
+        named: dict[str, Any] = {"timelimit": timelimit, "rel_gap": rel_gap, "abs_gap": abs_gap, "seed": seed}
         named |= {"threads": threads, "method": method, "logfile": logfile}
         merged = SolveOptions(self.options, *map(_as_mapping, given), named)
         suffixes = _known_suffixes(usual.pop("suffixes", None) or ())
@@ -211,7 +211,7 @@ def _attach_solution(
 ) -> None:
     """Put the solution where `model.solutions.load_from(results)` looks for it."""
     pairs = zip(compiled.variables, point.tolist(), strict=True)
-    entries = [("variable", variable, {"Value": number}) for variable, number in pairs]
+    entries: list[tuple[str, Any, dict[str, float]]] = [("variable", v, {"Value": x}) for v, x in pairs]
     if compiled.blocks:
         entries.append(("variable", _Interiors(list(block_inputs(compiled, point))), {"Value": 0.0}))
     if compiled.objective is not None:

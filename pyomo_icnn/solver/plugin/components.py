@@ -1,6 +1,6 @@
 """The component types that a model may hold, and a walk that refuses every other active one by name."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -70,7 +70,8 @@ def contents_of(
         Error: If there is an active component of a type that is not understood, or a second objective.
     """
     _require_concrete(model, reader)
-    contents, objectives, seen = Contents(), [], set()
+    contents, seen = Contents(), set()
+    objectives: list[ObjectiveData] = []
     stack = [model]
     while stack:
         block = stack.pop()
@@ -79,7 +80,7 @@ def contents_of(
         seen.add(id(block))
         if isinstance(block, EmbeddedData) and id(block) not in as_rows and block.is_intact():
             contents.blocks.append(block)
-            components = block.outer_components()
+            components: Iterable[Any] = block.outer_components()
         else:
             components = block.component_map().values()
         children: list[BlockData] = []

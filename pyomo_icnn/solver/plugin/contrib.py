@@ -38,7 +38,7 @@ CONDITIONS = {
     Status.UNKNOWN: TerminationCondition.unknown,
 }
 # Pyomo 6.9 has the base class under its older name.
-LoaderBase: Any = getattr(solution_loader, "SolutionLoader", None) or solution_loader.SolutionLoaderBase
+LoaderBase: Any = vars(solution_loader).get("SolutionLoader") or vars(solution_loader)["SolutionLoaderBase"]
 
 
 @cache

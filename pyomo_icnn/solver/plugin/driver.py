@@ -48,7 +48,7 @@ class Driver:
             status = Status.INTERRUPTED if interruption.is_set() else Status.TIME_LIMIT
             interruption.clear()
             return SolvedModel(model, None, Answer(status, method="reading the model"))
-        start, *trail = self._recall(compiled.variables)
+        start, trail = self._recall(compiled.variables)
         if warmstart:
             start = np.array([variable.value for variable in compiled.variables], dtype=float)
         kept_back = min(deadline.elapsed, LOADING_SHARE * deadline.left)  # loading is quicker than reading
@@ -68,13 +68,14 @@ class Driver:
                 load(*solved.found)
                 solved.load_suffixes()
 
-    def _recall(self, variables: list[VarData]) -> list[Array | None]:
-        """The last solution and its trail over these variables, with NaN for a new one. Or just None."""
+    def _recall(self, variables: list[VarData]) -> tuple[Array | None, list[Array]]:
+        """The last solution and its trail over these variables, with NaN for a new one."""
         places = {id(variable): column for column, variable in enumerate(self._last_variables)}
         columns = np.array([places.get(id(variable), -1) for variable in variables], dtype=int)
         if not (columns >= 0).any():
-            return [None]
-        return list(np.where(columns >= 0, self._last_points[:, columns], np.nan))
+            return None, []
+        start, *trail = np.where(columns >= 0, self._last_points[:, columns], np.nan)
+        return start, trail
 
 
 @contextmanager

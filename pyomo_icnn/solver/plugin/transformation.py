@@ -17,7 +17,7 @@ class DropSides(Transformation):
     An output that nothing holds tight may then differ from the network: `initialize()` resets it.
     """
 
-    def _apply_to(self, model: BlockData) -> None:
+    def _apply_to(self, model: BlockData) -> None:  # type: ignore[override]
         compiled = Compiler("'icnn.drop_sides'", allow_nonlinear=True)(model)
         locks = compiled.problem.locks
         results = (columns for group in compiled.problem.groups for columns in group.results)
