@@ -6,7 +6,7 @@ CORE = backends blocks formulation onnx_io plugin solver test_arguments.py test_
 CORE_TESTS = $(wildcard $(addprefix tests/,$(CORE))) \
 	--ignore tests/onnx_io/test_sources.py --ignore tests/onnx_io/test_standard_cases.py
 
-.PHONY: demo test floors lint bench
+.PHONY: demo test floors lint docs bench
 
 demo: .venv-demo/ready
 	.venv-demo/bin/pyomo-icnn demo
@@ -21,6 +21,9 @@ lint: .venv-dev/ready
 	.venv-dev/bin/ruff check
 	.venv-dev/bin/ruff format --check
 	.venv-dev/bin/mypy
+
+docs: .venv-dev/ready
+	.venv-dev/bin/sphinx-build --quiet --fail-on-warning --fresh-env docs/api build/api
 
 bench: .venv-bench/ready
 	set -e; for name in $(BENCHMARKS); do .venv-bench/bin/python -m benchmarks.$$name; done
