@@ -8,15 +8,19 @@ from ...backends import Status
 from ...network import Array
 from ..run import Run
 from ..search.trust_region import improve
-from ..tree import Nodes, Tree
+from ..tree import Nodes, Tree, join
 from .cells import MAX_DECISIONS, Cells
 from .master import Master
-from .pool import Pool, Pricing
-from .rounding import mixture, round_mixture, vertex_weights
+from .pool import Pool, Pricing, least_per_owner
+from .rounding import mixture, regret_of_mean, repair_mean, round_mixture, vertex_weights
 from .searches import Searches
 from .structure import Decomposition
+from .tally import Tally
 
 Branches = tuple[tuple[int, float, float], ...]  # each is a column and its bounds
+COUNT = -1  # in place of a column: the tally's count
+MIN_COUNTED = 16  # subproblems; with fewer, branching on each does as well as a tally
+WORTHWHILE = 0.1  # the share of the gap that both children of a tally must close
 SAMPLES, MOST_SAMPLES = 48, 60_000  # per subproblem, and in all
 MAX_ROUNDS, MAX_SEARCHES, DIVING_SEARCHES = 200, 30, 2
 MAX_PENALTY = 1e7
@@ -42,6 +46,7 @@ class BranchAndPrice:
         self._most = run.problem.value(np.where(cost > 0, box[1], np.where(cost < 0, box[0], 0.0)))
         self._root: tuple[list[Pricing], Array, float] | None = None  # its pricing, least prices and bound
         self._discarded_at, self._nodes, self._next_rounding = np.inf, 0, 1
+        self._repaired = np.inf  # the promise of the last mean whose repair gained nothing
         self.tree = Tree(lambda: run.cutoff, 1)
 
     def search(self, most_nodes: float) -> None:
@@ -72,7 +77,8 @@ class BranchAndPrice:
 
     def _dive(self) -> None:
         """Fix one integer after another, with only the local search for pricing. It proves nothing."""
-        master, integer, branches = self.master, self.run.problem.host.integer, ()
+        master, integer = self.master, self.run.problem.host.integer
+        branches: Branches = ()
         self._search_columns(MAX_SEARCHES)
         round_mixture(master, vertex_weights(master), self.box)
         while not self.run.is_over:
@@ -95,26 +101,31 @@ class BranchAndPrice:
         self._nodes += 1
         self._discard()
         master.restrict(*self._bounds(branches))
-        bound, is_solved = self._bound(nodes["bound"][0], is_root=not branches)
+        bound, is_solved = self._bound(nodes["bound"][0], branches)
         split = None
         if is_solved and bound <= run.cutoff:
             weights = vertex_weights(master)
             mean = mixture(master, weights)
             point = self.parts.scattered(mean, master.outside)
-            run.update_incumbent(point)
+            hope = master.value + regret_of_mean(master, mean)
+            if not run.update_incumbent(point) and hope < min(run.cutoff + run.gap / 2, self._repaired):
+                before = run.primal_bound
+                repair_mean(master, weights, self.box)
+                self._repaired = hope if run.primal_bound == before else np.inf
             if self._nodes >= self._next_rounding and bound <= run.cutoff:
-                self._next_rounding = 3 * self._nodes
+                self._next_rounding = 5 * self._nodes
                 round_mixture(master, weights, self.box)
             split = self._split(point, mean, weights)
+            if split and not branches and (children := self._try_tally(split[0], weights, bound)):
+                return children
         if split is None or bound > run.cutoff:
             self.tree.close(bound)
             return _nodes([], bound)
-        column, below, above = split
-        return _nodes([(*branches, (column, -np.inf, below)), (*branches, (column, above, np.inf))], bound)
+        return _nodes(_children(branches, split), bound)
 
-    def _bound(self, bound: float, *, is_root: bool) -> tuple[float, bool]:
+    def _bound(self, bound: float, branches: Branches) -> tuple[float, bool]:
         """Generate columns at the master's node. Return a bound, and whether the master has a solution."""
-        run, master = self.run, self.master
+        run, master, is_root = self.run, self.master, not branches
         if (master.best == np.inf).any():  # find each subproblem a point, or prove that one has none
             self._price(np.inf, lambda pricer, pricing: pricer.search(pricing))
             if (master.best == np.inf).any() and np.inf in self._prove(1e6)[1]:
@@ -139,7 +150,7 @@ class BranchAndPrice:
             if is_root and (self._root is None or master.bound(least) > self._root[2]):
                 self._root = pricings, least, master.bound(least)
             bound = max(bound, master.bound(least))
-            run.update_dual_bound(min(bound, self.tree.bound))
+            run.update_dual_bound(bound if is_root else -np.inf)
             if bound > self._most + 1e-6 * (1 + abs(self._most)):
                 return np.inf, False
             if bound > run.cutoff:
@@ -194,9 +205,9 @@ class BranchAndPrice:
             prices, lower, upper, known = (
                 x[family.span, : family.width] for x in (master.prices, master.lower, master.upper, points)
             )
-            pricings.append(
-                Pricing(family, prices, lower, upper, master.best[family.span].copy(), known, tolerance)
-            )
+            best, tally = master.best[family.span].copy(), master.tally
+            tally = tally if tally and tally.price and tally.span == family.span else None
+            pricings.append(Pricing(family, prices, lower, upper, best, known, tolerance, tally))
         return pricings
 
     def _discard(self) -> None:
@@ -214,16 +225,43 @@ class BranchAndPrice:
                     lower[columns], upper[columns] = low, high
         run.box = lower, upper
 
-    def _bounds(self, branches: Branches) -> tuple[Array, Array]:
-        lower, upper = map(np.copy, self.box)
+    def _bounds(self, branches: Branches) -> tuple[Array, Array, tuple[float, float]]:
+        lower, upper = np.append(self.box[0], -np.inf), np.append(self.box[1], np.inf)
         for column, low, high in branches:
             lower[column], upper[column] = max(lower[column], low), min(upper[column], high)
-        return lower, upper
+        return lower[:COUNT], upper[:COUNT], (lower[COUNT], upper[COUNT])
+
+    def _try_tally(self, column: int, weights: Array, bound: float) -> Nodes | None:
+        """Count jumps like the root's along a column. Return its children, if they close much of the gap."""
+        run, parts, pool, master = self.run, self.parts, self.pool, self.master
+        if run.problem.host.integer[column] or run.incumbent is None or bound > run.cutoff:
+            return None
+        owner, place = np.argwhere(parts.columns == column)[0]
+        family = next(family for family in parts.families if owner < family.span.stop)
+        if len(family) < MIN_COUNTED or len(family.decisions) > MAX_DECISIONS:
+            return None
+        heaviest = least_per_owner(-weights, pool.owners, len(parts))[1][family.span]
+        size = np.ptp(pool.points[(pool.owners == owner) & (weights > 0), place])
+        tally = Tally(family.span, int(place), pool.points[heaviest, place], float(size))
+        self.master, children = Master(run, parts, pool, self.box, tally), []
+        for branches in _children((), self._split_count(weights)):
+            self.master.restrict(*self._bounds(branches))
+            children.append(_nodes([branches], self._bound(bound, branches)[0]))
+            if children[-1]["bound"][0] < bound + WORTHWHILE * (run.cutoff - bound):
+                children = []
+                break
+        if not children:
+            self.master = master
+        return join(children) if children else None
+
+    def _split_count(self, weights: Array) -> tuple[int, float, float] | None:
+        count = weights @ self.master.counts(slice(len(weights)))
+        return (COUNT, np.floor(count), np.ceil(count)) if abs(count - round(count)) > 1e-6 else None
 
     def _split(self, point: Array, mean: Array, weights: Array) -> tuple[int, float, float] | None:
         """A column, and the most of one child and the least of the other. None at a true point.
 
-        A fractional integer goes first. Otherwise take the subproblem whose mixture its networks belie most,
+        A fractional integer or count goes first. Otherwise take the subproblem whose mixture its networks belie most,
         and the decision along which its points lie furthest apart.
         """
         master, pool, parts = self.master, self.pool, self.parts
@@ -234,6 +272,8 @@ class BranchAndPrice:
                 np.floor(point[fraction.argmax()]),
                 np.ceil(point[fraction.argmax()]),
             )
+        if split := self._split_count(weights):
+            return split
         used, spread = np.flatnonzero(weights), np.zeros(mean.shape)
         np.add.at(
             spread, pool.owners[used], weights[used, None] * abs(pool.points[used] - mean[pool.owners[used]])
@@ -256,6 +296,13 @@ class BranchAndPrice:
         if self.run.problem.host.integer[column]:  # its points lie on both sides of a whole number
             return column, point[column].round(), point[column].round() + 1
         return column, point[column], point[column]
+
+
+def _children(branches: Branches, split: tuple[int, float, float] | None) -> list[Branches]:
+    if split is None:
+        return []
+    column, below, above = split
+    return [(*branches, (column, -np.inf, below)), (*branches, (column, above, np.inf))]
 
 
 def _nodes(branches: list[Branches], bound: float) -> Nodes:

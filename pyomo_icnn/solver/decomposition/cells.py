@@ -60,7 +60,8 @@ class Cells:
                 box[0][:, self.family.decisions], box[1][:, self.family.decisions] = lower[low], upper[low]
                 planes = batch["slopes"][low], batch["constants"][low]
                 relaxed, Z = self.family.relaxed(owners[low], pricing.prices, *box, *planes)
-                bounds[low] = np.maximum(bounds[low], relaxed)
+                charges = self._charges(pricing, owners[low], lower[low], upper[low])
+                bounds[low] = np.maximum(bounds[low], relaxed + charges)
             pricing.offer(owners[low], Z)
             still = bounds[low] < pricing.best[owners[low]] - pricing.tolerance
             still &= ((upper - lower)[low] > NARROWEST).any(axis=1) & (room > 0)
@@ -104,13 +105,20 @@ class Cells:
         slopes = along[owners] + np.einsum("cr,crd->cd", weights, cells["slopes"])
         corners = np.where(slopes > 0, lower, upper)
         bounds = constants[owners] + np.einsum("cr,cr->c", weights, cells["constants"])
-        bounds += np.einsum("cd,cd->c", slopes, corners)
+        bounds += np.einsum("cd,cd->c", slopes, corners) + self._charges(pricing, owners, lower, upper)
         touches = (lower == upper) & (least < most) & (cells["lower"] < cells["upper"]) & ~self.whole
         bounds[((lower > upper) | touches).any(axis=1)] = np.inf  # a shared face belongs to the neighbour too
         return bounds, lower, upper, corners
 
+    def _charges(self, pricing: Pricing, owners: Array, lower: Array, upper: Array) -> Array | float:
+        """The least that a tally adds to the price, over boxes of the decisions."""
+        if pricing.tally is None:
+            return 0.0
+        along = np.searchsorted(self.family.decisions, pricing.tally.place)
+        return pricing.tally.least_charge(owners, lower[:, along], upper[:, along])
+
     def _halves(self, cells: Nodes, pricing: Pricing, at: Array) -> Nodes:
-        """Split at the node's bound, else at a fractional integer of `at`, else across the widest side."""
+        """Split at a node's bound or a tally's step, at a fractional integer of `at`, or the widest side."""
         owners, lower, upper, decisions = (
             cells["owner"],
             cells["lower"],
@@ -126,6 +134,11 @@ class Cells:
         places = np.select(
             [from_below, from_above, fractional], [least - self.whole, most, at], lower / 2 + upper / 2
         )
+        if pricing.tally is not None:
+            along = np.searchsorted(decisions, pricing.tally.place)
+            step = pricing.tally.threshold(owners, lower[:, along], upper[:, along])
+            at_step = ~np.isnan(step) & (scores[:, along] < np.inf)
+            scores[at_step, along], places[at_step, along] = np.inf, step[at_step]
         each, column = np.arange(len(owners)), scores.argmax(axis=1)
         place, whole = places[each, column], self.whole[column]
         halves = join([{name: cells[name] for name in ("owner", "lower", "upper", "phases")}] * 2)

@@ -17,6 +17,7 @@ from ...network import Affine, Array
 from ..run import Run
 from .pool import Pool, least_per_owner
 from .structure import Decomposition
+from .tally import Tally
 
 BUNDLES = 64  # at least, and at least two for each joining row
 PENALTY = 1e3  # relative to the largest cost
@@ -32,17 +33,21 @@ class Master:
         prices: The cost less the joining rows' duals, as a row per subproblem.
         best, choice: Per subproblem, the least price of an allowed point of the pool, and its index.
         allowed: Which points of the pool lie in the present node.
+        tally: If there is one, its count is a last joining row, and it holds that row's price.
     """
 
-    def __init__(self, run: Run, parts: Decomposition, pool: Pool, box: tuple[Array, Array]) -> None:
-        self.run, self.parts, self.pool = run, parts, pool
+    def __init__(
+        self, run: Run, parts: Decomposition, pool: Pool, box: tuple[Array, Array], tally: Tally | None = None
+    ) -> None:
+        self.run, self.parts, self.pool, self.tally = run, parts, pool, tally
         joining, cost, outside = parts.joining, run.problem.cost, np.flatnonzero(parts.outside)
         self.matrix = joining.body.matrix(run.problem.width)
+        joining = Rows.stack([joining, Rows.between(-np.inf, Affine.constant(0.0), np.inf)])
         self.n_bundles = min(len(parts), max(BUNDLES, 2 * len(joining)))
         self.bundle = np.arange(len(parts)) * self.n_bundles // len(parts)
         self._outside, self._slacks = np.arange(len(outside)), len(outside) + np.arange(2 * len(joining))
         over, under = map(Affine.columns, np.split(self._slacks, 2))
-        body = Affine(self.matrix[:, outside], joining.body.bias) + over - under
+        body = Affine(joining.body.matrix(run.problem.width)[:, outside], joining.body.bias) + over - under
         rows = (
             Rows(body, joining.lower, joining.upper),
             Rows.between(1, Affine.constant(np.zeros(self.n_bundles)), 1),
@@ -64,16 +69,15 @@ class Master:
         self.penalty = penalty
         self.lp.set_costs(self._slacks, np.full(len(self._slacks), penalty * self._unit))
 
-    def restrict(self, lower: Array, upper: Array) -> None:
-        """Go to the node with these bounds on the host's columns."""
+    def restrict(self, lower: Array, upper: Array, count: tuple[float, float] = (-np.inf, np.inf)) -> None:
+        """Go to the node with these bounds on the host's columns, and on the tally's count."""
+        self.lp.set_row_bounds(len(self.parts.joining), *count)
         self.lower, self.upper = self.parts.gathered(lower), self.parts.gathered(upper)
         self.allowed = np.zeros(0, bool)
         self.rank_pool()
-        count = self.lp.width - self._first
-        barred = np.bincount(self._proposals, ~self.allowed[self._points], count) > 0
-        self.lp.set_column_bounds(
-            self._first + np.arange(count), np.zeros(count), np.where(barred, 0.0, np.inf)
-        )
+        n = self.lp.width - self._first
+        barred = np.bincount(self._proposals, ~self.allowed[self._points], n) > 0
+        self.lp.set_column_bounds(self._first + np.arange(n), np.zeros(n), np.where(barred, 0.0, np.inf))
         self.lp.set_column_bounds(self._outside, lower[self.parts.outside], upper[self.parts.outside])
         self._duals = np.full(self.n_bundles, np.inf)
 
@@ -84,6 +88,8 @@ class Master:
             outside = (points < self.lower[owners] - 1e-9) | (points > self.upper[owners] + 1e-9)
             self.allowed = np.append(self.allowed, ~(outside & self._deciding[owners]).any(axis=1))
         self.values = np.where(self.allowed, self.pool.values(self.prices), np.inf)
+        if self.tally and self.tally.price:
+            self.values += self.tally.price * self.counts(slice(None))
         self.best, self.choice = least_per_owner(self.values, self.pool.owners, len(self.parts))
 
     def solve(self, enough: float) -> Status:
@@ -100,7 +106,9 @@ class Master:
             self._propose(improving)
             if (status := self.lp.solve(self.run.deadline)) != Status.OPTIMAL:
                 return status
-            self.row_duals, self._duals = np.split(self.lp.row_duals, [len(self.parts.joining)])
+            duals, height = self.lp.row_duals, len(self.parts.joining)
+            self.row_duals, self._duals = duals[:height], duals[height + 1 :]
+            self.tally = self.tally and self.tally.priced(-duals[height])
             self.value = self.lp.value
             self.prices = self.parts.gathered(self.run.problem.cost - self.row_duals @ self.matrix)
             self.rank_pool()
@@ -126,6 +134,11 @@ class Master:
             self._points, self.lp.point[self._first :][self._proposals].clip(0), len(self.pool)
         )
 
+    def counts(self, points: Array | slice) -> Array:
+        """What some points of the pool add to the tally."""
+        owners = self.pool.owners[points]
+        return self.tally.counts(owners, self.pool.points[points]) if self.tally else np.zeros(len(owners))
+
     def usage(self, points: Array, groups: Array, count: int) -> tuple[Array, csc_array]:
         """The cost and the joining rows' entries of so many groups of the pool's points."""
         columns, width = self.parts.columns[self.pool.owners[points]], self.run.problem.width
@@ -144,8 +157,9 @@ class Master:
         ones = csc_array(
             (np.ones(count), np.flatnonzero(bundles), np.arange(count + 1)), shape=(self.n_bundles, count)
         )
+        counts = csc_array(np.bincount(proposals, self.counts(points))[None])
         self._points = np.append(self._points, points)
         self._proposals = np.append(self._proposals, self.lp.width - self._first + proposals)
         self.lp.add_columns(
-            costs, np.zeros(count), np.full(count, np.inf), vstack([entries, ones], format="csc")
+            costs, np.zeros(count), np.full(count, np.inf), vstack([entries, counts, ones], format="csc")
         )

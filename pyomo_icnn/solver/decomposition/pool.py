@@ -6,6 +6,7 @@ import numpy as np
 
 from ...network import Array
 from .family import Family
+from .tally import Tally
 
 
 class Pool:
@@ -45,6 +46,7 @@ class Pricing:
         lower, upper: The bounds of the present node.
         best, points: The least price of a known point, or infinity, and that point. `offer` lowers them.
         tolerance: How far a bound may stay below `best`.
+        tally: One that counts this family, and has a price.
     """
 
     family: Family
@@ -54,11 +56,14 @@ class Pricing:
     best: Array
     points: Array
     tolerance: float
+    tally: Tally | None = None
 
     def offer(self, owners: Array, Z: Array) -> tuple[Array, Array]:
         """Complete guesses and keep the best. Return the points and their prices, infinite if infeasible."""
         Z, feasible = self.family.completed(owners, Z, self.prices, self.lower, self.upper)
         values = np.where(feasible, np.einsum("pw,pw->p", Z, self.prices[owners]), np.inf)
+        if self.tally:
+            values += self.tally.price * self.tally.steps(owners, Z[:, self.tally.place])
         least, index = least_per_owner(values, owners, len(self.best))
         better = least < self.best - 1e-9
         self.best[better], self.points[better] = least[better], Z[index[better]]

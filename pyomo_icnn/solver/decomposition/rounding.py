@@ -37,8 +37,24 @@ def mixture(master: Master, weights: Array) -> Array:
     return mean
 
 
-def round_mixture(master: Master, weights: Array, box: tuple[Array, Array]) -> None:
-    """Look for a better incumbent near the mixture."""
+def regret_of_mean(master: Master, mean: Array) -> float:
+    """By how much the networks' true values at the mean decisions raise the price of a mixture."""
+    regret = 0.0
+    for family in master.parts.families:
+        own = family.span, slice(family.width)
+        true = family.with_true_results(np.arange(len(family)), mean[own])
+        regret += np.vdot(master.prices[own], true - mean[own])
+    return float(regret)
+
+
+def repair_mean(master: Master, weights: Array, box: tuple[Array, Array]) -> None:
+    """Look for a better incumbent from the mixture's mean, by local search on the core."""
+    point = master.parts.scattered(mixture(master, weights), master.outside)
+    _polish(master, point, _core(master, weights)[0], box)
+
+
+def _core(master: Master, weights: Array) -> tuple[Array, Array, Array]:
+    """Which subproblems are in the core, each one's heaviest point, and the core's other promising points."""
     run, parts, pool = master.run, master.parts, master.pool
     heaviest, choice = least_per_owner(-weights, pool.owners, len(parts))
     regret = np.where(weights > 0, -1.0, master.values - master.best[pool.owners])
@@ -51,16 +67,26 @@ def round_mixture(master: Master, weights: Array, box: tuple[Array, Array]) -> N
     points = points[np.lexsort((np.where(weights > 0, -np.inf, rate)[points], pool.owners[points]))]
     places = np.arange(len(points)) - np.searchsorted(pool.owners[points], pool.owners[points])
     points = points[(places < max(CHOICES, CHOICES * CORE // in_core.sum())) | (weights[points] > 0)]
+    return in_core, choice, points
 
+
+def round_mixture(master: Master, weights: Array, box: tuple[Array, Array]) -> None:
+    """Look for a better incumbent among the points of the pool that are near the mixture."""
+    parts, pool = master.parts, master.pool
+    in_core, choice, points = _core(master, weights)
     if found := _choose(master, points, choice[~in_core], whole=True):
         picked = points[found[0] > 0.5]
         choice[pool.owners[picked]] = picked
         point = parts.scattered(pool.points[choice], found[1])
-        run.update_incumbent(point)
-    else:
-        point = parts.scattered(mixture(master, weights), master.outside)
-    held = np.zeros(len(point) + 1, bool)
-    held[parts.columns[~in_core]] = True
+        master.run.update_incumbent(point)
+        _polish(master, point, in_core, box)
+    elif master.run.incumbent is None:
+        repair_mean(master, weights, box)
+
+
+def _polish(master: Master, point: Array, in_core: Array, box: tuple[Array, Array]) -> None:
+    run, held = master.run, np.zeros(len(point) + 1, bool)
+    held[master.parts.columns[~in_core]] = True
     held = held[:-1] & ~run.problem.is_result
     improve(run, point, (np.where(held, point, box[0]), np.where(held, point, box[1])), exploring=0)
 
