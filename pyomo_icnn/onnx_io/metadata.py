@@ -49,5 +49,6 @@ _PARSERS: dict[str, Any] = {
     "levels": lambda levels: {name: _number(value) for name, value in levels.items()},
     "feasible_class": int,
     "context": str,
+    "training": str,
     "context_names": lambda names: tuple(map(str, names)),
 }
