@@ -1,4 +1,4 @@
-"""Every pass asks the operation: tanh and exp are defined here, and nowhere in the package."""
+"""Every pass asks the operation: a falling exponential is defined here, and nowhere in the package."""
 
 import math
 
@@ -7,22 +7,19 @@ import pytest
 from scipy.special import expit, log_softmax, softmax
 
 import pyomo_icnn as icnn
-from pyomo_icnn.network import Affine, Bounds, Builder, Node, before_head, finish_with_head, logit_sources
-from pyomo_icnn.network.operations import LogSoftmax, Operation, Sigmoid, Softmax
+from pyomo_icnn.network import (
+    Affine,
+    Bounds,
+    Builder,
+    Node,
+    Relaxation,
+    before_head,
+    finish_with_head,
+    logit_sources,
+    with_head_inside,
+)
+from pyomo_icnn.network.operations import LogSoftmax, Operation, Sigmoid, Silu, Softmax, Softplus, Tanh
 from tests.networks import random_layers
-
-
-class Tanh(Operation):
-    monotonicity = 1
-
-    def value(self, a):
-        return np.tanh(a)
-
-    def derivative(self, a):
-        return 1 - np.tanh(a) ** 2
-
-    def expression(self, arguments, functions):
-        return [functions.tanh(arguments[0])]
 
 
 class Decay(Operation):
@@ -40,15 +37,15 @@ def in_pairs(function):
 
 
 RELU = None, lambda a: a.clip(0)
+HEADS = [
+    (Sigmoid(), expit),
+    (Softmax(2), in_pairs(softmax)),
+    (Softmax(4), lambda a: softmax(a, axis=1)),
+    (LogSoftmax(4), lambda a: log_softmax(a, axis=1)),
+]
 SMOOTH = pytest.mark.parametrize(
     "smooth",
-    [
-        (Tanh(), np.tanh),
-        (Sigmoid(), expit),
-        (Softmax(2), in_pairs(softmax)),
-        (Softmax(4), lambda a: softmax(a, axis=1)),
-        (LogSoftmax(4), lambda a: log_softmax(a, axis=1)),
-    ],
+    [*HEADS, (Tanh(), np.tanh), (Silu(), lambda a: a * expit(a)), (Softplus(), lambda a: np.logaddexp(0, a))],
 )
 
 
@@ -112,14 +109,15 @@ def test_expressions(smooth):
     assert net.expressions([0.3, -2.0], math) == pytest.approx(reference(np.array([[0.3, -2.0]]))[0])
 
 
-@SMOOTH
+@pytest.mark.parametrize("smooth", HEADS)
 def test_the_last_smooth_layer_is_the_head(smooth):
     rng, order = np.random.default_rng(0), [2, 0, 3]
     layers = [*random_layers(rng, [2, 4, 4]), (-2 * np.eye(4)[order], [1, 2, 3])]
     net, reference = built(layers, [smooth, smooth], finish_with_head)
     X = rng.normal(size=(20, 2))
-    assert (net.n_units, net.head.name, logit_sources(net.head).tolist()) == (4, smooth[0].name, [0, 1, 2])
+    assert (net.head.name, logit_sources(net.head).tolist()) == (smooth[0].name, [0, 1, 2])
     np.testing.assert_allclose(net(X), reference(X))
+    np.testing.assert_allclose(with_head_inside(net).logits(X), reference(X))
     np.testing.assert_allclose(net.logits(X), built(layers[:2], [smooth])[1](X)[:, [*order, 1]])
 
 
@@ -147,3 +145,45 @@ def test_conditions_before_a_head(operation, row, limit, is_linear):
     else:
         with pytest.raises(icnn.Error, match="not linear in the logits"):
             before_head(net, A, b)
+
+
+def mixed(rng):
+    """Products, powers, a log-sum-exp and kinks in one network, and the same in plain NumPy."""
+    builder, node = Builder(3), Node("mixed")
+    W, V = rng.normal(size=(2, 4, 3))
+    a, b = Affine.dense(W, np.ones(4)), Affine.dense(V, np.zeros(4))
+    gated = builder.product(builder.curve(Tanh(), a, node), builder.leaky(b, np.full(4, 0.1), node), node)
+    norm = builder.power(builder.product(b, b, node).mapped(np.ones((1, 4))).shifted(0.1), -0.5, node)
+    soft = builder.log_sum_exp(gated + a, np.array([[0, 1, 2]]), node)
+
+    def reference(X):
+        a, b = X @ W.T + 1, X @ V.T
+        soft = np.logaddexp.reduce((np.tanh(a) * np.maximum(b, 0.1 * b) + a)[:, :3], axis=1)
+        return np.column_stack([soft / np.sqrt(0.1 + (b * b).sum(axis=1)), soft])
+
+    return builder.finish(Affine.stack([builder.product(soft, norm, node), soft])), reference
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_planes_hold_on_random_boxes(seed):
+    rng = np.random.default_rng(seed)
+    net, reference = mixed(rng)
+    centre, radius = rng.normal(size=(40, 3)), 10 ** rng.uniform(-5, 2, (40, 1)) * rng.random((40, 3))
+    relaxation = Relaxation(
+        net,
+        centre - radius,
+        centre + radius,
+        tuple(np.full((40, net.n_units), end) for end in (-np.inf, np.inf)),
+    )
+    X = centre + radius * rng.uniform(-1.3, 1.3, (100, 40, 3)).clip(-1, 1)
+    true = reference(X.reshape(-1, 3)).reshape(100, 40, 2)
+    np.testing.assert_allclose(net(X[0]), true[0], atol=1e-12)
+    steps = [(reference(X[0] + 1e-7 * e) - reference(X[0] - 1e-7 * e)).sum(axis=1) / 2e-7 for e in np.eye(3)]
+    np.testing.assert_allclose(net.gradient(X[0]), np.transpose(steps), atol=1e-5)
+    low, high = relaxation.logits()
+    assert ((low <= true + 1e-9) & (true <= high + 1e-9)).all()
+    weights, is_small = rng.normal(size=(40, 2)), radius.max(axis=1) < 1e-4
+    for at in (None, X[0]):
+        slopes, constants = relaxation.planes(weights, np.arange(40), at)
+        gaps = np.vecdot(true, weights) - np.vecdot(X, slopes) - constants
+        assert gaps.min() > -1e-9 and gaps[:, is_small].max() < 1e-5

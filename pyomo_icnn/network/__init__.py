@@ -3,12 +3,12 @@
 from .affine import Affine, Array
 from .bounds import Bounds, Relaxation, logit_bounds
 from .builder import Builder
-from .head import before_head, finish_with_head, logit_sources
+from .head import before_head, finish_with_head, logit_sources, with_head_inside
 from .layer import Layer
 from .margin import largest_logit, margin
 from .metadata import Metadata
 from .network import Network, Node
-from .sides import Sides, first_offender, is_linear_use, needed_sides
+from .sides import Sides, first_offender, is_convex_use, is_linear_use, is_smooth_use, needed_sides
 from .stable import without_stable_units
 
 __all__ = [
@@ -25,11 +25,14 @@ __all__ = [
     "before_head",
     "finish_with_head",
     "first_offender",
+    "is_convex_use",
     "is_linear_use",
+    "is_smooth_use",
     "largest_logit",
     "logit_bounds",
     "logit_sources",
     "margin",
     "needed_sides",
+    "with_head_inside",
     "without_stable_units",
 ]

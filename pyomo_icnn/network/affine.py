@@ -210,6 +210,20 @@ class BatchedAffine:
             total += values[group] @ matrix.T
         return total
 
+    @cached_property
+    def signed_parts(self) -> dict[int, tuple[Any, Any]]:
+        """The positive and the negative part of each matrix."""
+        return {group: ((part + abs(part)) / 2, (part - abs(part)) / 2) for group, part in self.parts.items()}
+
+    def interval(self, boxes: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
+        """Bounds on each row, for finite bounds on each group of values, with a row per box."""
+        low, high = np.tile(self.bias, (2, len(boxes[0][0]), 1))
+        for group, (positive, negative) in self.signed_parts.items():
+            lower, upper = boxes[group]
+            low += lower @ positive.T + upper @ negative.T
+            high += upper @ positive.T + lower @ negative.T
+        return low, high
+
     def pull_back(self, weights: Array, into: dict[int, Array]) -> Array:
         """Add the coefficients of `weights @ self` to `into`, by group, and return its constants."""
         for group, matrix in self.parts.items():

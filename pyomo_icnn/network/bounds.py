@@ -16,7 +16,7 @@ import numpy as np
 from ..deadline import NEVER, Deadline
 from .affine import Array
 from .network import BATCH_ENTRIES, Network
-from .operations import Interval, Lines
+from .operations import HUGE, Interval, Lines
 
 TIE = 1e-11  # a kink that moves no logit by this share of its range is rounding
 MAX_WORK = 3e9  # multiplications for one layer's backward bounds; past this, it keeps its intervals
@@ -49,15 +49,28 @@ class Relaxation:
         self.low, self.high = known
         self.lines: list[Lines] = []
         self.input_shares = np.zeros((*self.low.shape, network.n_inputs * attribute))
+        # A smooth unit's interval often says more than its lines do: tanh is below 1, and a square above 0.
+        self.intervals = None if network.is_piecewise_linear else [(lower, upper)]
         work, step = 0, max(1, min(512, BATCH_ENTRIES // network.n_values))
         for index, (layer, span) in enumerate(zip(network.layers, network.unit_spans, strict=True)):
             low, high = self.low[:, span], self.high[:, span]
+            if self.intervals:
+                least, most = network.batched[index].pre_activation.interval(self.intervals)
+                np.maximum(low, least, out=low)
+                np.minimum(high, most, out=high)
             boxes, units = np.nonzero(layer.operation.is_unstable(low, high))
             work += layer.arguments[0].weight.nnz
             if len(boxes) * work <= MAX_WORK * len(lower):
                 for start in range(0, len(boxes), step):
                     self._tighten(index, low, high, boxes[start : start + step], units[start : start + step])
             self.lines.append(layer.operation.lines(low, high))
+            if self.intervals:
+                pieces = network.batched[index].pieces
+                ends = (
+                    [(low, high)] if len(pieces) == 1 else [rows.interval(self.intervals) for rows in pieces]
+                )
+                least, most = layer.operation.interval(ends, low, high)
+                self.intervals.append((least.clip(-HUGE), most.clip(max=HUGE)))
 
     def planes(self, weights: Array, boxes: Array, at: Array | None = None) -> tuple[Array, Array]:
         """Slopes and constants of planes that lie under `weights[r] @ logits` on box `boxes[r]`.
@@ -87,15 +100,21 @@ class Relaxation:
             np.arange(boxes).repeat(2 * count),
         )
         least = self.minimum(*self.planes(signs, box), box).reshape(boxes, 2, count)
-        return least[:, 0], -least[:, 1]
+        if not self.intervals:
+            return least[:, 0], -least[:, 1]
+        low, high = self.network.batched_output.interval(self.intervals)
+        return np.fmax(low, least[:, 0]), np.fmin(high, -least[:, 1])
 
     def _planes(
         self, terms: dict[int, Array], constant: Array, boxes: Array, states: list[Array] | None = None
     ) -> tuple[Array, Array]:
         def slopes(index: int, weights: Array) -> Array:
-            lines = self.lines[index].of(boxes)
+            operation, span = self.network.layers[index].operation, self.network.unit_spans[index]
+            lines, weights = self.lines[index].of(boxes), operation.spread(weights)
             if states is not None:
-                lines = self.network.layers[index].operation.touching(lines, states[index])
+                lines = operation.touching(
+                    lines, self.low[boxes, span], self.high[boxes, span], states[index]
+                )
             if lines.intercept is not None:
                 constant[:] += np.vecdot(weights, lines.intercept)
             negative = np.minimum(weights, 0.0)
@@ -117,8 +136,8 @@ class Relaxation:
             swing = (abs(slopes[:count]) + abs(slopes[count:])) * self.radius[boxes]
             shares = self.input_shares[:, self.network.unit_spans[index]]
             shares[boxes, units] = swing / (swing.sum(axis=1, keepdims=True) + 1e-300)
-        low[boxes, units] = np.maximum(low[boxes, units], least[:count])
-        high[boxes, units] = np.minimum(high[boxes, units], -least[count:])
+        low[boxes, units] = np.fmax(low[boxes, units], least[:count])
+        high[boxes, units] = np.fmin(high[boxes, units], -least[count:])
 
 
 class Bounds:
@@ -134,7 +153,7 @@ class Bounds:
         self.low, self.high = known or (np.full(network.n_units, -np.inf), np.full(network.n_units, np.inf))
         self._intervals()
         self.relaxation = None
-        if np.isfinite([self.lower, self.upper]).all():
+        if np.isfinite([self.lower, self.upper]).all():  # else a unit has a pole, or an input no bound
             self.relaxation = Relaxation(network, lower[None], upper[None], (self.low[None], self.high[None]))
             self._intervals()
 

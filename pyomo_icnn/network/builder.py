@@ -1,6 +1,6 @@
 """Putting a network together from units, in any order."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from .affine import Affine, Array
 from .layer import Layer
 from .network import Network, Node
-from .operations import Maximum, Operation
+from .operations import Curve, Interval, LogAddExp, Maximum, Operation, Power, Product
 
 IMBALANCE = 10  # a unit is rescaled when the sizes into it and out of it are both off by this power of two
 
@@ -25,6 +25,7 @@ class Builder:
         self.inputs = Affine.columns(np.arange(n_inputs))
         self.nodes: list[Node] = []
         self.batches: list[tuple[Layer, Array]] = []
+        self._ranges = np.repeat([[-np.inf], [np.inf]], n_inputs, axis=1)
 
     def apply(self, operation: Operation, arguments: Sequence[Affine], node: Node) -> Affine:
         """A unit `operation(*arguments)` per row."""
@@ -53,9 +54,58 @@ class Builder:
 
     def largest(self, x: Affine, table: Array, node: Node) -> Affine:
         """The maximum of `x` over each row of a table of indices."""
+        return self._reduced(lambda first, second: self.maximum(first, second, node), x, table)
+
+    def log_sum_exp(self, x: Affine, table: Array, node: Node) -> Affine:
+        """`log(sum(exp(x)))` over each row of a table of indices."""
+        return self._reduced(lambda *pair: self.apply(LogAddExp(), pair, node), x, table)
+
+    def curve(self, operation: Curve, x: Affine, node: Node) -> Affine:
+        """A smooth function of each row. A constant row needs no unit."""
+        varies, constants = x.varies, np.zeros(len(x))
+        constants[~varies] = operation.value(x.bias[~varies])
+        return self._add(operation, [x[varies]], varies, node).shifted(constants)
+
+    def power(self, x: Affine, exponent: float, node: Node) -> Affine:
+        """`x ** exponent`. Rows that are never negative get the monotone form, which proves more convex."""
+        if exponent in (0, 1):
+            return x if exponent else Affine.constant(np.ones(len(x)))
+        sure, total = x.interval(*self.ranges())[0] >= 0, Affine.constant(np.zeros(len(x)))
+        for nonnegative in np.unique(sure).tolist():
+            rows = sure == nonnegative
+            units = self.curve(Power(exponent, nonnegative=nonnegative), x[rows], node)
+            total += Affine.placed(rows, 0).of(units)
+        return total
+
+    def product(self, first: Affine, second: Affine, node: Node) -> Affine:
+        """`first * second`, row by row. A constant factor needs no unit, and equal factors are a square."""
+        both = first.varies & second.varies
+        total = first.scaled(second.bias * ~second.varies)
+        total += second.scaled(first.bias * (second.varies & ~first.varies))
+        difference = first - second
+        equal = both & ~difference.varies & (difference.bias == 0)
+        if equal.any():
+            total += Affine.placed(equal, 0).of(self.power(first[equal], 2, node))
+        if count := int((general := both & ~equal).sum()):
+            pairs = Affine.stack([first[general], second[general]])[
+                np.arange(2 * count).reshape(2, -1).T.ravel()
+            ]
+            units = self.apply(Product(), [pairs], node)
+            total += Affine.placed(general, 0).of(units[2 * np.arange(count)])
+        return total
+
+    def ranges(self) -> Interval:
+        """Bounds on the values so far that hold for all inputs."""
+        for batch, columns in self.batches:
+            if len(columns) and columns[0] == self._ranges.shape[1]:
+                self._ranges = np.hstack([self._ranges, batch.interval(*self._ranges)])
+        return self._ranges[0], self._ranges[1]
+
+    def _reduced(self, combine: Callable[[Affine, Affine], Affine], x: Affine, table: Array) -> Affine:
+        """Each row of a table of indices into `x`, combined in pairs until one value is left."""
         while (width := table.shape[1]) > 1:
             half = width // 2
-            winners = self.maximum(x[table[:, :half].ravel()], x[table[:, half : 2 * half].ravel()], node)
+            winners = combine(x[table[:, :half].ravel()], x[table[:, half : 2 * half].ravel()])
             x = Affine.stack([winners, x[table[:, 2 * half :].ravel()]])
             places = np.split(np.arange(len(x)), [len(winners)])
             table = np.hstack([part.reshape(len(table), -1) for part in places])
@@ -67,7 +117,7 @@ class Builder:
         self.nodes += [Node(n.label, {k + shift: text for k, text in n.via.items()}) for n in network.nodes]
         values = Affine.stack([inputs, Affine.columns(self.n_values + np.arange(network.n_units))])
         for layer in network.layers:
-            self._append(replace(layer.of(values), origin=layer.origin + np.array([shift, 0])))
+            self.append(replace(layer.of(values), origin=layer.origin + np.array([shift, 0])))
         return network.output.of(values)
 
     def used_by(self, output: Affine) -> tuple[Array, Array]:
@@ -107,12 +157,14 @@ class Builder:
         start = self.n_values
         origin = np.column_stack([np.full(len(arguments[0]), len(self.nodes)), np.flatnonzero(places)])
         self.nodes.append(node)
-        self._append(Layer(operation, tuple(arguments), origin))
+        self.append(Layer(operation, tuple(arguments), origin))
         return Affine.placed(places, start)
 
-    def _append(self, batch: Layer) -> None:
+    def append(self, batch: Layer) -> Affine:
+        """Add units whose origins are among `nodes`, and return them."""
         self.batches.append((batch, self.n_values + np.arange(len(batch))))
         self.n_values += len(batch)
+        return Affine.columns(self.batches[-1][1])
 
 
 def _balanced(network: Network) -> Network:

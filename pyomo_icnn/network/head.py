@@ -5,6 +5,7 @@ output is one of its values, scaled and shifted.
 """
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,13 +14,16 @@ from .affine import Affine, Array
 from .builder import Builder
 from .layer import Layer
 from .network import Network, Node
+from .operations import Exp, LogSoftmax, Sigmoid, Softmax
+
+HEADS = Sigmoid | Softmax | LogSoftmax
 
 
 def finish_with_head(builder: Builder, outputs: Affine, node: Node | None = None) -> Network:
-    """The network with these outputs, whose last smooth operations, if it has any, are its head."""
+    """The network with these outputs. A final Sigmoid, Softmax or LogSoftmax becomes its head."""
     final = _final_batches(builder, outputs)
     if not final:
-        return builder.finish(outputs, node)
+        return _without_softmax(builder.finish(outputs, node))
 
     # The logits are the arguments of those operations, and the outputs that pass them by.
     units = np.concatenate([columns for _, columns in final])
@@ -44,17 +48,54 @@ def finish_with_head(builder: Builder, outputs: Affine, node: Node | None = None
     values = Affine.stack([*activated, inputs[source[plain]]])
     scale = np.where(plain, 1.0, outputs.weight.sum(axis=1))
     rest = head.finish(values[source].scaled(scale).shifted(outputs.bias * ~plain))
-    return replace(builder.finish(logits[order], node), head=rest)
+    return replace(_without_softmax(builder.finish(logits[order], node)), head=rest)
 
 
 def _final_batches(builder: Builder, outputs: Affine) -> list[tuple[Layer, Array]]:
-    """The smooth units that feed no other unit, and that no output mixes with anything else."""
-    smooth = [(layer, at) for layer, at in builder.batches if not layer.operation.is_piecewise_linear]
+    """The units of a head's kind that feed no other unit, and that no output mixes with anything else."""
+    smooth = [(layer, at) for layer, at in builder.batches if isinstance(layer.operation, HEADS)]
     if not smooth:
         return []
     used, inner = builder.used_by(outputs)
     inner[outputs.weight.indices[np.diff(outputs.weight.indptr)[outputs.entry_rows] > 1]] = True
     return [(layer, at) for layer, at in smooth if used[at].any() and not inner[at].any()]
+
+
+@lru_cache(maxsize=16)  # so that the copies of a network still share one
+def with_head_inside(network: Network) -> Network:
+    """The network without a head whose logits are this one's outputs."""
+    if network.head is None:
+        return network
+    builder = Builder(network.n_inputs)
+    outputs = builder.embed(network.head, builder.embed(network, builder.inputs))
+    whole = _without_softmax(builder.finish(outputs))
+    return replace(whole, metadata=network.metadata, precision=network.precision)
+
+
+def _without_softmax(network: Network) -> Network:
+    """The same function, with each Softmax and LogSoftmax restated in operations that have tight lines."""
+    if not any(isinstance(layer.operation, Softmax | LogSoftmax) for layer in network.layers):
+        return network
+    builder = Builder(network.n_inputs)
+    builder.nodes, values = list(network.nodes[:-1]), builder.inputs
+    for layer in network.layers:
+        if isinstance(layer.operation, Softmax | LogSoftmax):
+            units = _softmax(builder, layer.of(values), network.nodes[layer.origin[0, 0]])
+        else:
+            units = builder.append(layer.of(values))
+        values = Affine.stack([values, units])
+    return builder.finish(network.output.of(values), network.nodes[-1])
+
+
+def _softmax(builder: Builder, layer: Layer, node: Node) -> Affine:
+    """The log-softmax is `a - log_sum_exp(a)`, and the softmax its exponential. Of two, it is a sigmoid."""
+    a, width, units = layer.pre_activation, layer.operation.width, np.arange(len(layer))
+    is_logarithm = isinstance(layer.operation, LogSoftmax)
+    if width == 2 and not is_logarithm:
+        first = builder.curve(Sigmoid(), a[units[::2]] - a[units[1::2]], node)
+        return first[units // 2].scaled(1.0 - 2 * (units % 2)).shifted(units % 2)
+    logarithm = a - builder.log_sum_exp(a, units.reshape(-1, width), node)[units // width]
+    return logarithm if is_logarithm else builder.curve(Exp(ceiling=0.0), logarithm, node)
 
 
 def logit_sources(head: Network) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .affine import Affine, Array, BatchedAffine
-from .operations import Operation
+from .operations import Interval, Operation
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +52,15 @@ class Layer:
     def pre_activation(self) -> Affine:
         return self.operation.pre_activation(*self.pieces)
 
+    @cached_property
+    def linear_part(self) -> Affine:
+        return self.operation.linear_part(*self.pieces)
+
+    def interval(self, lower: Array, upper: Array) -> Interval:
+        """Bounds on the units, for earlier values in a box, which may be infinite."""
+        pieces = [rows.interval(lower, upper) for rows in self.pieces]
+        return self.operation.interval(pieces, *self.pre_activation.interval(lower, upper))
+
     def across_groups(self, per_unit: Array) -> Array:
         """For each unit, the largest entry among the units that are computed with it."""
         width = self.operation.width
@@ -67,6 +76,22 @@ class BatchedLayer:
             arguments.pop()
         self.operation = layer.operation
         self.arguments = [BatchedAffine(rows, starts) for rows in arguments]
+        self._layer, self._starts = layer, starts
+
+    @cached_property
+    def pieces(self) -> list[BatchedAffine]:
+        return [self._batched(rows) for rows in self._layer.pieces]
+
+    @cached_property
+    def pre_activation(self) -> BatchedAffine:
+        return self._batched(self._layer.pre_activation)
+
+    @cached_property
+    def linear_part(self) -> BatchedAffine:
+        return self._batched(self._layer.linear_part)
+
+    def _batched(self, rows: Affine) -> BatchedAffine:
+        return self.arguments[0] if rows is self._layer.arguments[0] else BatchedAffine(rows, self._starts)
 
     def forward(self, values: list[Array]) -> tuple[Array, Array]:
         """The units and their state, from the earlier values."""

@@ -1,5 +1,6 @@
 """A network: layers of operations, with its forward pass, derivatives and curvature."""
 
+import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,6 +15,7 @@ from .affine import Affine, Array, BatchedAffine
 from .layer import BatchedLayer, Layer
 from .metadata import Metadata
 from .operations import Operation
+from .operations.operation import SAFE_EXPONENT
 
 BATCH_ENTRIES = 1 << 22  # values held at once by batched work
 
@@ -28,7 +30,7 @@ class Node:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Network:
-    """A piecewise-linear function of a flat input vector, optionally followed by a smooth head.
+    """A function of a flat input vector, optionally followed by a Sigmoid, Softmax or LogSoftmax head.
 
     Its *values* are the inputs followed by the units of each layer. Get one from `load`.
     """
@@ -89,6 +91,22 @@ class Network:
         """Which units are piecewise linear."""
         flags = np.array([layer.operation.is_piecewise_linear for layer in self.layers], bool)
         return flags.repeat(np.diff(self.starts[1:]))
+
+    @cached_property
+    def is_smooth(self) -> Array:
+        """Which units need nonlinear rows."""
+        flags = np.array([layer.operation.is_smooth for layer in self.layers], bool)
+        return flags.repeat(np.diff(self.starts[1:]))
+
+    @cached_property
+    def has_jumps(self) -> bool:
+        """Whether it is discontinuous, as a tree is."""
+        return any(layer.operation.has_jumps for layer in self.layers)
+
+    @cached_property
+    def is_piecewise_linear(self) -> bool:
+        """Whether every unit before its head is a maximum."""
+        return all(layer.operation.is_piecewise_linear for layer in self.layers)
 
     @cached_property
     def units_by_kind(self) -> list[tuple[Operation, Array]]:
@@ -339,9 +357,9 @@ class Network:
         """
         values = list(inputs)
         for layer in self.layers:
-            arguments, width = layer.pre_activation.expressions(values), layer.operation.width
-            for start in range(0, len(layer), width):
-                values += layer.operation.expression(arguments[start : start + width], functions)
+            arguments, far = layer.pre_activation.expressions(values), np.full(len(layer), SAFE_EXPONENT)
+            units = layer.operation.expressions(arguments, functions, -far, far)
+            values += map(operator.add, units, layer.linear_part.expressions(values))
         return self.output.expressions(values)
 
     def describe_inputs(self) -> str:

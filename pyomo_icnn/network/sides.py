@@ -54,9 +54,23 @@ def needed_sides(network: Network, outputs: Sides, live: tuple[Array, Array] | N
     return needs
 
 
+def is_convex_use(network: Network, outputs: Sides) -> bool:
+    """Whether the use is a convex set for all inputs, so that every tangent to a logit is a valid cut."""
+    return not ((outputs.lower & ~network.proved[0]) | (outputs.upper & ~network.proved[1])).any()
+
+
+def is_smooth_use(network: Network, outputs: Sides) -> bool:
+    """Whether the use needs a smooth unit, and so cannot be written as a MIP."""
+    if not network.is_smooth.any():
+        return False
+    return bool(
+        (np.any(needed_sides(network, outputs), axis=0)[network.n_inputs :] & network.is_smooth).any()
+    )
+
+
 def is_linear_use(network: Network, outputs: Sides) -> bool:
     """Whether the use is an LP for all inputs."""
-    return not ((outputs.lower & ~network.proved[0]) | (outputs.upper & ~network.proved[1])).any()
+    return is_convex_use(network, outputs) and not is_smooth_use(network, outputs)
 
 
 def first_offender(network: Network, outputs: Sides) -> str | None:

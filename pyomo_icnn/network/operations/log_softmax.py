@@ -26,14 +26,16 @@ class LogSoftmax(Operation):
         totals = self._grouped(weights).sum(axis=-1).repeat(self.width, axis=-1)
         return weights - totals * np.exp(self.value(a))
 
-    def expression(self, arguments: Sequence[Any], functions: Any) -> list[Any]:
-        return [-functions.log(total) for total in self.totals(arguments, functions)]
+    def expressions(self, a: Sequence[Any], functions: Any, low: Array, high: Array) -> list[Any]:
+        return [-functions.log(total) for total in self.totals(a, functions)]
 
     def totals(self, arguments: Sequence[Any], functions: Any) -> list[Any]:
         """`sum(exp(a - a[i]))` for each i, which a large part common to all arguments cannot overflow."""
+        groups = (arguments[start : start + self.width] for start in range(0, len(arguments), self.width))
         return [
-            1 + sum(functions.exp(other - own) for j, other in enumerate(arguments) if j != i)
-            for i, own in enumerate(arguments)
+            1 + sum(functions.exp(other - own) for j, other in enumerate(group) if j != i)
+            for group in groups
+            for i, own in enumerate(group)
         ]
 
     def inequality(self, weights: Array, limit: float) -> tuple[Array, float] | None:

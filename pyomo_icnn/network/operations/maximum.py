@@ -57,6 +57,9 @@ class Maximum(Operation):
     def pre_activation(self, first: Affine, second: Affine) -> Affine:  # type: ignore[override]
         return first - second
 
+    def linear_part(self, first: Affine, second: Affine) -> Affine:  # type: ignore[override]
+        return second
+
     def interval(self, pieces: Sequence[Interval], low: Array, high: Array) -> Interval:
         """A unit is the larger piece, and is also the second piece plus relu(pre-activation)."""
         first, second = pieces
@@ -73,7 +76,7 @@ class Maximum(Operation):
         slope = (0.5 + STEEP * (chord - 0.5)).clip(0, 1)
         return Lines(slope, None, chord - slope, chord * below)
 
-    def touching(self, lines: Lines, state: Array) -> Lines:
+    def touching(self, lines: Lines, low: Array, high: Array, state: Array) -> Lines:
         turn = (state - lines.slope) * (lines.extra_intercept > 0)
         return Lines(lines.slope + turn, None, lines.extra_slope - turn, lines.extra_intercept)
 

@@ -22,6 +22,15 @@ from .rows import Draft, UnitTerms
 
 Interval = tuple[Array, Array]
 
+HUGE = 1e50  # a unit beyond this has overflowed, and lines need not hold there
+SAFE_EXPONENT = 200.0  # up to here, a solver can compute exp, and the powers of it that derivatives need
+
+
+def saturated(least: Array, most: Array) -> Interval:
+    """Bounds in which a huge end is infinite if it lies outward, and finite if it lies inward."""
+    least, most = np.minimum(least, HUGE), np.maximum(most, -HUGE)
+    return np.where(least < -HUGE, -np.inf, least), np.where(most > HUGE, np.inf, most)
+
 
 @dataclass(slots=True)
 class Lines:
@@ -53,26 +62,35 @@ class Lines:
 
 
 class Operation:
-    """A monotone function of one argument needs only `value`, `derivative` and `monotonicity`.
+    """What every pass over a network may ask. A smooth function of one argument derives from `Curve`.
 
     Attributes:
         curvature: "convex", "concave" or "unknown".
         monotonicity: 1 if it rises with every piece, -1 if it falls with every piece, and otherwise 0.
         is_piecewise_linear: Whether each unit equals one of two pieces, by its pre-activation's sign.
         is_homogeneous: Whether a positive factor on a unit's arguments is that factor on the unit.
+        has_jumps: Whether it is piecewise constant, as a tree is. Then it writes linear rows.
         width: How many consecutive units depend on each other's arguments.
+        domain: The pre-activations at which it is defined.
     """
 
     curvature: Literal["convex", "concave", "unknown"] = "unknown"
     monotonicity = 0
     is_piecewise_linear = False
     is_homogeneous = False
+    has_jumps = False
     width = 1
+    domain = (-np.inf, np.inf)
 
     @property
     def name(self) -> str:
-        """For messages. A smooth operation has the name of its ONNX operator."""
+        """For messages."""
         return type(self).__name__
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether it needs nonlinear rows."""
+        return not (self.is_piecewise_linear or self.has_jumps)
 
     # Values and derivatives
 
@@ -104,9 +122,17 @@ class Operation:
         """The weights on each argument, from those on the units' linear part and on the pre-activations."""
         yield on_pre_activations
 
-    def expression(self, arguments: Sequence[Any], functions: Any) -> list[Any]:
-        """`width` units in the algebra of a modelling language, whose `functions` hold `exp` and `log`."""
+    def expression(self, a: Any, functions: Any, low: float = -np.inf, high: float = np.inf) -> Any:
+        """f(a) in the algebra of a modelling language, whose `functions` hold `exp`, `log` and the like.
+
+        The form is one that cannot overflow between the bounds on `a`, unless f itself does.
+        """
         raise Error(f"{self.name} has no algebraic form.")
+
+    def expressions(self, a: Sequence[Any], functions: Any, low: Array, high: Array) -> list[Any]:
+        """The same, for whole groups of `width` units."""
+        each = zip(a, low.tolist(), high.tolist(), strict=True)
+        return [self.expression(own, functions, *ends) for own, *ends in each]
 
     def write_rows(self, draft: Draft, terms: UnitTerms) -> None:
         """Add linear rows, and any columns of its own, that give the units the sides that they need."""
@@ -120,6 +146,10 @@ class Operation:
 
     def pre_activation(self, *pieces: Affine) -> Affine:
         return pieces[0]
+
+    def linear_part(self, *pieces: Affine) -> Affine:
+        """What is added to f(pre-activation)."""
+        return Affine.constant(np.zeros(len(pieces[0])))
 
     def inequality(self, weights: Array, limit: float) -> tuple[Array, float] | None:
         """`weights @ units <= limit` as a linear inequality on the arguments, if it is equivalent to one."""
@@ -143,16 +173,20 @@ class Operation:
         least, most = self.interval([(low, high)], low, high)
         return Lines.between((np.zeros_like(low), least), (np.zeros_like(low), most))
 
-    def touching(self, lines: Lines, state: Array) -> Lines:
-        """Lines for the same interval, the lower one as near to f as may be at a point."""
+    def touching(self, lines: Lines, low: Array, high: Array, state: Array) -> Lines:
+        """In place of the `lines` between these bounds, ones that are as near to f as may be at a point."""
         return lines
+
+    def spread(self, weights: Array) -> Array:
+        """From weights on the units, the weight that each pre-activation's lines get."""
+        return weights
 
     # Regrouping, for an operation that has a parameter per unit
 
     @property
     def kind(self) -> Hashable:
         """Operations of one kind can share a layer."""
-        return type(self), *vars(self).values()
+        return type(self), tuple(value for name, value in vars(self).items() if not name.startswith("_"))
 
     def __getitem__(self, units: Array) -> Self:
         return self

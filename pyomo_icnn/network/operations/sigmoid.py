@@ -1,27 +1,38 @@
 """The logistic function."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..affine import Array
-from .operation import Lines, Operation
+from .curve import SCurve
+from .operation import SAFE_EXPONENT
 
 
-class Sigmoid(Operation):
+class Sigmoid(SCurve):
     """`1 / (1 + exp(-a))`."""
 
-    monotonicity = 1
+    steepness = 0.5
 
     def value(self, a: Array) -> Array:
-        return np.exp(-np.logaddexp(0.0, -a))
+        return 1 / (1 + np.exp(-np.maximum(a, -700.0)))
 
     def derivative(self, a: Array) -> Array:
         return self.value(a) * self.value(-a)
 
-    def expression(self, arguments: Sequence[Any], functions: Any) -> list[Any]:
-        return [1 / (1 + functions.exp(-arguments[0]))]
+    def second_derivative(self, a: Array) -> Array:
+        return -self.derivative(a) * np.tanh(a / 2)
+
+    def third_derivative(self, a: Array) -> Array:
+        slope = self.derivative(a)
+        return slope * (1 - 6 * slope)
+
+    def expression(self, a: Any, functions: Any, low: float = -np.inf, high: float = np.inf) -> Any:
+        if low >= -SAFE_EXPONENT:
+            return 1 / (1 + functions.exp(-a))
+        if high <= SAFE_EXPONENT:
+            return 1 - 1 / (1 + functions.exp(a))
+        return functions.exp((a - abs(a)) / 2) / (1 + functions.exp(-abs(a)))
 
     def inequality(self, weights: Array, limit: float) -> tuple[Array, float] | None:
         used = weights[weights != 0]
@@ -33,8 +44,3 @@ class Sigmoid(Operation):
         if not 0 < probability < 1:  # always or never true
             return np.zeros(len(weights)), sign * (1 if probability >= 1 else -1)
         return np.sign(weights), sign * np.log(probability / (1 - probability))
-
-    def lines(self, low: Array, high: Array) -> Lines:
-        """Lines through the two ends, with the least slope that the curve has between them."""
-        slope = np.minimum(self.derivative(low), self.derivative(high))
-        return Lines.between((slope, self.value(low) - slope * low), (slope, self.value(high) - slope * high))

@@ -27,8 +27,8 @@ class Softmax(Operation):
     def backward(self, a: Array, weights: Array) -> Array:
         return self._logarithm.backward(a, weights * self.value(a))
 
-    def expression(self, arguments: Sequence[Any], functions: Any) -> list[Any]:
-        return [1 / total for total in self._logarithm.totals(arguments, functions)]
+    def expressions(self, a: Sequence[Any], functions: Any, low: Array, high: Array) -> list[Any]:
+        return [1 / total for total in self._logarithm.totals(a, functions)]
 
     def inequality(self, weights: Array, limit: float) -> tuple[Array, float] | None:
         used = np.flatnonzero(weights)
