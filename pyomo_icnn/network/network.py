@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -206,6 +207,29 @@ class Network:
         """
         batches = self._batches(X, finite=False)
         return np.concatenate([self.batched_output(self.forward(rows)[0]) for rows in batches])
+
+    def contains(self, X: ArrayLike, level: float | str = 0, context: Any = None) -> Array:
+        """Test points against the set that a `FeasibleSetBlock` makes of the network.
+
+        Args:
+            X: The points, as for `logits`.
+            level: A number, or the saved level "inner" or "outer".
+            context: For a partially convex network, another context than its present one.
+
+        Returns:
+            For each row, whether it is in the saved box and g <= level.
+
+        Raises:
+            Error: If there is no such level, or the network is a classifier with no known feasible class.
+        """
+        if isinstance(level, str):
+            if level not in (levels := self.metadata.levels):
+                raise Error(f"There is no level '{level}'. Give a number or one of {list(levels)}.")
+            level = levels[level]
+        network = self if context is None else self.with_context(context)
+        rows, (lower, upper) = np.vstack(list(network._batches(X))), network.domain
+        g = import_module(".margin", __package__).margin(network)  # that module builds on this one
+        return (g.logits(rows)[:, 0] <= level) & ((lower <= rows) & (rows <= upper)).all(axis=1)
 
     def gradient(self, X: ArrayLike, weights: ArrayLike | None = None) -> Array:
         """The gradient of `weights @ logits`.
