@@ -150,7 +150,12 @@ def column_variation(
         settled, before = ~np.isnan(variation), settled
         if settled.all() or np.array_equal(settled, before):
             break
-    # 4. What is left goes by its cost, or else by its size.
+    # 4. A column that an equation defines varies no more than the other terms do.
+    moved = size * np.where(is_fixed, 0.0, variation)[columns]
+    others = np.bincount(row, moved, len(rows))[row] - moved
+    defines = (rows.lower == rows.upper)[row] & np.isnan(given)[columns] & (others > noise[row])
+    np.minimum.at(variation, columns[defines], np.maximum(others / size, least[columns])[defines])
+    # 5. What is left goes by its cost, or else by its size.
     unknown, priced = np.isnan(variation), cost != 0
     if (unknown & priced).any() and (priced & ~unknown).any():
         typical = np.median((abs(cost) * variation)[priced & ~unknown])
