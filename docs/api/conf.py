@@ -10,7 +10,7 @@ add_module_names = False
 toc_object_entries_show_parents = "hide"
 autodoc_default_options = {"members": True, "member-order": "bysource"}
 autodoc_typehints = "none"
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]
 napoleon_use_rtype = False
 html_show_sourcelink = html_show_copyright = False
 html_theme_options = {"page_width": "1100px", "sidebar_width": "260px"}

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...backends import Limits, session
+from ...backends import Limits, Status, session
 from ...network import Array, Network
 from ...progress import progress
 from ...solver.tree import Tree
@@ -86,7 +86,7 @@ class PatternSearch:
 
     def _search_all(self) -> None:
         """Where branching is slow, narrow the units' ranges to what beats the best point, and start again."""
-        units = len(self.lp.binaries)
+        units = len(self.lp.kinks.units)
         root, nodes = PatternNode(np.zeros(units, bool), np.ones(units, bool), None), PATIENCE
         while not self._is_over:
             limit = self.nodes + nodes
@@ -102,16 +102,13 @@ class PatternSearch:
 
     def _narrow(self, root: PatternNode) -> float:
         """Narrow each free unit once, fixing some in `root`. Return the share of their range that is left."""
-        before, after = 0.0, 0.0
-        for unit in np.flatnonzero(root.lower < root.upper).tolist():
-            if self._is_over:
-                break
-            self._enter(root)
-            before += self.lp.big_m[unit].sum()
-            below, above = self.lp.narrow(unit)
-            root.lower[unit], root.upper[unit] = above > 0 and below <= 0, above > 0
-            after += (below + above) * (min(below, above) > 0)
-        return after / before if before else 1.0
+        big_m = self.lp.kinks.big_m
+        before = big_m[root.lower < root.upper].sum()
+        self.lp.restrict(root.lower, root.upper)
+        if self.lp.tighten(self._count_node) == Status.INFEASIBLE:  # nothing reaches the best value
+            self.bound = self.value
+        root.lower[:], root.upper[:] = big_m[:, 0] <= 0, (big_m[:, 0] <= 0) | (big_m[:, 1] > 0)
+        return big_m[root.lower < root.upper].sum() / before if before else 1.0
 
     def _search(self, root: PatternNode, limit: float = np.inf) -> float:
         """Dive from the node with the best bound, again and again. Return a bound on what is left."""
@@ -126,14 +123,16 @@ class PatternSearch:
                 break
         return -float(tree.bound)
 
-    def _enter(self, node: PatternNode) -> None:
-        self.lp.restrict(node.lower, node.upper)
+    def _count_node(self) -> bool:
+        """Return whether the search may go on."""
         self.nodes += 1
         self._bar.update()
+        return not self._is_over
 
     def _expand(self, node: PatternNode, tree: Tree) -> tuple[float, PatternNode, PatternNode] | None:
         """Close a node, or return its bound and its children, the likelier first."""
-        self._enter(node)
+        self.lp.restrict(node.lower, node.upper)
+        self._count_node()
         free, norm = node.lower < node.upper, self.shared.norm
         is_leaf = not free.any()
         while found := self.lp.solve(self.value + GAP):

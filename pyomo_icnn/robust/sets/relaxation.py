@@ -1,21 +1,23 @@
 """The LP relaxation of a one-class set, which fixing binaries and adding cuts make exact."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...backends import HighsModel, Rows, Status
 from ...errors import Error
-from ...formulation import embed
+from ...formulation import embed, shrink_big_m
 from ...network import Affine, Array, Builder, Network, Sides
 
-OPTIONS = {
+OPTIONS: dict[str, Any] = {
     "presolve": "off",
     "primal_feasibility_tolerance": 1e-9,
     "simplex_dual_edge_weight_strategy": 1,
     "simplex_scale_strategy": 0,
 }
-MARGIN = 1e-6  # on a narrowed range, for the tolerances of the LP
+ROUGH = 0.02  # tightening cuts off a point that is this far outside the ball
 IDLE = 12  # a cut that has been slack in this many LPs is dropped
 
 
@@ -52,11 +54,12 @@ class BallRelaxation:
 
     def __init__(self, network: Network, norm: float) -> None:
         n, m = network.n_inputs, network.n_logits
-        self.formulation = embed(
-            network, Sides.of("==", m), np.zeros(n), np.ones(n), tighten_seconds=np.inf
-        ).formulation
-        program = self.formulation.program
-        self.size, self.outputs, self.shares = n, n + np.arange(m), len(program.lower) + np.arange(m)
+        self._embedding = embed(network, Sides.of("==", m), np.zeros(n), np.ones(n))  # held, so it is shared
+        self.formulation = self._embedding.formulation
+        program, kinks = self.formulation.program, self.formulation.kinks
+        self.kinks, self.norm = replace(kinks, big_m=kinks.big_m.copy()), norm
+        self.size, self.outputs = n, self.formulation.column_groups["logits"]
+        self.shares = program.width + np.arange(m)
         outputs, shares = Affine.columns(self.outputs), Affine.columns(self.shares)
         ball = [] if norm == np.inf else [Rows.between(-np.inf, shares.mapped(np.ones((1, m))), 1)]
         if norm == 1:
@@ -67,24 +70,16 @@ class BallRelaxation:
         )
         program.lower[:n], program.upper[:n] = 0, 1
         program.lower[self.outputs], program.upper[self.outputs] = -1, 1
-        self.binaries = np.flatnonzero(program.integer).astype(np.int32)
-        self.norm, self.body = (
-            norm,
-            Affine(program.rows.body.matrix(len(program.lower)), program.rows.body.bias),
-        )
-        # Each binary b is in two rows: `below <= big_m[0] * (1 - b)` and `above <= big_m[1] * b`.
-        entries = self.body.weight[:, self.binaries].tocsc()
-        entries.sort_indices()
-        self.big_m_rows, self.big_m = entries.indices.reshape(-1, 2), abs(entries.data).reshape(-1, 2)
         self.highs, self.fixed_rows = HighsModel(program, relaxed=True, **OPTIONS), len(program.rows)
         self.idle = np.zeros(0, int)  # per row after the fixed ones
 
     def patterns(self, points: Array) -> Array:
         """The binaries' true values at points of the unit cube."""
-        return self.formulation.network.pattern(points)[:, self.formulation.kinks.units]
+        return self.formulation.network.pattern(points)[:, self.kinks.units]
 
     def aim(self, direction: Array) -> None:
-        self.highs.set_objective(-np.pad(direction, (0, self.body.width - len(direction))))
+        """From now on, maximise this function of the first columns."""
+        self.highs.set_objective(-np.pad(direction, (0, self.highs.width - len(direction))))
 
     def require(self, direction: Array, least: float) -> None:
         """From now on, admit only points that reach a value."""
@@ -92,31 +87,24 @@ class BallRelaxation:
         for column, weight in enumerate(direction):
             self.highs.set_coefficient(self.goal, column, weight)
 
-    def narrow(self, unit: int) -> tuple[float, float]:
-        """Lower a unit's two big-M values to how far its gap reaches below and above 0, and return them."""
-        rows, binary, big_m = self.big_m_rows[unit], self.binaries[unit], self.big_m[unit]
-        weights, bias = self.body.weight[rows].toarray(), self.body.bias[rows]
-        bias[0] += weights[0, binary]
-        weights[:, binary] = 0
-        for side in (0, 1):
-            self.aim(weights[side] - weights[1 - side])
-            if (found := self.solve(-np.inf)) and self.cut(0.02):
+    def tighten(self, may_go_on: Callable[[], bool]) -> Status:
+        """Lower the big-M values of `kinks` to what the LP allows. `may_go_on` is asked before each solve."""
+
+        def solve() -> Status:
+            if not may_go_on():
+                return Status.UNKNOWN
+            self._drop_idle_cuts()
+            found = self.solve(-np.inf)
+            if found and self.cut(ROUGH):
                 found = self.solve(-np.inf)
-            most = found.value + bias[side] - bias[1 - side] + MARGIN * (1 + big_m.sum()) if found else 0.0
-            if most <= 0:
-                return (0.0, big_m[1]) if side == 0 else (big_m[0], 0.0)
-            big_m[side] = min(big_m[side], most + MARGIN)
-            self.highs.set_coefficient(rows[side], binary, -big_m[1] if side else big_m[0])
-            self.highs.set_row_bounds(rows[side], -np.inf, (0 if side else big_m[0]) - bias[side])
-        return big_m[0], big_m[1]
+            return Status.OPTIMAL if found else Status.INFEASIBLE
+
+        return shrink_big_m(self.highs, self.kinks, solve)
 
     def restrict(self, lower: Array, upper: Array) -> None:
         """Go to a node with these bounds on the binaries."""
-        stale = np.flatnonzero(self.idle > IDLE)
-        if len(stale) > len(self.outputs):
-            self.highs.delete_rows(self.fixed_rows + stale)
-            self.idle = np.delete(self.idle, stale)
-        self.highs.set_column_bounds(self.binaries, lower.astype(float), upper.astype(float))
+        self._drop_idle_cuts()
+        self.highs.set_column_bounds(self.kinks.binaries, lower.astype(float), upper.astype(float))
 
     def solve(self, floor: float) -> BallSolution | None:
         """The LP's maximum, or None if it has none above `floor`."""
@@ -130,8 +118,9 @@ class BallRelaxation:
         self.idle = np.where(duals[self.fixed_rows :] == 0, self.idle + 1, 0)
         if value <= floor:
             return None
-        point, scores = self._values[: self.size].clip(0, 1), np.vecdot(self.big_m, duals[self.big_m_rows])
-        return BallSolution(value, point, self._values[self.outputs], self._values[self.binaries], scores)
+        point, kinks = self._values[: self.size].clip(0, 1), self.kinks
+        scores = np.vecdot(kinks.big_m, duals[kinks.rows])
+        return BallSolution(value, point, self._values[self.outputs], self._values[kinks.binaries], scores)
 
     def cut(self, beyond: float) -> bool:
         """Cut off the last solution, if it is more than `beyond` outside the ball. Return whether it was."""
@@ -147,3 +136,9 @@ class BallRelaxation:
         self.highs.add_cuts(columns, entries, touch[new] ** 2)
         self.idle = np.append(self.idle, np.zeros(count, int))
         return count > 0
+
+    def _drop_idle_cuts(self) -> None:
+        stale = np.flatnonzero(self.idle > IDLE)
+        if len(stale) > len(self.outputs):
+            self.highs.delete_rows(self.fixed_rows + stale)
+            self.idle = np.delete(self.idle, stale)
