@@ -38,7 +38,7 @@ def value_network():
 
 
 KINDS = {
-    "set": (lambda: learn.fit_set(X, (X**2).sum(1) < 3, names="abc", hidden=[4], steps=1), use_set),
+    "set": (lambda: learn.fit_set(X, (X**2).sum(1) < 3, names=[*"abc"], hidden=[4], steps=1), use_set),
     "union": (lambda: robust.fit_uncertainty(X, "union", width=6, steps=1), use_uncertainty),
     "deep": (lambda: robust.fit_uncertainty(X, "deep", hidden=[6, 6], steps=1), use_uncertainty),
     "ellipsoid": (lambda: robust.fit_uncertainty(X, "ellipsoid"), use_uncertainty),

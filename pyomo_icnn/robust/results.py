@@ -23,6 +23,7 @@ class Score:
 
     @property
     def exact(self) -> bool:
+        """Whether the bounds have met."""
         return self.scale.closed(self.least_cost, self.most_cost)
 
     @property
@@ -32,6 +33,7 @@ class Score:
 
     @property
     def bounds(self) -> tuple[float, float]:
+        """The score lies between these."""
         ends = self.scale.sign * self.least_cost, self.scale.sign * self.most_cost
         return min(ends), max(ends)
 
@@ -118,6 +120,7 @@ class Result:
 
     @property
     def scenario(self) -> Array | None:
+        """The worst scenario found for the decision."""
         return None if self.score is None else self.score.scenario
 
     @property
@@ -131,14 +134,18 @@ class Result:
         return getattr(self.problem.uncertainty, "scope", WHOLE)
 
     def load(self) -> None:
-        """Write the decision into the model's first-stage variables.
+        """Write the decision into the model's first-stage variables, and the outputs that follow from it.
 
         Raises:
             Error: If there is no decision.
         """
         if self.decision is None:
             raise Error(f"There is no decision to load: the status is '{self.status}'.")
-        for variable, number in zip(self.problem.first_stage, self.decision.tolist(), strict=True):
+        variables, values = (
+            self.problem.first_stage + self.problem.outputs,
+            self.problem.completed(self.decision),
+        )
+        for variable, number in zip(variables, values.tolist(), strict=False):
             variable.set_value(number, skip_validation=True)
 
     def __repr__(self) -> str:

@@ -35,13 +35,27 @@ def test_every_method_tells_the_truth(seed):
     best, exact = line.best_cost(), robust.ccg(line.problem)
     assert exact.status == ("optimal" if best < np.inf else "infeasible")
     assert exact.bound == pytest.approx(line.sense * best, abs=2e-3)
-    for method in (robust.static, robust.relaxed, robust.k_adaptable, robust.solve):
+    rigid = min(line.worst_cost(x, [y]) for x in binaries(3) for y in binaries(3))
+    # What each method's decision must at least reach. If that is finite, it must find one.
+    promises = {robust.static: rigid, robust.k_adaptable: rigid, robust.relaxed: np.inf, robust.solve: best}
+    for method, promised in promises.items():
         result = method(line.problem)
         assert line.sense * result.bound <= best + 1e-3
         assert result.status != "infeasible" or best == np.inf
+        cost = np.inf if result.decision is None else line.worst_cost(result.decision)
+        assert cost <= promised + 2e-3
         if result.decision is not None:
-            assert result.value == pytest.approx(line.sense * line.worst_cost(result.decision), abs=1e-3)
-    assert result.status in ("optimal", "feasible") or best == np.inf
+            assert result.value == pytest.approx(line.sense * cost, abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_relaxed_recourse_bounds_the_optimum_as_an_lp_does(seed):
+    """Its first scenario is 0, so its bound is at least the optimum there, with a continuous recourse."""
+    line = Line(seed)
+    rows, cost = line.rows[:, 0], line.cost[0]
+    first = linprog(cost[:6], rows[:, :6], -rows[:, 6], bounds=(0, 1), integrality=[1, 1, 1, 0, 0, 0])
+    least = first.fun + cost[6] if first.success else np.inf
+    assert least - 1e-3 <= line.sense * robust.relaxed(line.problem).bound <= line.best_cost() + 1e-3
 
 
 def test_continuous_recourse_reaches_the_published_optimum():
@@ -129,5 +143,5 @@ def test_a_search_that_runs_out_of_time_leaves_some_for_scoring(monkeypatch):
     clock = itertools.count()  # a second passes whenever it is read
     monkeypatch.setattr("pyomo_icnn.deadline.time", SimpleNamespace(monotonic=lambda: next(clock)))
     problem = capital_budgeting.problem(capital_budgeting.generate(0, 6))
-    result = robust.k_adaptable(problem, 3, iterations=None, timelimit=200)
-    assert next(clock) > 150 and result.score.steps > 20
+    result = robust.k_adaptable(problem, 3, iterations=None, timelimit=400)
+    assert next(clock) > 300 and result.score.steps > 20

@@ -27,8 +27,9 @@ class Plan:
 
 def best_point(problem: Problem, decision: Array, scenario: Array, limits: Limits = EXACT) -> Array | None:
     """The decision followed by its best recourse, or None if it has none. Raises TimeoutError."""
+    decision = problem.completed(decision)
     if problem.recourse_solver is not None:
-        answer = problem.recourse_solver(decision.copy(), scenario.copy())
+        answer = problem.recourse_solver(decision[: problem.n_first].copy(), scenario.copy())
         return None if answer is None else _checked(problem, decision, scenario, answer)
     found = solve_recourse(problem, decision, scenario, limits)
     if not limits.deadline.left:
@@ -45,7 +46,7 @@ def solve_recourse(
 ) -> Outcome:
     """Minimise the cost in one scenario, with HiGHS. The point is scaled."""
     scaled = problem.scaled
-    program = scaled.at(scenario).fixing(slice(len(decision)), scaled.scaled(decision))
+    program = scaled.at(scenario).fixing(slice(problem.n_early), scaled.scaled(problem.completed(decision)))
     if relaxed:
         program = replace(program, integer=np.zeros(program.width, bool))
     return scaled.minimize(program, scaled.cost.at(scenario), limits)
@@ -68,7 +69,7 @@ def best_plan(problem: Problem, decision: Array, limits: Limits, scenario: Array
     point = best_point(problem, decision, scenario, limits)
     if point is None:
         return None
-    movable = ~problem.program.integer & (np.arange(len(point)) >= problem.n_first)
+    movable = ~problem.program.integer & (np.arange(len(point)) >= problem.n_early)
     if len(problem.rows) and movable.any():
         for rows in (problem.rows, problem.cost):
             movable[rows.column[(rows.param >= 0) & (rows.column >= 0)]] = False
@@ -92,14 +93,14 @@ def _following(problem: Problem, point: Array, scenario: Array, movable: Array) 
     basic, slack = np.split(lp.basis_masks()[0], [width])
     held = Plan.constant(problem, scaled.unscaled(u))
 
-    drift = np.vstack([np.zeros((len(scaled.program.rows), len(scenario))), held.rows[:, :-1]])
+    drift = np.vstack([np.zeros((len(scaled.stage_rows[1]), len(scenario))), held.rows[:, :-1]])
     basis = program.rows.body.matrix(width)[~slack].toarray()[:, basic]
     slopes = np.zeros((width, len(scenario)))
     slopes[basic] = -np.linalg.solve(basis, drift[~slack])
     slopes[~movable] = 0
     move = np.column_stack([slopes, -slopes @ scenario])  # of u, over (ξ, 1)
 
-    body, ceiling = replace(program, rows=scaled.program.rows).inequalities()
+    body, ceiling = replace(program, rows=scaled.stage_rows[1]).inequalities()
     certain = body.matrix(width) @ move
     certain[:, -1] += np.minimum(body(u) - ceiling, 0)
     certain /= (abs(certain[:, :-1]) * problem.extent).max(axis=1, keepdims=True).clip(1)

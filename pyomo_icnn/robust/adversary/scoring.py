@@ -70,9 +70,9 @@ class Scorer:
         `start` is the decision followed by a recourse that is likely to suit every scenario.
         """
         problem = self.problem
-        if not problem.scaled.admits(decision):
+        if not problem.scaled.admits(problem.completed(decision)):
             return Score(problem.cost_scale, np.inf, np.inf, problem.nominal, 1)
-        decision = problem.rounded(decision)
+        decision = problem.completed(problem.rounded(decision))
         if not problem.n_recourse:
             return self._without_recourse(decision)
         search = ScenarioSearch(

@@ -75,9 +75,7 @@ def _dualised(problem: Problem, method: str, scorer: Scorer, limits: Limits) -> 
     relaxed = method == "relaxed"
     solved = solve_counterpart(problem, limits, relaxed=relaxed, **({} if relaxed else THOROUGH))
     # By the minimax theorem, a continuous recourse gains nothing by waiting for the costs.
-    waits_in_vain = not len(problem.rows) and (
-        relaxed or not problem.program.integer[problem.n_first :].any()
-    )
+    waits_in_vain = not len(problem.rows) and (relaxed or not problem.has_integer_recourse)
     bound = solved.bound if waits_in_vain or not problem.n_recourse else -np.inf
     if solved.point is None:
         return Result.best_of(problem, method, [], bound)

@@ -7,12 +7,15 @@ import numpy as np
 from ...backends import Limits, Outcome
 from ...deadline import Deadline
 from ...network import Array
+from ..adversary.deepest import repair_problem
 from ..adversary.scoring import PROBE, SEARCH, Scorer
 from ..problem import Problem
 from ..programs import milp_limits
 from ..results import Result, Score
 from .generation import Challenge, generate
 from .master import MasterProblem
+
+REPAIRS = 30  # steps of a search for the scenario that refutes a decision most
 
 
 def ccg(
@@ -60,6 +63,8 @@ def with_copies(
     master, inner = MasterProblem(problem), replace(limits, rel_gap=limits.rel_gap / 2)
     probe = Scorer(problem, min(scorer.steps or PROBE, PROBE), scorer.deadline)
     closed = problem.cost_scale.closed
+    creeps = problem.has_uncertain_inputs and not problem.program.integer[: problem.n_first].all()
+    repair = Scorer(repair_problem(problem), REPAIRS, scorer.deadline) if creeps else None
     scores: dict[bytes, Score] = {}
     finished: set[bytes] = set()
 
@@ -79,6 +84,8 @@ def with_copies(
         found = scores[key] = scores.get(key) or probe(decision, scenarios[-3:])
         if closed(bound, found.least_cost, limits.rel_gap) or problem.is_among(found.scenario, scenarios):
             found = finish(decision)
+        if repair and found.feasible is False:
+            found = replace(found, scenario=repair(decision, [found.scenario]).scenario)
         best = min(other.most_cost for other in scores.values())
         settled = best < np.inf and closed(bound, best, limits.rel_gap)
         return Challenge(found.scenario, settled or problem.is_among(found.scenario, scenarios), found)

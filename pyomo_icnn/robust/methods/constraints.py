@@ -100,7 +100,7 @@ class _CuttingPlanes:
         return solved if found.point is None else replace(solved, point=master.decision(found.point))
 
     def adversary(self, decision: Array, bound: float, scenarios: list[Array]) -> Challenge:
-        cost, gap = self.problem.cost.given(decision)[0], self.limits.rel_gap
+        cost, gap = self.problem.cost.given(self.problem.completed(decision))[0], self.limits.rel_gap
         known = max(cost @ np.append(scenario, 1) for scenario in scenarios)
         enough = known + self.problem.cost_scale.tolerance(known, gap / 2)
         score = self.score(decision, enough)
@@ -116,6 +116,7 @@ class _CuttingPlanes:
     def score(self, decision: Array, enough: float) -> Score:
         """Bounds on a decision's worst cost, which are left open once it exceeds `enough`."""
         problem, proved, last, self.violation = self.problem, True, self.violation, 0.0
+        decision = problem.completed(decision)
         for row in problem.rows.given(decision):
             found = self._worst(row, max(MARGIN, DEEP * last))
             if found.value > MARGIN:

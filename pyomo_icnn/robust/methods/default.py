@@ -19,7 +19,7 @@ def solve(problem: Problem, *, timelimit: float | None = 120) -> Result:
 
     - No recourse: duality, or `generate_constraints` for a set that has no LP.
     - Only the objective uncertain: `relaxed`, then `polish`.
-    - Uncertain constraints and continuous recourse: `ccg`.
+    - Uncertain constraints and continuous recourse, or a block with an uncertain input: `ccg`.
     - Uncertain constraints and integer recourse: the `static` decision stands, unless screening (a
       lighter form of `ccg`) or `polish` finds one that is proved better.
 
@@ -36,7 +36,7 @@ def solve(problem: Problem, *, timelimit: float | None = 120) -> Result:
     deadline = Deadline(timelimit)
     if not problem.n_recourse:
         return solve_single_stage(problem, deadline)
-    if len(problem.rows) and not problem.program.integer[problem.n_first :].any():
+    if problem.has_uncertain_inputs or (len(problem.rows) and not problem.has_integer_recourse):
         return ccg(problem, timelimit=timelimit)
     if len(problem.rows):
         result = static(problem, steps=1, timelimit=timelimit)

@@ -20,11 +20,11 @@ DEPTHS = 1e2, 1e5, 1e8  # scaled costs below zero; a decision that is safe at th
 
 
 class MasterProblem:
-    """A scaled `program` with columns for the decision x, then for θ, then for each recourse y_s."""
+    """A scaled `program` over the decision x with its networks, then θ, then each recourse y_s."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, first, whole = problem, slice(problem.n_first), problem.scaled.program
-        self.cost = Affine.columns([problem.n_first])
+        self.problem, first, whole = problem, slice(problem.n_early), problem.scaled.program
+        self.cost = Affine.columns([problem.n_early])
         rows = problem.scaled.stage_rows[0]
         decision = Program(rows, whole.lower[first], whole.upper[first], whole.integer[first])
         self.program = decision.extended([], [-np.inf])
@@ -32,7 +32,7 @@ class MasterProblem:
 
     def add(self, scenarios: Sequence[Array], *, relaxed: bool = False) -> Array:
         """Add one recourse that must serve all these scenarios. Return the columns of x and of it."""
-        scaled, n = self.problem.scaled, self.problem.n_first
+        scaled, n = self.problem.scaled, self.problem.n_early
         columns = np.append(np.arange(n), self.program.width + np.arange(self.problem.n_recourse))
         variables, whole, certain = Affine.columns(columns), scaled.program, scaled.stage_rows[1]
         rows = [replace(certain, body=certain.body.of(variables))]

@@ -101,7 +101,7 @@ def _decision(problem: Problem, random: np.random.Generator) -> Array:
         level = random.uniform(0.01, 0.99)
         point = lower + (upper - lower) * random.beta(2 * level, 2 - 2 * level, n)
         point = np.where(integer, np.floor(point + random.random(n)), point)
-        if problem.scaled.admits(point):
+        if problem.scaled.admits(problem.completed(point)):
             return point
     master = MasterProblem(problem)
     master.add([problem.nominal])

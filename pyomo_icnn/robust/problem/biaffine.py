@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -21,6 +22,11 @@ class Biaffine:
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    def __getitem__(self, marked: Array) -> "Biaffine":
+        """The marked rows."""
+        kept = self.with_entries(marked[self.row])
+        return replace(kept, row=(marked.cumsum() - 1)[kept.row], shape=(int(marked.sum()), *self.shape[1:]))
 
     @property
     def is_certain(self) -> bool:
@@ -73,9 +79,51 @@ class Biaffine:
 
     def shifted(self, constant: float) -> "Biaffine":
         """With a constant added to the first row."""
-        parts = self.row, self.column, self.param, self.data
-        row, column, param, data = map(np.append, parts, (0, -1, -1, constant))
-        return Biaffine(row, column, param, data, self.shape)
+        return self._extended(0, -1, -1, constant)
+
+    def plus(self, linear: Affine) -> "Biaffine":
+        """With certain linear terms added to each row."""
+        weight = linear.weight
+        total = self._extended(linear.entry_rows, weight.indices, np.full(weight.nnz, -1), weight.data)
+        return replace(total, shape=(len(self), max(self.shape[1], linear.width), self.shape[2]))
+
+    def joined(self, other: "Biaffine") -> "Biaffine":
+        """These rows, and then the others."""
+        shape = len(self) + len(other), max(self.shape[1], other.shape[1]), self.shape[2]
+        both = self._extended(len(self) + other.row, other.column, other.param, other.data)
+        return replace(both, shape=shape)
+
+    def with_entries(self, marked: Array) -> "Biaffine":
+        """Without the other entries."""
+        return Biaffine(
+            self.row[marked], self.column[marked], self.param[marked], self.data[marked], self.shape
+        )
+
+    def renumbered(self, position: Array, width: int) -> "Biaffine":
+        """Move column j to `position[j]`."""
+        return replace(
+            self, column=np.append(position, -1)[self.column], shape=(len(self), width, self.shape[2])
+        )
+
+    def interval(self, variables: tuple[Array, Array], scenarios: tuple[Array, Array]) -> tuple[Array, Array]:
+        """Bounds on each row, over a box of the variables, which may be infinite, and one of the scenario."""
+        factors = [self.data * np.append(end, 1.0)[self.param] for end in scenarios]
+        values = [np.append(end, 1.0)[self.column] for end in variables]
+        corners = np.array([factor * np.where(factor, value, 0) for factor in factors for value in values])
+        return np.bincount(self.row, corners.min(0), len(self)), np.bincount(
+            self.row, corners.max(0), len(self)
+        )
+
+    def coefficient_ranges(self, scenarios: tuple[Array, Array]) -> tuple[Array, Array]:
+        """The least and the largest coefficient of each variable, or 0, over all rows and a box."""
+        terms, width = self.with_entries(self.column >= 0), self.shape[1]
+        cells, cell = np.unique(terms.row * width + terms.column, return_inverse=True)
+        coefficients = Biaffine(cell, np.full(len(cell), -1), terms.param, terms.data, (len(cells), 0, 0))
+        low, high = coefficients.interval((np.zeros(0), np.zeros(0)), scenarios)
+        least, most = np.zeros((2, width))
+        np.minimum.at(least, cells % width, low)
+        np.maximum.at(most, cells % width, high)
+        return least, most
 
     def substituted(self, shift: Array, scale: Array) -> "Biaffine":
         """The rows over u, where `z = shift + scale * u`."""
@@ -84,9 +132,13 @@ class Biaffine:
             return scaled
         constants, varies = self.given(shift), self.column >= 0
         row, param = np.nonzero(constants)
-        kept = (part[varies] for part in (self.row, self.column, self.param, scaled.data))
         new = row, np.full(len(row), -1), np.where(param < self.shape[2], param, -1), constants[row, param]
-        row, column, param, data = map(np.append, kept, new)
+        return scaled.with_entries(varies)._extended(*new)
+
+    def _extended(self, row: Any, column: Any, param: Any, data: Any) -> "Biaffine":
+        """With more entries."""
+        old = self.row, self.column, self.param, self.data
+        row, column, param, data = map(np.append, old, (row, column, param, data))
         return Biaffine(row, column, param, data, self.shape)
 
     @cached_property

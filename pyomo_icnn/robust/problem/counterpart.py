@@ -44,9 +44,9 @@ def solve_counterpart(
     program, worst_rows = _dualised(scaled.program, scaled.rows, polyhedron)
     program, worst_cost = _dualised(program.extended([nonpositive(worst_rows)]), scaled.cost, polyhedron)
     if decision is not None:
-        program = program.fixing(slice(problem.n_first), scaled.scaled(decision))
+        program = program.fixing(slice(problem.n_early), scaled.scaled(problem.completed(decision)))
     if relaxed:
-        program = replace(program, integer=program.integer & (np.arange(program.width) < problem.n_first))
+        program = replace(program, integer=program.integer & (np.arange(program.width) < problem.n_early))
     found = scaled.minimize(program, worst_cost, limits, **options)
     if found.point is None:
         return found

@@ -64,7 +64,7 @@ class ScaledStatement:
 
     Args:
         program, rows, cost: In the user's units.
-        n_first: The number of first-stage variables.
+        n_early: The number of columns before the recourse.
         sign: 1 if the model minimises, else -1.
         scenario, extent: A point of the uncertainty set, and how much each of its entries varies.
     """
@@ -74,12 +74,12 @@ class ScaledStatement:
         program: Program,
         rows: Biaffine,
         cost: Biaffine,
-        n_first: int,
+        n_early: int,
         sign: int,
         scenario: Array,
         extent: Array,
     ) -> None:
-        self.n_first, self._bounds = n_first, (program.lower, program.upper)
+        self.n_early, self._bounds = n_early, (program.lower, program.upper)
         if program.integer.any():
             program = with_tight_big_m(program)
         width, height = program.width, len(program.rows)
@@ -105,19 +105,21 @@ class ScaledStatement:
         unit = scaling.objective_scale if prices.any() else swing or 1.0
         self.cost_scale = CostScale(sign, float(cost.at(scenario).bias[0]), unit)
         self.cost = cost.shifted(-self.cost_scale.offset).divided(np.array([unit]))
-        matrix = self.at(typical).rows.body.weight
+        matrix = Affine.stack([self.program.rows.body, self.rows.at(typical)]).weight
         self._has_big_m = bool((abs(matrix.data) * program.integer[matrix.indices] > BIG_M).any())
 
     @cached_property
     def stage_rows(self) -> tuple[Rows, Rows]:
         """The certain rows without recourse variables, and those with."""
         rows = self.program.rows
-        later = rows.body.row_max(rows.body.weight.indices >= self.n_first)
+        later = rows.body.row_max(rows.body.weight.indices >= self.n_early)
         return rows[~later], rows[later]
 
     def at(self, scenario: Array) -> Program:
-        """The deterministic constraints of one scenario."""
-        return self.program.extended([nonpositive(self.rows.at(scenario))])
+        """What a recourse must meet in one scenario."""
+        return replace(
+            self.program, rows=Rows.stack([self.stage_rows[1], nonpositive(self.rows.at(scenario))])
+        )
 
     def scaled(self, point: Array) -> Array:
         """From a decision, perhaps with its recourse, to u."""
@@ -131,7 +133,7 @@ class ScaledStatement:
     def admits(self, point: Array) -> bool:
         """Whether a decision, or a decision with its recourse, meets the certain constraints."""
         program, own, point = self.program, slice(len(point)), self.scaled(point)
-        rows = self.stage_rows[0] if len(point) == self.n_first else program.rows
+        rows = self.stage_rows[0] if len(point) == self.n_early else program.rows
         whole = np.zeros(program.width)
         whole[own] = np.where(program.integer[own], point.round(), point)
         misses = np.maximum(program.lower[own] - point, point - program.upper[own]), abs(point - whole[own])

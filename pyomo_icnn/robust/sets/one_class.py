@@ -11,6 +11,7 @@ from ...deadline import Deadline
 from ...errors import Error
 from ...network import Affine, Array, Builder, Network
 from ...onnx_io import load
+from ..components import require_piecewise_linear
 from ..programs import milp_limits
 from .base import SEEN, ScenarioSet
 from .names import picked
@@ -29,6 +30,7 @@ def without_head(network: Any) -> Network:
     net = load(network)
     if net.head is not None:
         raise Error(f"The network ends in {net.head.name}, which is not linear. Export it without that.")
+    require_piecewise_linear(net, "an uncertainty set")
     return net
 
 

@@ -14,7 +14,7 @@ from ...blocks.inputs import bounds_of
 from ...errors import Error
 from ...network import Affine, Array
 from ...solver import Compiler, lift
-from ..components import components, positions
+from ..components import components, positions, require_piecewise_linear
 from ..programs import LP_OPTIONS, OPTIONS
 from .names import names_of, picked
 
@@ -36,6 +36,7 @@ class WorstCase:
 
     @property
     def bound(self) -> float:
+        """No scenario within `scope` is above this."""
         return self.value + self.gap
 
     @property
@@ -124,7 +125,9 @@ class Polyhedron:
         Raises:
             Error: If the model is no LP, or the set is empty or unbounded.
         """
-        compiled, chosen = Compiler()(model), components(variables, "variables", "Var")
+        compiled, chosen = Compiler("A Polyhedron")(model), components(variables, "variables", "Var")
+        for block in compiled.blocks:
+            require_piecewise_linear(block.function, f"'{block.name}' in a Polyhedron")
         program = lift(replace(compiled.problem, cost=np.zeros(compiled.problem.width)))
         if program.integer.any():
             raise Error("The set's model needs integer variables, so it is no polyhedron. Make it an LP.")
