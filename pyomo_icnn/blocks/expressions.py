@@ -1,8 +1,8 @@
 """The reader of Pyomo expressions: from a tree to its linear terms, and what is left over."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import product
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from pyomo.common.collections import ComponentSet
 from pyomo.common.numeric_types import native_types
@@ -40,6 +40,7 @@ class Linear:
 
     Args:
         expression: A Pyomo expression, variable, Param or number.
+        keep_whole: Says which named expressions to list under `nonlinear` as they are.
 
     Raises:
         UnreadableExpression: If a Param or fixed variable has no value, or a part cannot be evaluated.
@@ -57,14 +58,14 @@ class Linear:
 
     __slots__ = ("_premises", "coefficients", "constant", "nonlinear", "variables")
 
-    def __init__(self, expression: Node) -> None:
+    def __init__(self, expression: Node, keep_whole: Callable[[Any], bool] | None = None) -> None:
         self.variables: list[VarData] = []
         self.coefficients: list[float] = []
         self.constant = 0.0
         self.nonlinear: list[tuple[float, NumericValue]] = []
         # What the reading rests on: a named expression and its tree, or a fixed part and its value.
         self._premises: list[tuple[NumericValue, Node]] = []
-        self._read(expression)
+        self._read(expression, keep_whole)
 
     def is_current(self) -> bool:
         """Whether reading the same expression again is sure to give the same terms."""
@@ -88,15 +89,15 @@ class Linear:
         Raises:
             UnreadableExpression: If it has none.
         """
-        number = _evaluate(expression)
+        number = value_of(expression)
         if type(expression) not in native_types:
             self._premises.append((expression, number))
         return number
 
-    def _read(self, expression: Node) -> None:
+    def _read(self, expression: Node, keep_whole: Callable[[Any], bool] | None) -> None:
         """Add up the terms. A stack stands in for recursion, as a tree may be thousands of nodes deep."""
         variables, coefficients = self.variables, self.coefficients
-        stack: list[tuple[float, Iterator[Node]]] = [(1.0, iter((expression,)))]
+        stack: list[tuple[float, Iterator[Any]]] = [(1.0, iter((expression,)))]
         while stack:
             weight, terms = stack[-1]
             for term in terms:
@@ -116,6 +117,8 @@ class Linear:
                 elif isinstance(term, VarData):
                     variables.append(term)
                     coefficients.append(weight)
+                elif keep_whole and term.is_named_expression_type() and keep_whole(term):
+                    self.nonlinear.append((weight, term))
                 elif (scaled := self._as_multiple(term)) is not None:
                     stack.append((weight * scaled[0], iter(scaled[1:])))
                     break
@@ -169,7 +172,7 @@ def quadratic_terms(expression: Node) -> list[tuple[float, tuple[VarData, ...]]]
     for weight, node in linear.nonlinear:
         if isinstance(node, ProductExpression):
             factors = [Linear(argument) for argument in node.args]
-        elif isinstance(node, PowExpression) and _is_fixed(node.arg(1)) and _evaluate(node.arg(1)) == 2:
+        elif isinstance(node, PowExpression) and _is_fixed(node.arg(1)) and value_of(node.arg(1)) == 2:
             factors = [Linear(node.arg(0))] * 2
         else:
             return None
@@ -194,15 +197,17 @@ def free_variables(expressions: Iterable[Node]) -> ComponentSet:
 
 def _affine_terms(linear: Linear) -> list[tuple[float, tuple[VarData, ...]]]:
     pairs = zip(linear.coefficients, linear.variables, strict=True)
-    terms = [(c * _evaluate(v), ()) if v.fixed else (c, (v,)) for c, v in pairs]
+    terms: list[tuple[float, tuple[VarData, ...]]] = [
+        (c * value_of(v), ()) if v.fixed else (c, (v,)) for c, v in pairs
+    ]
     return [(linear.constant, ()), *terms] if linear.constant else terms
 
 
-def _is_constant(node: Node) -> bool:
+def _is_constant(node: Any) -> bool:
     return type(node) in native_types or not node.is_potentially_variable()
 
 
-def _is_fixed(node: Node) -> bool:
+def _is_fixed(node: Any) -> bool:
     """Whether it holds no free variable. Pyomo's own test passes over one whose factor is now 0."""
     stack = [node]
     while stack:
@@ -216,7 +221,18 @@ def _is_fixed(node: Node) -> bool:
     return True
 
 
-def _evaluate(node: Node) -> float:
+def value_of(node: Node) -> float:
+    """The present value of an expression.
+
+    Args:
+        node: A Pyomo expression, variable, Param or number.
+
+    Returns:
+        The number.
+
+    Raises:
+        UnreadableExpression: If it has none.
+    """
     try:
         number = node if type(node) in native_types else value(node, exception=False)
         if number is None:
@@ -228,6 +244,6 @@ def _evaluate(node: Node) -> float:
 
 def _value_or_none(node: Node) -> float | None:
     try:
-        return _evaluate(node)
+        return value_of(node)
     except UnreadableExpression:
         return None

@@ -1,4 +1,7 @@
-"""A linear host model with groups of network copies in it, as plain arrays."""
+"""A linear host model with groups of network copies in it, as plain arrays.
+
+A nonlinear term of the user's model is a copy too, of a network with one operation.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,7 +11,7 @@ import numpy as np
 
 from ..backends import Program
 from ..errors import Error
-from ..network import Affine, Array, Network, Sides, is_linear_use, needed_sides
+from ..network import Affine, Array, Network, Sides, is_convex_use, is_smooth_use, needed_sides
 
 FEASIBILITY = 1e-6  # on a scaled row or bound, so a share of how much it varies
 ROUNDING = 1e-13  # relative to the terms of a row
@@ -23,12 +26,14 @@ class Group:
         sides: Per logit, whether a result must be at least its true value, and whether at most.
         inputs: Functions of the host's columns: those of the first copy, then of the second, and so on.
         results: Columns, with the shape (copies, logits).
+        is_term: Whether the copies are terms of the host. Those share a form, but need not share units.
     """
 
     network: Network
     sides: Sides
     inputs: Affine
     results: Array
+    is_term: bool = False
 
     def __len__(self) -> int:
         return len(self.results)
@@ -50,8 +55,13 @@ class Group:
 
     @cached_property
     def is_convex(self) -> bool:
-        """Whether the copies are an LP."""
-        return is_linear_use(self.network, self.sides)
+        """Whether the copies are convex sets, so that every tangent is a valid cut."""
+        return is_convex_use(self.network, self.sides)
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        """Whether the copies need a smooth unit, and so cannot be written as a MIP."""
+        return is_smooth_use(self.network, self.sides)
 
     def input_values(self, point: Array) -> Array:
         """The inputs at a point of the host, a row per copy."""
@@ -102,7 +112,8 @@ class HostProblem:
     @cached_property
     def stages(self) -> list[Group]:
         """The groups, cut up and ordered so that no copy comes before one whose result it takes."""
-        pending, stages = self.is_result.copy(), []
+        pending = self.is_result.copy()
+        stages: list[Group] = []
         waiting = [np.ones(len(group), bool) for group in self.groups]
         while any(copies.any() for copies in waiting):
             done = len(stages)
@@ -144,8 +155,23 @@ class HostProblem:
 
     @cached_property
     def is_convex(self) -> bool:
-        """Whether the networks need no binaries."""
+        """Whether it is convex but for the host's integers."""
         return all(group.is_convex for group in self.binding)
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        """Whether a smooth unit can bind, so that it cannot be written as a MIP."""
+        return any(group.is_smooth for group in self.binding)
+
+    @property
+    def has_jumps(self) -> bool:
+        """Whether a network that can bind is discontinuous."""
+        return any(group.network.has_jumps for group in self.binding)
+
+    @property
+    def has_terms(self) -> bool:
+        """Whether the host has nonlinear terms."""
+        return any(group.is_term for group in self.groups)
 
     @cached_property
     def exact(self) -> Array:
@@ -166,7 +192,8 @@ class HostProblem:
         """Whether a settled point of a scaled problem meets the host's rows, bounds and integrality."""
         host, rounding = self.host, ROUNDING * abs(point)
         return bool(
-            (host.rows.excess(point) <= FEASIBILITY + self._coefficient_sizes @ rounding).all()
+            np.isfinite(point).all()  # a term is NaN or infinite outside its domain
+            and (host.rows.excess(point) <= FEASIBILITY + self._coefficient_sizes @ rounding).all()
             and (np.maximum(host.lower - point, point - host.upper) <= FEASIBILITY + rounding).all()
             and (abs(point - point.round())[host.integer] <= FEASIBILITY).all()
         )

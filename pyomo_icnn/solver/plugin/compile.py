@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, compress, count
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from pyomo.common.gc_manager import PauseGC
@@ -20,11 +20,13 @@ from ...blocks.expressions import Linear, Node, UnreadableExpression, free_varia
 from ...blocks.inputs import variables_in
 from ...deadline import NEVER, Deadline
 from ...errors import Error
-from ...network import Affine, Array
+from ...network import Affine, Array, Network, Sides
 from ..problem import Group, HostProblem
 from .columns import Ends, as_bounds, read_columns, require_in_model, stated_range
 from .components import Contents, contents_of
+from .terms import Sum, Term, Terms, UnknownFunction, is_head_output
 
+Nonlinear = Literal["refuse", "lock", "terms"]
 T = TypeVar("T")
 # Other kinds, such as the rows of a MatrixConstraint, hold no relation that would show a change.
 PLAIN_CONSTRAINTS = frozenset((ConstraintData, ScalarConstraint))
@@ -40,9 +42,10 @@ class Compiled:
     """A problem, and the Pyomo objects behind it.
 
     Attributes:
-        variables: One for each column. A fixed variable has no column, unless it is a block's result.
+        variables: One for each of the first columns; those of nonlinear terms follow. A fixed variable has
+            no column, unless it is a block's result.
         constraints: One for each of the host's first rows.
-        blocks: One for each copy, group after group.
+        blocks: One for each copy of the first groups; those of nonlinear terms follow.
     """
 
     problem: HostProblem
@@ -55,6 +58,19 @@ class Compiled:
     def sign(self) -> int:
         """-1 if the model maximises; the problem always minimises."""
         return 1 if self.objective is None else int(self.objective.sense)
+
+    def values(self, point: Array) -> Iterator[tuple[VarData, float]]:
+        """Each variable, with its value at a point."""
+        return zip(self.variables, point[: len(self.variables)].tolist(), strict=True)
+
+    def block_inputs(self, point: Array) -> Iterator[tuple[EmbeddedData, Array]]:
+        """Each block, with the values of its inputs at a point."""
+        groups = (group for group in self.problem.groups if not group.is_term)
+        return zip(self.blocks, (x for group in groups for x in group.input_values(point)), strict=True)
+
+    def padded(self, values: Array) -> Array:
+        """A point from values of the variables, with NaN for the terms."""
+        return np.append(values, np.full(self.problem.width - len(values), np.nan))
 
 
 class _Reading(NamedTuple):
@@ -70,11 +86,18 @@ class Compiler:
 
     Args:
         reader: Who reads the model, as the subject of an error message.
-        allow_nonlinear: Take nonlinear terms too. Their variables are merely locked both ways, by a row.
+        nonlinear: What to do with a nonlinear expression: "refuse" it, read it as "terms", or merely
+            "lock" its variables both ways, by a row.
     """
 
-    def __init__(self, reader: str = 'The "icnn" solver', *, allow_nonlinear: bool = False) -> None:
-        self._reader, self._allow_nonlinear = reader, allow_nonlinear
+    def __init__(
+        self,
+        reader: str = 'The "icnn" solver',
+        *,
+        nonlinear: Nonlinear = "refuse",
+        allow_nonlinear: bool = False,
+    ) -> None:
+        self._reader, self._nonlinear = reader, "lock" if allow_nonlinear else nonlinear
         self._readings: dict[int, _Reading] = {}  # by the id of the relation
 
     def __call__(self, model: BlockData, deadline: Deadline = NEVER) -> Compiled:
@@ -96,7 +119,7 @@ class Compiler:
             while True:
                 contents = contents_of(model, self._reader, as_rows=as_rows)
                 table, ends = self._read_host(contents, deadline)
-                if not (entered := _entered(contents.blocks, table.terms + table.nonlinear)):
+                if not (entered := _entered(contents.blocks, table.variables())):
                     break
                 as_rows |= entered
             refresh(contents.blocks, deadline)
@@ -109,7 +132,7 @@ class Compiler:
 
     def _read_host(self, contents: Contents, deadline: Deadline) -> tuple["_Table", list[Ends]]:
         """A table with a row for each constraint and one for the objective, and the constraints' bounds."""
-        table, ends, readings = _Table(self._reader, self._allow_nonlinear), [], {}
+        table, ends, readings = _Table(self._reader, self._nonlinear), [], {}
         for constraint in _watching(deadline, contents.constraints):
             relation = constraint.expr if type(constraint) in PLAIN_CONSTRAINTS else None
             reading = self._readings.get(id(relation))
@@ -128,22 +151,35 @@ class Compiler:
 class _Table:
     """Sparse rows over Pyomo variables, in plain lists, as a NumPy call for each row would be slow."""
 
-    def __init__(self, reader: str, allow_nonlinear: bool) -> None:
-        self._reader, self._allow_nonlinear = reader, allow_nonlinear
-        self.terms: list[VarData] = []
+    def __init__(self, reader: str, nonlinear: Nonlinear) -> None:
+        self._reader, self._nonlinear = reader, nonlinear
+        self.items: list[Any] = []  # variables and terms
         self.coefficients: list[float] = []
         self.row_ends: list[int] = []
         self.constants: list[float] = []
         self.owners: list[Any] = []
-        self.nonlinear: list[VarData] = []
+        self.locked: list[VarData] = []
+        self.terms = Terms()
+
+    def variables(self) -> list[VarData]:
+        items = [item for item in self.items if type(item) is not Term] if self.terms.items else self.items
+        return [*items, *self.locked, *self.terms.variables.values()]
 
     def add(self, linear: Linear, owner: Any) -> None:
-        if linear.nonlinear:
-            self._add_nonlinear([node for _, node in linear.nonlinear], owner)
-        self.terms += linear.variables
+        self.items += linear.variables
         self.coefficients += linear.coefficients
-        self.row_ends.append(len(self.terms))
+        if linear.nonlinear:
+            self.add_sum(self._read_nonlinear(linear.nonlinear, owner).times(1.0, linear.constant), owner)
+            return
+        self.row_ends.append(len(self.items))
         self.constants.append(linear.constant)
+        self.owners.append(owner)
+
+    def add_sum(self, row: Sum, owner: Any) -> None:
+        self.items += map(self.terms.items.__getitem__, row.weights)
+        self.coefficients += row.weights.values()
+        self.row_ends.append(len(self.items))
+        self.constants.append(row.constant)
         self.owners.append(owner)
 
     def add_inputs(self, block: EmbeddedData) -> None:
@@ -151,17 +187,17 @@ class _Table:
             if type(item) is float:
                 self.constants.append(item)
             elif type(item) is VarData:
-                self.terms.append(item)
+                self.items.append(item)
                 self.coefficients.append(1.0)
                 self.constants.append(0.0)
             else:
                 self.add(_read(item, block), block)
                 continue
-            self.row_ends.append(len(self.terms))
+            self.row_ends.append(len(self.items))
             self.owners.append(block)
 
     def matrix(self, columns: Array, values: Array, kept: Array) -> Affine:
-        """The rows over the `kept` columns, given each term's column. The others stand at their `values`."""
+        """The rows over the `kept` columns, given each item's column. The others stand at their `values`."""
         rows = np.repeat(np.arange(len(self.row_ends)), np.diff(self.row_ends, prepend=0))
         data, bias = np.array(self.coefficients, dtype=float), np.array(self.constants, dtype=float)
         for row in (*rows[~np.isfinite(data)], *np.flatnonzero(~np.isfinite(bias))):
@@ -175,20 +211,30 @@ class _Table:
         weight.eliminate_zeros()
         return Affine(weight, bias)
 
-    def _add_nonlinear(self, nodes: list[Node], owner: Any) -> None:
-        if self._allow_nonlinear:
-            self.nonlinear += free_variables(nodes)
-            return
-        node: Any = nodes[0]
-        term = (
-            f"the external function {node.getname()}"
-            if isinstance(node, ExternalFunctionExpression)
-            else node
-        )
-        raise Error(
-            f"'{owner.name}' is nonlinear in {str(term)[:100]}. {self._reader} takes only linear models. "
-            "Use Ipopt, or SCIP if there are binaries. After a head, a block's logits are linear."
-        )
+    def _read_nonlinear(self, parts: list[tuple[float, Any]], owner: Any) -> Sum:
+        if self._nonlinear == "lock":
+            self.locked += free_variables(node for _, node in parts)
+            return Sum({})
+        if self._nonlinear == "refuse":
+            raise Error(
+                f"'{owner.name}' is nonlinear in {_described(parts[0][1])}. {self._reader} takes only linear "
+                "models. After a head, a block's logits are linear."
+            )
+        try:
+            return self.terms.sum_of(parts, owner)
+        except UnreadableExpression as error:
+            raise Error(f"'{owner.name}' cannot be evaluated: {error}.") from error
+        except UnknownFunction as error:
+            raise Error(
+                f"'{owner.name}' is nonlinear in {_described(error.args[0])}. {self._reader} takes products, "
+                "quotients, powers, sqrt, abs, exp, log, log10, sin, cos, tan, sinh, cosh and tanh. Restate "
+                "it with those and with binaries, or use Ipopt."
+            ) from None
+
+
+def _described(node: Any) -> str:
+    is_external = isinstance(node, ExternalFunctionExpression)
+    return f"the external function {node.getname()}" if is_external else str(node)[:100]
 
 
 def _assemble(
@@ -201,8 +247,19 @@ def _assemble(
 ) -> Compiled:
     """Give the variables columns, and cut the table into the host's rows, the cost and the groups' inputs."""
     blocks = [block for group in copies for block in group]
-    variables, (terms, nonlinear, results) = _numbered(
-        table.terms, table.nonlinear, [variable for block in blocks for variable in block.results]
+    forms = table.terms.grouped(table.items)
+    terms = [term for group in forms for term in group]
+    for term in _watching(deadline, terms):
+        for argument in term.arguments:
+            table.add_sum(argument, term.owner)
+    variables, (items, locked, results, _) = _numbered(
+        [
+            table.items,
+            table.locked,
+            [v for block in blocks for v in block.results],
+            [*table.terms.variables.values()],
+        ],
+        last=terms,
     )
     is_result = np.zeros(len(variables), bool)
     is_result[results] = True
@@ -215,19 +272,23 @@ def _assemble(
     implied[fixed[results]] = False
     lower[results[implied[:, 0]]], upper[results[implied[:, 1]]] = -np.inf, np.inf
 
-    # Fixed variables become constants.
-    kept = ~fixed | is_result
-    matrix, new_column = table.matrix(terms, lower, kept), np.cumsum(kept) - 1
+    # Terms have no bounds, and fixed variables become constants.
+    results = np.append(results, len(variables) + np.arange(len(terms)))
+    added = (lower, -np.inf), (upper, np.inf), (integer, False), (~fixed | is_result, True)
+    lower, upper, integer, kept = (np.append(old, np.full(len(terms), new)) for old, new in added)
+    matrix, new_column = table.matrix(items, lower, kept), np.cumsum(kept) - 1
     variables = list(compress(variables, kept.tolist()))
     lower, upper, integer = lower[kept], upper[kept], integer[kept]
 
     n = len(contents.constraints)
-    groups = _groups(copies, _between(matrix, n + 1, len(matrix)), new_column[results])
+    kinds = [(group[0].function, group[0].sides, len(group), False) for group in copies]
+    kinds += [(group[0].network, Sides.of("==", 1), len(group), True) for group in forms]
+    groups = _groups(kinds, _between(matrix, n + 1, len(matrix)), new_column[results])
     rows = [Rows(_between(matrix, 0, n), *as_bounds(ends))]
-    if len(nonlinear):
-        rows.append(Rows.between(0, Affine.columns(new_column[nonlinear]), 0))
+    if len(locked):
+        rows.append(Rows.between(0, Affine.columns(new_column[locked]), 0))
     for group in groups:
-        if np.isfinite(group.network.domain).any():  # the box that the network was saved with
+        if np.isfinite(group.network.domain).any():  # the box that it was saved with, or a term's domain
             low, high = (np.tile(end, len(group)) for end in group.network.domain)
             rows.append(_into_bounds(Rows(group.inputs, low, high), lower, upper))
 
@@ -237,21 +298,27 @@ def _assemble(
     return Compiled(problem, variables, contents.constraints, blocks, contents.objective)
 
 
-def _numbered(*lists: list[VarData]) -> tuple[list[VarData], list[Array]]:
-    """The distinct variables in the order in which they turn up, and each list as places among those."""
+def _numbered(lists: list[list[Any]], last: list[Term]) -> tuple[list[VarData], list[Array]]:
+    """The distinct variables in the order in which they turn up, and each list as places among those.
+
+    The terms in `last` get the places that follow.
+    """
     distinct = {id(variable): variable for variable in chain(*lists)}
-    place = dict(zip(distinct, count())).__getitem__
+    for term in last:
+        del distinct[id(term)]
+    place = dict(zip(chain(distinct, map(id, last)), count())).__getitem__
     return list(distinct.values()), [np.fromiter(map(place, map(id, each)), int, len(each)) for each in lists]
 
 
-def _groups(copies: list[list[EmbeddedData]], inputs: Affine, results: Array) -> tuple[Group, ...]:
-    """Share out the inputs and the result columns of all blocks, which come group after group."""
+def _groups(
+    kinds: list[tuple[Network, Sides, int, bool]], inputs: Affine, results: Array
+) -> tuple[Group, ...]:
+    """Share out the inputs and the result columns of all copies, which come group after group."""
     groups, first_input, first_result = [], 0, 0
-    for blocks in copies:
-        network, sides = blocks[0].function, blocks[0].sides
-        its_inputs = _between(inputs, first_input, first_input + len(blocks) * network.n_inputs)
-        its_results = results[first_result + np.arange(len(blocks) * network.n_logits)]
-        groups.append(Group(network, sides, its_inputs, its_results.reshape(len(blocks), -1)))
+    for network, sides, copies, is_term in kinds:
+        its_inputs = _between(inputs, first_input, first_input + copies * network.n_inputs)
+        its_results = results[first_result + np.arange(copies * network.n_logits)]
+        groups.append(Group(network, sides, its_inputs, its_results.reshape(copies, -1), is_term))
         first_input, first_result = first_input + len(its_inputs), first_result + len(its_results)
     return tuple(groups)
 
@@ -281,7 +348,7 @@ def _into_bounds(rows: Rows, lower: Array, upper: Array) -> Rows:
 
 def _read(expression: Node, owner: Any) -> Linear:
     try:
-        return Linear(expression)
+        return Linear(expression, is_head_output)
     except UnreadableExpression as error:
         raise Error(f"'{owner.name}' cannot be evaluated: {error}.") from error
 
@@ -307,12 +374,12 @@ def _read_constraint(constraint: ConstraintData) -> tuple[Linear, Ends]:
     return body, (lower, upper)
 
 
-def _entered(blocks: list[EmbeddedData], terms: list[VarData]) -> set[int]:
+def _entered(blocks: list[EmbeddedData], used: list[VarData]) -> set[int]:
     """The ids of the blocks whose inner variables the host or an input uses. Only their rows define those."""
     written = {id(block) for block in blocks if block.interior.is_written}
     if not written:
         return set()
-    variables = chain(terms, *(variables_in(block.inputs) for block in blocks))
+    variables = chain(used, *(variables_in(block.inputs) for block in blocks))
     return written & {id(owner_of(variable)) for variable in {id(v): v for v in variables}.values()}
 
 

@@ -2,6 +2,7 @@
 
 The host is scaled as any program is. A network adds two facts: its inputs matter over the window in
 which its units bend, and its results vary as much as they do on samples from that window.
+The host's own nonlinear terms are measured in `term_scales`.
 """
 
 from dataclasses import replace
@@ -12,37 +13,49 @@ from ...backends import Limits, Scaling, propagate
 from ...backends.scaling import column_units, column_variation
 from ...network import Affine, Array, Bounds, Builder, Network
 from ..problem import FEASIBILITY, Group, HostProblem
+from .term_scales import by_size, sampled_terms, width_around, window
 
 SAMPLES, SAMPLED_COPIES = 24, 8
 WINDOW = 32.0  # its radius, in typical distances from the centre to a kink
 MAX_ENTRIES = 40_000  # of a first layer whose kinks are worth locating
+LAZY = 1e3  # a range this many times the guess of a network's scale stands for no bound
+COARSE = 100.0  # tolerances this many times those that suit a solution call for new units
 
 
 class ScaledProblem:
     """A problem in its new units, and the way back.
+
+    Args:
+        original: The problem.
+        near: A point, and how much each column varies near it. The host's terms are measured there.
 
     Attributes:
         problem: The scaled problem.
         constant: The part of the scaled objective's offset that is left out, as it would swamp the rest.
     """
 
-    def __init__(self, original: HostProblem) -> None:
+    def __init__(self, original: HostProblem, near: tuple[Array, Array] | None = None) -> None:
         self.original, host = original, original.host
         lower, upper = propagate(host.rows, host.lower.copy(), host.upper.copy(), host.integer)
         centre, width, known = np.clip(0.0, lower, upper), upper - lower, np.full(original.width, np.nan)
-        windows = {id(group.network): _window(group.network) for group in original.groups}
-        for stage in original.stages:
+        windows = {
+            id(group.network): _window(group.network) for group in original.groups if not group.is_term
+        }
+        for stage in (stage for stage in original.stages if not stage.is_term):
             low, high = _narrow_inputs(stage, lower, upper, windows[id(stage.network)], width)
             values, varies = _sampled_results(stage.network, low, high)
             centre[stage.results], known[stage.results] = values, np.where(varies > 0, varies, np.nan)
             lower[stage.results], upper[stage.results] = values - varies, values + varies
-        variation = column_variation(host, width, centre, original.cost, known)
+        if original.has_terms:
+            _measure_terms(original, (lower, upper), centre, width, known, near)
+        self._variation = variation = column_variation(host, width, centre, original.cost, known)
+        groups = [part for g in original.groups for part in (by_size(g, variation) if g.is_term else [g])]
         shift, scale = column_units(centre, variation, host.integer)
-        for group in original.groups:  # its copies share a network, so they share the units of its logits
+        for group in groups:  # its copies share a network, so they share the units of its logits
             at = group.results
             middle = (centre[at].min(axis=0) + centre[at].max(axis=0)) / 2
             shift[at], scale[at] = column_units(
-                middle, variation[at].max(axis=0), host.integer[at].any(axis=0)
+                middle, variation[at].max(axis=0), np.asarray(host.integer[at].any(axis=0))
             )
         self.scaling = scaling = Scaling.for_columns(host, original.cost, shift, scale, variation)
 
@@ -50,8 +63,8 @@ class ScaledProblem:
         self._terms = abs(cost) * variation / scale
         kept = float(np.clip(offset, -self._terms.sum(), self._terms.sum()))
         self.constant = offset - kept
-        groups = tuple(_scaled_group(group, scaling) for group in original.groups)
-        self.problem = HostProblem(scaling.program(host), cost, kept, groups)
+        scaled_groups = tuple(_scaled_group(group, scaling) for group in groups)
+        self.problem = HostProblem(scaling.program(host), cost, kept, scaled_groups)
         if original.is_result[host.rows.body.weight.indices].any():
             lower, upper = propagate(host.rows, lower, upper, host.integer)
         self._cheapest = scaling.scaled(np.where(cost > 0, lower, upper))
@@ -66,6 +79,35 @@ class ScaledProblem:
         paid = abs(cost) * np.nan_to_num(abs(point - self._cheapest), posinf=0.0)
         return float(np.maximum(self._terms, paid)[in_play].sum()), float(self._terms[in_play].max(initial=0))
 
+    def refined(self, point: Array | None, gap: float, limits: Limits) -> "ScaledProblem | None":
+        """The problem in the units that suit a scaled solution, if it does not stand in those.
+
+        That is so if the `gap` within which it counts as optimal, or the tolerance within which it meets a
+        row, is large next to what the host's terms do near it.
+        """
+        if point is None or not self.original.has_terms:
+            return None
+        original, point, gap = self.original, self.original_point(point), gap * self.scaling.objective_scale
+        is_close = gap <= 1.01 * max(limits.rel_gap * abs(original.value(point)), limits.abs_gap or 0.0)
+        rows, point = original.host.rows, original.settled(point)
+        excess = rows.excess(point)
+        is_exact = (excess <= FEASIBILITY * rows.body.largest_terms(abs(point))).all()
+        if (
+            is_close
+            and is_exact
+            and (original.host.lower <= point).all()
+            and (point <= original.host.upper).all()
+        ):
+            return None
+        finer = ScaledProblem(original, (point, width_around(point, self._variation)))
+        outside = abs(point - point.clip(original.host.lower, original.host.upper))
+        misses = np.append(excess / finer.scaling.row_scale, outside / finer.scaling.scale)
+        tolerance = COARSE * FEASIBILITY
+        is_close = is_close or gap <= tolerance * max(
+            finer.scaling.objective_scale, finer._terms.max() / COARSE
+        )
+        return None if is_close and misses.max() <= tolerance / 10 else finer
+
     def limits(self, limits: Limits) -> Limits:
         """The user's limits, for the scaled objective."""
         scaled = limits.scaled(self.scaling.objective_scale)
@@ -79,6 +121,32 @@ class ScaledProblem:
         """A scaled point in the user's units."""
         host = self.original.host
         return self.scaling.unscaled(point).clip(host.lower, host.upper) + 0.0
+
+
+def _measure_terms(
+    problem: HostProblem,
+    box: tuple[Array, Array],
+    centre: Array,
+    width: Array,
+    known: Array,
+    near: tuple[Array, Array] | None,
+) -> None:
+    """Put each term's typical value in `centre`, and how much it varies in `width` and `box`."""
+    host, stages = problem.host, [stage for stage in problem.stages if stage.is_term]
+    fed = np.concatenate([stage.inputs.weight.indices for stage in stages])
+    fed = fed[~problem.is_result[fed]]
+    if near is not None:
+        centre[fed], width[fed] = near[0][fed], np.minimum(width, near[1])[fed]
+    # A variable that a row sets equal to a term has a range once that term has one.
+    for _ in range(1 if np.isfinite(width[fed]).all() else 2):
+        lower, upper = propagate(host.rows, *box, host.integer)
+        middle = centre.clip(lower, upper)
+        variation = column_variation(host, np.minimum(width, upper - lower), middle, problem.cost, known)
+        lower, upper = window(lower, upper, middle, np.where(host.integer, width.clip(0, LAZY), variation))
+        for stage in stages:
+            at = stage.results[:, 0]
+            lower[at], centre[at], upper[at] = sampled_terms(stage, lower, upper, near[0] if near else None)
+            box[0][at], box[1][at], width[at] = lower[at], upper[at], upper[at] - lower[at]
 
 
 def _window(network: Network) -> tuple[Array, Array]:
@@ -103,12 +171,14 @@ def _window(network: Network) -> tuple[Array, Array]:
 
 
 def _narrow_inputs(
-    group: Group, lower: Array, upper: Array, window: tuple[Array, Array], width: Array
+    group: Group, lower: Array, upper: Array, bends: tuple[Array, Array], width: Array
 ) -> tuple[Array, Array]:
     """The part of each copy's box that is nearest the network's window. Narrows `width` to match."""
-    (low, high), (centre, radius) = group.input_box(lower, upper), window
+    (low, high), (centre, radius) = group.input_box(lower, upper), bends
     guess = 1 / np.where(group.network.input_weights > 0, group.network.input_weights, 1.0)
-    radius = np.where(radius > 0, radius, np.where(np.isinf(high - low), guess, np.inf))
+    size = np.maximum(guess, abs(centre))
+    guessed = np.where(np.isinf(high - low), guess, np.where(high - low > LAZY * size, WINDOW * size, np.inf))
+    radius = np.where(radius > 0, radius, guessed)
     is_wider = (high - low > 2 * radius).ravel()
     if not is_wider.any():
         return low, high
@@ -126,6 +196,7 @@ def _sampled_results(network: Network, low: Array, high: Array) -> tuple[Array, 
     shares = np.random.default_rng(0).uniform(size=(SAMPLES, 1, network.n_inputs))
     samples = (low[some] + shares * (high - low)[some]).reshape(SAMPLES * len(some), network.n_inputs)
     values, sampled = np.split(network.logits(np.vstack([(low + high) / 2, samples])), [len(low)])
+    values, sampled = (np.where(np.isfinite(each), each, 0.0) for each in (values, sampled))
     varies = np.ptp(sampled.reshape(SAMPLES, len(some), -1), axis=0).max(axis=0)
     if not varies.all():  # flat on the samples, but perhaps not everywhere
         least, most = Bounds(network, low.min(axis=0), high.max(axis=0)).logits()

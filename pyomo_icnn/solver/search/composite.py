@@ -16,8 +16,10 @@ DENSE_ENTRIES = 2_000_000  # in the rows of a pattern's LP
 def free_inputs(problem: HostProblem, lower: Array, upper: Array) -> int:
     """How many inputs the composite would have over a box, or 0 if the problem does not suit one.
 
-    It must be small, with few integers, and bounded in every column that feeds a network.
+    It must be small and piecewise linear, with few integers and with bounds on the networks' inputs.
     """
+    if not all(group.network.is_piecewise_linear for group in problem.binding):
+        return 0
     host = problem.host
     size = sum(len(group) * (group.network.n_units + group.network.n_logits) for group in problem.groups)
     too_large = (size + len(host.rows)) * problem.width > DENSE_ENTRIES
