@@ -22,6 +22,14 @@ def join(parts: list[Nodes]) -> Nodes:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
+def halves(boxes: Nodes, column: Array, at: Array, integer: Array) -> Nodes:
+    """Two children of each box, cut across a column at a value. `integer` marks the whole columns."""
+    each, whole, children = np.arange(len(column)), integer[column], join([boxes, boxes])
+    children["upper"][each, column] = np.where(whole, np.floor(at), at)
+    children["lower"][each + len(each), column] = np.where(whole, np.floor(at) + 1, at)
+    return children
+
+
 class Tree:
     """The open nodes of a minimisation, and the least bound of those that were closed.
 

@@ -13,7 +13,7 @@ import numpy as np
 from ...network import Array
 from ..run import Run
 from ..search.enclosure import enclose
-from ..tree import Nodes, join, select
+from ..tree import Nodes, halves, join, select
 from .family import Family
 from .pool import Pricing
 
@@ -71,10 +71,10 @@ class Cells:
             kept.append(select(batch, stays) if len(split) else batch)
             if not len(split):
                 break
-            halves = self._halves(select(batch, split), pricing, Z[still][:, self.family.decisions])
-            while len(halves["owner"]) <= FEW_CELLS // 2 and not self.whole.any():
-                halves = self._halves(halves, pricing, halves["lower"])
-            batch = self._enclosed(halves)
+            parts = self._halves(select(batch, split), pricing, Z[still][:, self.family.decisions])
+            while len(parts["owner"]) <= FEW_CELLS // 2 and not self.whole.any():
+                parts = self._halves(parts, pricing, parts["lower"])
+            batch = self._enclosed(parts)
             room -= sum(array.nbytes for array in batch.values())
         self.cells = join(kept) if len(kept) > 1 else kept[0]
         return np.minimum(least, pricing.best)
@@ -139,12 +139,9 @@ class Cells:
             step = pricing.tally.threshold(owners, lower[:, along], upper[:, along])
             at_step = ~np.isnan(step) & (scores[:, along] < np.inf)
             scores[at_step, along], places[at_step, along] = np.inf, step[at_step]
-        each, column = np.arange(len(owners)), scores.argmax(axis=1)
-        place, whole = places[each, column], self.whole[column]
-        halves = join([{name: cells[name] for name in ("owner", "lower", "upper", "phases")}] * 2)
-        halves["upper"][each, column] = np.where(whole, np.floor(place), place)
-        halves["lower"][each + len(each), column] = np.where(whole, np.floor(place) + 1, place)
-        return halves
+        boxes = {name: cells[name] for name in ("owner", "lower", "upper", "phases")}
+        column = scores.argmax(axis=1)
+        return halves(boxes, column, places[np.arange(len(owners)), column], self.whole)
 
     def _enclosed(self, cells: Nodes) -> Nodes:
         """The cells with their planes, along the decisions."""

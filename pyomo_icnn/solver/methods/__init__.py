@@ -14,6 +14,7 @@ from . import (
     lifted,
     multistart,
     outer_approximation,
+    shared_decisions,
     unit_search,
     warm_start,
 )
@@ -33,6 +34,7 @@ METHODS: dict[str, Method] = {
     "warm_start": warm_start,
     "cutting_planes": cutting_planes,
     "outer_approximation": outer_approximation,
+    "shared_decisions": shared_decisions,
     "decomposition": decomposition,
     "box_search": box_search,
     "unit_search": unit_search,

@@ -29,9 +29,9 @@ def both_sides(count: int) -> Array:
 
 
 def enclose(
-    run: Run, network: Network, weights: Array, lower: Array, upper: Array, phases: Array
+    run: Run, network: Network, weights: Array, lower: Array, upper: Array, phases: Array | None = None
 ) -> Enclosure:
-    """Planes for each box, given the `phases` of a box around it.
+    """Planes for each box, given the `phases` of a box around it, if they are known.
 
     Raises:
         TimeoutError: The run's deadline passed.
@@ -40,7 +40,8 @@ def enclose(
     def enclosed(part: slice) -> tuple[Array, Array, Array]:
         if not run.deadline.left:
             raise TimeoutError
-        known, boxes = phases[part], np.arange(part.stop - part.start)
+        boxes = np.arange(part.stop - part.start)
+        known = np.zeros((len(boxes), network.n_units), np.int8) if phases is None else phases[part]
         # Lines around a stable unit depend on its phase alone, so any bounds of the right sign will do.
         low, high = np.array([-np.inf, 1.0, -1.0])[known], np.array([np.inf, 1.0, -1.0])[known]
         relaxation = Relaxation(network, lower[part], upper[part], (low, high))
