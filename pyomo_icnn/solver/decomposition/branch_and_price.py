@@ -23,6 +23,7 @@ MIN_COUNTED = 16  # subproblems; with fewer, branching on each does as well as a
 WORTHWHILE = 0.1  # the share of the gap that both children of a tally must close
 SAMPLES, MOST_SAMPLES = 48, 60_000  # per subproblem, and in all
 MAX_ROUNDS, MAX_SEARCHES, DIVING_SEARCHES = 200, 30, 2
+POINTLESS_NODES = 100  # with no point after so many, other methods get their turn
 MAX_PENALTY = 1e7
 SHORTFALL = 1e-7
 PRECISION = 1e-7  # of a subproblem's bound, at best
@@ -42,7 +43,7 @@ class BranchAndPrice:
             else Searches(run, family)
             for family in parts.families
         ]
-        cost = run.problem.cost
+        self.is_slow, cost = any(pricer.is_slow for pricer in self.pricers), run.problem.cost
         self._most = run.problem.value(np.where(cost > 0, box[1], np.where(cost < 0, box[0], 0.0)))
         self._root: tuple[list[Pricing], Array, float] | None = None  # its pricing, least prices and bound
         self._discarded_at, self._nodes, self._next_rounding = np.inf, 0, 1
@@ -53,12 +54,17 @@ class BranchAndPrice:
         """Find a first point from samples, then branch until the run is over or the nodes are spent."""
         self._sample()
         if (self.master.best < np.inf).all() and self._solve_master(0.0):
-            if any(pricer.is_slow for pricer in self.pricers):
+            if self.is_slow:
                 self._dive()
             else:
                 round_mixture(self.master, vertex_weights(self.master), self.box)
         self.tree.push(_nodes([()], self.run.dual_bound))
-        self.run.search(self.tree, self._expand, lambda: self._nodes >= most_nodes)
+
+        def is_spent() -> bool:
+            return self._nodes >= min(most_nodes, POINTLESS_NODES if self.run.incumbent is None else np.inf)
+
+        if most_nodes:
+            self.run.search(self.tree, self._expand, is_spent)
 
     def _sample(self) -> None:
         run, count = self.run, int(np.clip(MOST_SAMPLES // len(self.parts), 8, SAMPLES))
@@ -135,7 +141,7 @@ class BranchAndPrice:
         for _ in range(MAX_ROUNDS):
             if not self._solve_master(0.0):
                 return np.inf if master.lp.status == Status.INFEASIBLE else bound, False
-            if any(pricer.is_slow for pricer in self.pricers) and not self._search_columns(MAX_SEARCHES):
+            if self.is_slow and not self._search_columns(MAX_SEARCHES):
                 return bound, False
             # Price no more exactly than it takes to tell whether the node can be pruned.
             gap = run.gap or run.limits.rel_gap * abs(master.value)

@@ -6,6 +6,9 @@ depend on the prices, so under new prices every cell has a bound at once,
     min over the cell of   prices @ z,   with each result replaced by the plane that its price pushes it to,
 
 and only the cells whose bound is below the subproblem's best known point are split. Nodes share the cells.
+
+No box isolates a kink, so a cell with few unstable units is split on one of them. Each half keeps that
+unit's pre-activation as a *wall*, and the minimum over a cell with walls is a tiny LP.
 """
 
 import numpy as np
@@ -13,9 +16,11 @@ import numpy as np
 from ...network import Array
 from ..run import Run
 from ..search.enclosure import enclose
-from ..tree import Nodes, halves, join, select
+from ..search.node_lps import batched_simplex
+from ..tree import Nodes, join, select
 from .family import Family
 from .pool import Pricing
+from .splitting import SHAPE, Splitter
 
 MAX_DECISIONS = 4
 FEW_CELLS = 64  # a batch this small costs no less than a larger one, so its cells are split again at once
@@ -24,22 +29,24 @@ MAX_BYTES = 1 << 31
 
 
 class Cells:
-    """The cells of one family, over the box `lower`, `upper`."""
+    """The cells of one family, over the box `lower`, `upper`.
+
+    A cell has an "owner", a box of the decisions, the "phases" of its units, its "walls", which are at most
+    0 in it, and the "slopes" and "constants" of its planes.
+    """
 
     is_slow = False
 
     def __init__(self, run: Run, family: Family, lower: Array, upper: Array) -> None:
-        self.run, self.family = run, family
-        self.whole, self.sensitivities = (
-            family.integer[family.decisions],
-            family.sensitivities[:, family.decisions],
-        )
-        units = sum(member.network.n_units for member in family.members)
+        self.run, self.family, self.splitter = run, family, Splitter(family, lower, upper)
+        self.whole, d = family.integer[family.decisions], len(family.decisions)
         self.cells: Nodes = {
             "owner": np.arange(len(family)),
             "lower": lower[:, family.decisions],
             "upper": upper[:, family.decisions],
-            "phases": np.zeros((len(family), units), np.int8),
+            "phases": np.zeros((len(family), family.unit_spans[-1].stop), np.int8),
+            "walls": np.zeros((len(family), d, d + 1)),
+            "wall count": np.zeros(len(family), np.int8),
         }
 
     def search(self, pricing: Pricing) -> None:
@@ -51,29 +58,19 @@ class Cells:
         room = MAX_BYTES - sum(array.nbytes for array in self.cells.values())
         batch = self.cells if "slopes" in self.cells else self._enclosed(self.cells)
         while True:
-            owners, (bounds, lower, upper, corners) = batch["owner"], self._plane_bounds(batch, pricing)
-            low = np.flatnonzero(bounds < pricing.best[owners] - pricing.tolerance)
-            Z = np.zeros((len(low), self.family.width))
-            Z[:, self.family.decisions] = corners[low]
-            if not self.family.is_unconstrained:
-                box = pricing.lower[owners[low]], pricing.upper[owners[low]]
-                box[0][:, self.family.decisions], box[1][:, self.family.decisions] = lower[low], upper[low]
-                planes = batch["slopes"][low], batch["constants"][low]
-                relaxed, Z = self.family.relaxed(owners[low], pricing.prices, *box, *planes)
-                charges = self._charges(pricing, owners[low], lower[low], upper[low])
-                bounds[low] = np.maximum(bounds[low], relaxed + charges)
+            owners = batch["owner"]
+            bounds, low, Z = self._bounds(batch, pricing, pricing.best - pricing.tolerance)
             pricing.offer(owners[low], Z)
             still = bounds[low] < pricing.best[owners[low]] - pricing.tolerance
-            still &= ((upper - lower)[low] > NARROWEST).any(axis=1) & (room > 0)
+            still &= (batch["upper"][low] - batch["lower"][low] > NARROWEST).any(axis=1) & (room > 0)
             split, stays = low[still], np.ones(len(owners), bool)
             stays[split] = False
             np.minimum.at(least, owners[stays], bounds[stays])
             kept.append(select(batch, stays) if len(split) else batch)
             if not len(split):
                 break
-            parts = self._halves(select(batch, split), pricing, Z[still][:, self.family.decisions])
-            while len(parts["owner"]) <= FEW_CELLS // 2 and not self.whole.any():
-                parts = self._halves(parts, pricing, parts["lower"])
+            parts = select({name: batch[name] for name in SHAPE}, split)
+            parts = self.splitter.split(parts, pricing, Z[still][:, self.family.decisions], FEW_CELLS)
             batch = self._enclosed(parts)
             room -= sum(array.nbytes for array in batch.values())
         self.cells = join(kept) if len(kept) > 1 else kept[0]
@@ -82,83 +79,75 @@ class Cells:
     def discard(self, pricing: Pricing, ceilings: Array) -> tuple[Array, Array]:
         """Drop the cells priced above each subproblem's ceiling. Return the decisions' box that is left."""
         cells = self.cells = select(
-            self.cells, self._plane_bounds(self.cells, pricing)[0] <= ceilings[self.cells["owner"]]
+            self.cells, self._bounds(self.cells, pricing, ceilings)[0] <= ceilings[self.cells["owner"]]
         )
         lower, upper = np.full((2, len(self.family), len(self.whole)), [[[np.inf]], [[-np.inf]]])
         np.minimum.at(lower, cells["owner"], cells["lower"])
         np.maximum.at(upper, cells["owner"], cells["upper"])
         return lower, upper
 
-    def _plane_bounds(self, cells: Nodes, pricing: Pricing) -> tuple[Array, Array, Array, Array]:
-        """Without the subproblems' rows: each cell's bound, its box in the node, and its best corner."""
+    def _bounds(self, cells: Nodes, pricing: Pricing, enough: Array) -> tuple[Array, Array, Array]:
+        """Each cell's bound in the node, the cells whose bound is under `enough`, and their best guesses.
+
+        The planes over a cell's box give a first bound. Walls and rows count only where that is not enough.
+        """
+        family, owners, decisions = self.family, cells["owner"], self.family.decisions
+        lower, upper, is_empty = self._in_node(cells, pricing)
+        slopes, constants = self._price_planes(cells, pricing)
+        charges = np.zeros(len(owners))
+        if pricing.tally is not None:
+            along = np.searchsorted(decisions, pricing.tally.place)
+            charges = pricing.tally.least_charge(owners, lower[:, along], upper[:, along])
+        corners = np.where(slopes > 0, lower, upper)
+        bounds = np.where(is_empty, np.inf, constants + charges + np.einsum("cd,cd->c", slopes, corners))
+
+        low = np.flatnonzero(bounds < enough[owners])
+        Z = np.zeros((len(low), family.width))
+        if not family.is_unconstrained:
+            box = pricing.lower[owners[low]], pricing.upper[owners[low]]
+            box[0][:, decisions], box[1][:, decisions] = lower[low], upper[low]
+            planes = cells["slopes"][low], cells["constants"][low], cells["walls"][low]
+            relaxed, Z = family.relaxed(owners[low], pricing.prices, *box, *planes)
+            bounds[low] = np.maximum(bounds[low], relaxed + charges[low])
+        else:
+            if len(at := low[cells["wall count"][low] > 0]):
+                price = np.column_stack([slopes[at], constants[at] + charges[at]])
+                rows = np.hstack([price[:, None], cells["walls"][at]])
+                bounds[at], corners[at], _ = batched_simplex(
+                    rows[..., :-1], rows[..., -1], lower[at], upper[at]
+                )
+            Z[:, decisions] = corners[low]
+        still = bounds[low] < enough[owners[low]]
+        return bounds, low[still], Z[still]
+
+    def _in_node(self, cells: Nodes, pricing: Pricing) -> tuple[Array, Array, Array]:
+        """The cells' boxes within the node's, and which are empty. A shared face is left to the neighbour."""
+        least, most = (
+            end[:, self.family.decisions][cells["owner"]] for end in (pricing.lower, pricing.upper)
+        )
+        lower, upper = np.maximum(cells["lower"], least), np.minimum(cells["upper"], most)
+        touches = (lower == upper) & (least < most) & (cells["lower"] < cells["upper"]) & ~self.whole
+        return lower, upper, ((lower > upper) | touches).any(axis=1)
+
+    def _price_planes(self, cells: Nodes, pricing: Pricing) -> tuple[Array, Array]:
+        """For each cell, a plane along the decisions that lies under the price of its points."""
         family, owners, prices = self.family, cells["owner"], pricing.prices
         on_planes = (prices @ family.signs.T).clip(0)
         rest = prices - on_planes @ family.signs  # the prices of the columns that stay
         along, rest[:, family.decisions] = rest[:, family.decisions], 0.0
         constants = np.vecdot(rest, np.where(rest > 0, pricing.lower, np.where(rest < 0, pricing.upper, 0.0)))
-        least, most = pricing.lower[:, family.decisions][owners], pricing.upper[:, family.decisions][owners]
-        lower, upper, weights = (
-            np.maximum(cells["lower"], least),
-            np.minimum(cells["upper"], most),
-            on_planes[owners],
+        weights = on_planes[owners]
+        return (
+            along[owners] + np.einsum("cr,crd->cd", weights, cells["slopes"]),
+            constants[owners] + np.einsum("cr,cr->c", weights, cells["constants"]),
         )
-        slopes = along[owners] + np.einsum("cr,crd->cd", weights, cells["slopes"])
-        corners = np.where(slopes > 0, lower, upper)
-        bounds = constants[owners] + np.einsum("cr,cr->c", weights, cells["constants"])
-        bounds += np.einsum("cd,cd->c", slopes, corners) + self._charges(pricing, owners, lower, upper)
-        touches = (lower == upper) & (least < most) & (cells["lower"] < cells["upper"]) & ~self.whole
-        bounds[((lower > upper) | touches).any(axis=1)] = np.inf  # a shared face belongs to the neighbour too
-        return bounds, lower, upper, corners
-
-    def _charges(self, pricing: Pricing, owners: Array, lower: Array, upper: Array) -> Array | float:
-        """The least that a tally adds to the price, over boxes of the decisions."""
-        if pricing.tally is None:
-            return 0.0
-        along = np.searchsorted(self.family.decisions, pricing.tally.place)
-        return pricing.tally.least_charge(owners, lower[:, along], upper[:, along])
-
-    def _halves(self, cells: Nodes, pricing: Pricing, at: Array) -> Nodes:
-        """Split at a node's bound or a tally's step, at a fractional integer of `at`, or the widest side."""
-        owners, lower, upper, decisions = (
-            cells["owner"],
-            cells["lower"],
-            cells["upper"],
-            self.family.decisions,
-        )
-        least, most = pricing.lower[:, decisions][owners], pricing.upper[:, decisions][owners]
-        from_below = (lower < least) & (least < upper + self.whole)
-        from_above = (lower - self.whole < most) & (most < upper)
-        fractional = self.whole & (abs(at - at.round()) > 1e-9)
-        scores = (upper - lower) * (self.sensitivities[owners] + 1e-9)
-        scores = np.select([from_below | from_above, fractional], [np.inf, 1e30], scores)
-        places = np.select(
-            [from_below, from_above, fractional], [least - self.whole, most, at], lower / 2 + upper / 2
-        )
-        if pricing.tally is not None:
-            along = np.searchsorted(decisions, pricing.tally.place)
-            step = pricing.tally.threshold(owners, lower[:, along], upper[:, along])
-            at_step = ~np.isnan(step) & (scores[:, along] < np.inf)
-            scores[at_step, along], places[at_step, along] = np.inf, step[at_step]
-        boxes = {name: cells[name] for name in ("owner", "lower", "upper", "phases")}
-        column = scores.argmax(axis=1)
-        return halves(boxes, column, places[np.arange(len(owners)), column], self.whole)
 
     def _enclosed(self, cells: Nodes) -> Nodes:
         """The cells with their planes, along the decisions."""
-        owners, centre, radius = (
-            cells["owner"],
-            cells["lower"] / 2 + cells["upper"] / 2,
-            cells["upper"] / 2 - cells["lower"] / 2,
-        )
-        slopes, constants, phases, start = [], [], [], 0
-        for member in self.family.members:
-            inputs, offsets = member.inputs[:, :, self.family.decisions][owners], member.offsets[owners]
-            middle, reach = (
-                np.einsum("cnd,cd->cn", inputs, centre) + offsets,
-                np.einsum("cnd,cd->cn", abs(inputs), radius),
-            )
-            known = cells["phases"][:, start : (start := start + member.network.n_units)]
-            found = enclose(self.run, member.network, member.weights, middle - reach, middle + reach, known)
+        slopes, constants, phases = [], [], []
+        for member, units in zip(self.family.members, self.family.unit_spans, strict=True):
+            inputs, offsets, low, high = self.splitter.inputs_over(member, cells)
+            found = enclose(self.run, member.network, member.weights, low, high, cells["phases"][:, units])
             slopes.append(found.slopes @ inputs)
             constants.append(found.constants + np.einsum("crn,cn->cr", found.slopes, offsets))
             phases.append(found.phases)

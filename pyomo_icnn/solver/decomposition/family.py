@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from ...backends import Program, Rows
-from ...network import Affine, Array, Network, Sides
+from ...network import Affine, Array, Builder, Network, Sides
 from ..parallel import chunks
 from ..problem import Group, HostProblem
 from ..search.node_lps import batched_simplex
@@ -41,6 +41,41 @@ class Member:
     def inputs_at(self, owners: Array, Z: Array) -> Array:
         """The network's inputs at each point."""
         return np.einsum("pnw,pw->pn", self.inputs[owners], Z) + self.offsets[owners]
+
+
+def fused(members: list[Member]) -> list[Member]:
+    """The members, with each joined to an earlier one whose exact results it takes.
+
+    Those results then follow from the decisions, and are not branched on. Every subproblem must pass them
+    on with the same coefficients.
+    """
+    kept: list[Member] = []
+    for member in members:
+        for first in [other for other in kept if member.inputs[:, :, other.results].any()]:
+            passed = member.inputs[:, :, first.results]
+            is_exact = (first.sides.lower & first.sides.upper)[passed[0].any(axis=0)].all()
+            if is_exact and (passed == passed[0]).all():
+                kept.remove(first)
+                member = _in_sequence(first, member, passed[0])
+        kept.append(member)
+    return kept
+
+
+def _in_sequence(first: Member, second: Member, passed: Array) -> Member:
+    n, rest = first.network.n_inputs, second.inputs.copy()
+    rest[:, :, first.results] = 0.0
+    builder = Builder(n + second.network.n_inputs)
+    early = builder.embed(first.network, builder.inputs[np.arange(n)])
+    late = builder.embed(
+        second.network, builder.inputs[np.arange(n, builder.n_inputs)] + early.mapped(passed)
+    )
+    return Member(
+        builder.finish(Affine.stack([early, late])),
+        Sides(*map(np.append, first.sides, second.sides)),
+        np.hstack([first.inputs, rest]),
+        np.hstack([first.offsets, second.offsets]),
+        np.append(first.results, second.results),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +108,12 @@ class Family:
         return np.flatnonzero(self.fed | self.integer)
 
     @cached_property
+    def unit_spans(self) -> list[slice]:
+        """Each member's place among all the units."""
+        ends = np.cumsum([0, *(member.network.n_units for member in self.members)])
+        return [*map(slice, ends[:-1], ends[1:])]
+
+    @cached_property
     def signs(self) -> Array:
         """A row for each plane of each member. Plane r lies under `signs[r] @ z`."""
         return np.vstack([member.weights @ np.eye(self.width)[member.results] for member in self.members])
@@ -90,7 +131,7 @@ class Family:
     @cached_property
     def sensitivities(self) -> Array:
         """Per subproblem and column, how fast it moves the first layers."""
-        return sum(np.einsum("n,knw->kw", x.network.input_weights, abs(x.inputs)) for x in self.members)
+        return np.sum([x.network.input_weights @ abs(x.inputs) for x in self.members], axis=0)
 
     def with_true_results(self, owners: Array, Z: Array) -> Array:
         """The points, with each result at its network's value."""
@@ -108,7 +149,7 @@ class Family:
         """
         Z = self.with_true_results(owners, np.where(self.integer, Z.round(), Z))
         if self.is_unconstrained:
-            return Z, np.ones(len(Z), bool)
+            return Z, np.isfinite(Z).all(axis=1)
         held, (low, high) = self.fed | self.integer | self.is_exact, (lower[owners], upper[owners])
         low = np.where(held | (self.signs > 0).any(axis=0), np.where(held, Z, np.maximum(Z, low)), low)
         high = np.where(held | (self.signs < 0).any(axis=0), np.where(held, Z, np.minimum(Z, high)), high)
@@ -120,11 +161,19 @@ class Family:
         return Z, (excess <= TOLERANCE).all(axis=1) & (low <= high + TOLERANCE).all(axis=1)
 
     def relaxed(
-        self, owners: Array, prices: Array, lower: Array, upper: Array, slopes: Array, constants: Array
+        self,
+        owners: Array,
+        prices: Array,
+        lower: Array,
+        upper: Array,
+        slopes: Array,
+        constants: Array,
+        walls: Array | None = None,
     ) -> tuple[Array, Array]:
         """The least price, and where it is, over boxes in which planes stand for the networks.
 
-        The planes' `slopes` are along the decisions. `lower` and `upper` have a row per box.
+        The planes' `slopes` are along the decisions, and so are any `walls`, which must be at most 0 and
+        have their constants last. `lower` and `upper` have a row per box.
         """
         low, high = lower[:, None, self.decisions], upper[:, None, self.decisions]
         least = constants + np.minimum(slopes * low, slopes * high).sum(axis=2)
@@ -135,6 +184,9 @@ class Family:
             else:
                 upper[:, column] = np.minimum(upper[:, column], TOLERANCE - least[:, plane])
         planes = np.tile(-self.signs, (len(owners), 1, 1))
+        if walls is not None:
+            planes = np.pad(planes, ((0, 0), (0, walls.shape[1]), (0, 0)))
+            slopes, constants = np.hstack([slopes, walls[..., :-1]]), np.hstack([constants, walls[..., -1]])
         planes[:, :, self.decisions] += slopes
         rows = np.hstack([planes, self.matrix[owners]]), np.hstack([constants, -self.ceilings[owners]])
         bounds, Z = self._lps(owners, prices, lower, np.maximum(lower, upper), *rows)

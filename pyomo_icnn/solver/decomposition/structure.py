@@ -13,10 +13,10 @@ from scipy.sparse.csgraph import connected_components
 from ...backends import Rows
 from ...network import Affine, Array, Sides
 from ..problem import Group, HostProblem
-from .family import Family, Member
+from .family import Family, Member, fused
 
 SPREADING_PASSES = 4
-MAX_COPIES, MAX_COLUMNS, MAX_ROWS = 4, 64, 128  # of one subproblem, whose arrays are dense
+MAX_COPIES, MAX_COLUMNS, MAX_ROWS = 8, 64, 128  # of one subproblem, whose arrays are dense
 RESULT, FED, FED_INTEGER, INTEGER, AUXILIARY = range(5)  # the order of a subproblem's columns
 
 
@@ -105,8 +105,11 @@ def decompose(problem: HostProblem, lower: Array, upper: Array) -> Decomposition
             for copies in _members_in(span, number[owners]).T
         ]
         matrix, offsets = _dense(local, rows, place, own.shape[1])
-        masks = fed[own].any(axis=0), host.integer[own[0]]
-        families.append(Family(span, members, matrix, ceilings[rows] - offsets, *masks))
+        members = fused(members)
+        feeds = np.any([member.inputs.any(axis=(0, 1)) for member in members], axis=0)
+        families.append(
+            Family(span, members, matrix, ceilings[rows] - offsets, np.asarray(feeds), host.integer[own[0]])
+        )
     return Decomposition(families, columns, host.rows[~is_local], ~inside)
 
 

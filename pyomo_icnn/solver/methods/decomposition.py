@@ -10,7 +10,7 @@ from ..search.composite import free_inputs
 
 MIN_SUBPROBLEMS, MIN_SEARCHED = 3, 5  # the second, if their pricing takes a search each
 FEW_ROWS, ROWS_PER_SUBPROBLEM, MAX_ROWS = 32, 4, 2000
-FEW_UNITS, NODES_IF_FEW = 150, 100  # HiGHS's cuts finish a small problem sooner than more branching
+TINY, FEW_UNITS, NODES_IF_FEW = 60, 150, 30  # HiGHS's cuts finish a small problem sooner than branching
 
 
 def accepts(run: Run) -> bool:
@@ -18,6 +18,7 @@ def accepts(run: Run) -> bool:
     copies = sum(len(group) for group in run.problem.binding)
     if (
         copies < MIN_SUBPROBLEMS
+        or _units(run) <= TINY
         or run.problem.is_convex
         or 0 < free_inputs(run.problem, *run.box) <= MAX_DECISIONS
     ):
@@ -29,8 +30,15 @@ def solve(run: Run) -> None:
     """Search until the gap closes, or leave a small problem to HiGHS with a narrowed box."""
     if (parts := run.structure(_parts)) is not None:
         run.method, box = "decomposition", bounded_box(run.problem, *run.box)
-        units = sum(len(group) * group.network.n_units for group in run.problem.binding)
-        BranchAndPrice(run, parts, box).search(NODES_IF_FEW if units <= FEW_UNITS else np.inf)
+        search = BranchAndPrice(run, parts, box)
+        search.search(np.inf if _units(run) > FEW_UNITS else 0 if search.is_slow else NODES_IF_FEW)
+
+
+def _units(run: Run) -> float:
+    """How many binaries HiGHS would need, at most."""
+    groups = [group for group in run.problem.binding if not group.is_convex]
+    is_linear = all(group.network.is_piecewise_linear for group in run.problem.binding)
+    return sum(len(group) * group.network.n_units for group in groups) if is_linear else np.inf
 
 
 def _parts(run: Run) -> Decomposition | None:

@@ -101,7 +101,9 @@ class SharedSearch:
         body, ceiling = Rows.stack([host.rows, limits]).at_most()
         self.is_constrained = bool(problem.is_result[body.weight.indices].any())
         both_sides = self.is_small and self.is_constrained
-        self.groups = [CopyPlanes(run, g, self.decisions, self.base, both_sides=both_sides) for g in problem.binding]
+        self.groups = [
+            CopyPlanes(run, g, self.decisions, self.base, both_sides=both_sides) for g in problem.binding
+        ]
         self.results = np.concatenate([group.results for group in self.groups])
         self.signs = np.concatenate([group.signs for group in self.groups])
         if self.is_small:
@@ -131,7 +133,9 @@ class SharedSearch:
         nodes["bound"] = np.maximum(nodes["bound"], bounds)
 
         fractional = self.integer & (abs(U - U.round()) > 1e-9)
-        scores = np.where(fractional, np.inf, (upper - lower) * self.sensitivities * (upper - lower > NARROWEST))
+        scores = np.where(
+            fractional, np.inf, (upper - lower) * self.sensitivities * (upper - lower > NARROWEST)
+        )
         keep = self.tree.survive(nodes["bound"]) & scores.any(axis=1) & (bounds > -np.inf)
         self.tree.close(nodes["bound"][~keep])
         column = scores.argmax(axis=1)
@@ -151,7 +155,9 @@ class SharedSearch:
             self._repair(self._point(U[bounds.argmin()]))
         return bounds, U
 
-    def _tiny_lps(self, on_planes: csr_array, planes: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
+    def _tiny_lps(
+        self, on_planes: csr_array, planes: Array, lower: Array, upper: Array
+    ) -> tuple[Array, Array]:
         boxes, d = len(lower), len(self.decisions)
         combined = (on_planes @ planes.reshape(len(planes), -1)).reshape(-1, boxes, d + 1)
         F = np.tile(self._linear[:, None], (1, boxes, 1))
