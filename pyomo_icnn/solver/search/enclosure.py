@@ -28,6 +28,16 @@ def both_sides(count: int) -> Array:
     return np.vstack([np.eye(count), -np.eye(count)])
 
 
+def phases_between(network: Network, low: Array, high: Array) -> Array:
+    """The phases of units whose pre-activations lie between these bounds."""
+    return ((low >= 0).view(np.int8) - ((high <= 0) & (low < 0)).view(np.int8)) * network.is_kinked
+
+
+def bounds_of(phases: Array) -> tuple[Array, Array]:
+    """Lines around a stable unit depend on its phase alone, so any bounds of the right sign will do."""
+    return np.array([-np.inf, 1.0, -1.0])[phases], np.array([np.inf, 1.0, -1.0])[phases]
+
+
 def enclose(
     run: Run, network: Network, weights: Array, lower: Array, upper: Array, phases: Array | None = None
 ) -> Enclosure:
@@ -42,11 +52,9 @@ def enclose(
             raise TimeoutError
         boxes = np.arange(part.stop - part.start)
         known = np.zeros((len(boxes), network.n_units), np.int8) if phases is None else phases[part]
-        # Lines around a stable unit depend on its phase alone, so any bounds of the right sign will do.
-        low, high = np.array([-np.inf, 1.0, -1.0])[known], np.array([np.inf, 1.0, -1.0])[known]
-        relaxation = Relaxation(network, lower[part], upper[part], (low, high))
+        relaxation = Relaxation(network, lower[part], upper[part], bounds_of(known))
         slopes, constants = relaxation.planes(np.tile(weights, (len(boxes), 1)), boxes.repeat(len(weights)))
-        found = ((low >= 0).view(np.int8) - ((high <= 0) & (low < 0)).view(np.int8)) * network.is_kinked
+        found = phases_between(network, relaxation.low, relaxation.high)
         shape = len(boxes), len(weights)
         return slopes.reshape(*shape, network.n_inputs), constants.reshape(shape), found
 
