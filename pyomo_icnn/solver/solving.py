@@ -17,6 +17,8 @@ from .presolve import ScaledProblem
 from .problem import HostProblem
 from .run import Run, Settings
 
+MAX_RESCALINGS = 8
+
 
 @dataclass(frozen=True, eq=False)
 class Answer(Outcome):
@@ -63,17 +65,29 @@ def _finished_run(
             _finished_run(part, replace(settings, limits=limits, log=None, method=None), None, threads)
         )
 
-    scaled = ScaledProblem(problem)
-    run = Run(scaled, settings, bar, threads, solve_part)
+    scaled: ScaledProblem | None = ScaledProblem(problem)
+    for _ in range(MAX_RESCALINGS):
+        if scaled is None:
+            break
+        run = Run(scaled, settings, bar, threads, solve_part)
+        _apply_methods(run, start, trail)
+        start = None if run.incumbent is None else scaled.original_point(run.incumbent)
+        scaled = scaled.refined(run.incumbent, run.gap, settings.limits)
+    if scaled is not None:  # the units never settled, so nothing is proved
+        run.dual_bound = -np.inf
+    return run
+
+
+def _apply_methods(run: Run, start: Array | None, trail: Sequence[Array]) -> None:
+    scaled, settings = run.scaled, run.settings
     run.start = None if start is None else scaled.scaling.scaled(start)
     run.trail.extend(np.nan_to_num(scaled.scaling.scaled(point)) for point in trail)
-    if run.start is not None and not run.problem.is_convex:
+    if run.start is not None and (run.problem.has_terms or not run.problem.is_convex):
         run.update_incumbent(np.where(run.problem.is_result, np.nan_to_num(run.start), run.start))
     for name, method in METHODS.items():
         if not run.is_over and (name == settings.method if settings.method else method.accepts(run)):
             with suppress(TimeoutError):
                 method.solve(run)
-    return run
 
 
 def _answer(run: Run) -> Answer:

@@ -195,7 +195,7 @@ def test_models_without_blocks():
 @pytest.mark.parametrize(
     ("component", "message"),
     [
-        (lambda m: pyo.Constraint(expr=m.x[0] * m.x[1] <= 1), "'odd' is nonlinear.*Ipopt"),
+        (lambda m: pyo.Constraint(expr=pyo.asin(m.x[0]) <= 1), "'odd' is nonlinear.*Ipopt"),
         (lambda m: pyo.Constraint(expr=float("nan") * m.x[0] <= 1), "'odd' holds NaN"),
         (lambda m: pyo.Objective(expr=m.x[0]), "several active objectives"),
         (lambda m: Disjunction(expr=[[m.x[0] == 0], [m.x[1] == 0]]), "gdp.bigm"),
