@@ -105,7 +105,7 @@ def test_copies_that_share_decisions(seed, monkeypatch):
 
 def test_the_structure_picks_the_method():
     assert assert_agreement(scenarios, 0).startswith("shared decisions")
-    assert pyo.SolverFactory("icnn").solve(offers(20)).solver.message.startswith("decomposition")
+    assert pyo.SolverFactory("icnn").solve(market(20)).solver.message.startswith("decomposition")
 
 
 def offers(count, seed=0):

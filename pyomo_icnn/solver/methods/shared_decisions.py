@@ -32,7 +32,7 @@ NARROWEST = 1e-9
 def accepts(run: Run) -> bool:
     """Many copies, not all convex, whose inputs hold only a few bounded columns and no result."""
     problem, (lower, upper) = run.problem, run.box
-    if problem.is_convex or sum(map(len, problem.binding)) < MIN_COPIES:
+    if problem.is_convex or problem.has_jumps or sum(map(len, problem.binding)) < MIN_COPIES:
         return False
     decisions = _decisions(problem, lower, upper)
     is_bounded = np.isfinite(upper - lower)[decisions].all()
