@@ -49,6 +49,7 @@ _PARSERS: dict[str, Any] = {
     "levels": lambda levels: {name: _number(value) for name, value in levels.items()},
     "feasible_class": int,
     "context": str,
+    "output_names": lambda names: tuple(map(str, names)),
     "training": str,
     "context_names": lambda names: tuple(map(str, names)),
 }

@@ -1,0 +1,74 @@
+"""Where a network with trees jumps, along each of its inputs."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .affine import Affine, Array
+from .network import Network
+from .operations.trees import Trees
+from .trees import Ensemble, Thresholds
+
+
+class Forest(NamedTuple):
+    """One use of an ensemble in a network: its features over the network's values, and its outputs' places."""
+
+    ensemble: Ensemble
+    features: Affine
+    outputs: Array
+
+
+def forests(network: Network) -> Iterator[Forest]:
+    """Each use of an ensemble, in the order of the layers."""
+    for layer, span in zip(network.layers, network.spans, strict=True):
+        if isinstance(trees := layer.operation, Trees):
+            for units in np.arange(len(layer)).reshape(-1, trees.width):
+                outputs, features = np.split(units, [trees.ensemble.n_outputs])
+                yield Forest(trees.ensemble, layer.arguments[0][features], span.start + outputs)
+
+
+class Jumps:
+    """The thresholds of a network's trees inside a box, in terms of its inputs.
+
+    Args:
+        network: The network.
+        lower, upper: A box, or several with a row each. An input that none of them lets move has no edges.
+        strict: As for `Thresholds.edges`.
+
+    Attributes:
+        edges: For each input, where the cells to the left of its thresholds end, and where those to the
+            right begin. What lies between the two belongs to no cell.
+        is_complete: Whether every feature that can move follows a single input.
+    """
+
+    def __init__(self, network: Network, lower: Array, upper: Array, *, strict: bool = False) -> None:
+        n, (lower, upper) = network.n_inputs, np.atleast_2d(lower, upper)
+        moves = np.append((lower < upper).any(axis=0), np.zeros(network.n_units, bool))
+        for layer, span in zip(network.layers, network.spans, strict=True):
+            fed = [rows.row_max(moves[rows.weight.indices]) for rows in layer.arguments]
+            moves[span] = layer.across_groups(np.any(fed, axis=0))
+        parts, self.is_complete = [], True
+        for ensemble, features, _ in forests(network):
+            column, weight = features.row_max(features.weight.indices), features.weight.sum(axis=1)
+            is_plain = (np.diff(features.weight.indptr) == 1) & (column < n)
+            is_moving = features.row_max(moves[features.weight.indices])
+            self.is_complete &= not (is_moving & ~is_plain).any()
+            moving = ensemble.thresholds[(is_moving & is_plain)[ensemble.thresholds.feature]]
+            parts.append(moving.pulled_back(column, weight, features.bias))
+        box = lower.min(axis=0), upper.max(axis=0)
+        thresholds = Thresholds.joined(parts)
+        self.thresholds = thresholds = thresholds[thresholds.inside(*box)]
+        starts = np.searchsorted(thresholds.feature, np.arange(1, n))
+        below, above = thresholds.edges(*box, strict=strict)
+        self.edges = list(zip(np.split(below, starts), np.split(above, starts), strict=True))
+        self._boundaries = np.split(thresholds.boundary, starts)
+
+    def split(self, lower: Array, upper: Array) -> tuple[Array, Array]:
+        """For each box and input, the two edges of the middle threshold inside, or NaN if there is none."""
+        below, above = np.full((2, *lower.shape), np.nan)
+        for index, (boundaries, edges) in enumerate(zip(self._boundaries, self.edges, strict=True)):
+            first, end = (np.searchsorted(boundaries, side[:, index]) for side in (lower, upper))
+            cut = first < end
+            below[cut, index], above[cut, index] = (edge[(first + end)[cut] // 2] for edge in edges)
+        return np.maximum(below, lower), np.minimum(above, upper)
