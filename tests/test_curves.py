@@ -31,6 +31,8 @@ CURVES = pytest.mark.parametrize(
         case(ops.Softplus(), lambda a: np.logaddexp(0, a)),
         case(ops.Softsign(), lambda a: a / (1 + abs(a))),
         case(ops.Silu(), lambda a: a * special.expit(a)),
+        case(ops.Gelu(), lambda a: a * special.erfc(-a / 2**0.5) / 2),
+        case(ops.NormalCdf(), lambda a: special.erfc(-a / 2**0.5) / 2),
         case(ops.Exp(), np.exp),
         case(ops.Log(), np.log, 0.0),
         case(ops.Sine(), np.sin),
@@ -137,7 +139,9 @@ def test_expressions_do_not_overflow(curve, reference, start, ends):
     a = a[(a > start) & (a < (700 if isinstance(curve, ops.Exp) else np.inf))]
     found = [curve.expression(point, math, *ends) for point in a.tolist()]
     with np.errstate(over="ignore"):
-        np.testing.assert_allclose(found, reference(a), rtol=1e-8, atol=1e-8)
+        np.testing.assert_allclose(
+            found, reference(a), rtol=1e-8, atol=7e-8 if curve.name in ("Gelu", "NormalCdf") else 1e-8
+        )
 
 
 @CURVES

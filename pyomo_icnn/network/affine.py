@@ -78,6 +78,21 @@ class Affine:
         """Which rows are not constant."""
         return np.diff(self.weight.indptr) > 0
 
+    @property
+    def has_single_terms(self) -> bool:
+        """Whether each row is a multiple of one value, plus a constant."""
+        return bool((np.diff(self.weight.indptr) == 1).all())
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each row is just one value."""
+        return self.has_single_terms and bool((self.weight.data == 1).all()) and not self.bias.any()
+
+    @property
+    def linear(self) -> "Affine":
+        """The map without its bias."""
+        return Affine(self.weight, np.zeros(len(self)))
+
     @cached_property
     def is_identity(self) -> bool:
         """Whether row i is just value i."""
@@ -134,6 +149,25 @@ class Affine:
         weight = csr_array((data, old.indices.copy(), old.indptr.copy()), shape=old.shape)
         weight.eliminate_zeros()
         return Affine(weight, self.bias * factors)
+
+    def scattered(self, rows: Array) -> "Affine":
+        """These rows in the marked places, with zero in the others."""
+        return self if rows.all() else Affine.placed(rows, 0).of(self)
+
+    def multiple_of(self, other: "Affine", sizes: Sequence["Affine"] = ()) -> Array | None:
+        """The factor on each row of `other` that gives this row, or None if some row has none.
+
+        It may be off by rounding in each weight and bias alone, so that no offset hides a difference. Where
+        this map is a difference of others, give those as the `sizes` that the rounding is relative to.
+        """
+        sizes, width = sizes or [self], max(rows.width for rows in (self, other, *sizes))
+        norms, products = ((other.matrix(width) * x.matrix(width)).sum(axis=1) for x in (other, self))
+        with np.errstate(all="ignore"):
+            factor = np.nan_to_num(np.where(other.varies, products / norms, self.bias / other.bias))
+        rest = self - other.scaled(factor)
+        excess = abs(rest.matrix(width)) - 1e-12 * sum(abs(rows.matrix(width)) for rows in sizes)
+        is_off = (excess.data > 0).any() or (abs(rest.bias) > 1e-12 * sum(abs(x.bias) for x in sizes)).any()
+        return None if is_off else factor
 
     def mapped(self, matrix: Any) -> "Affine":
         """`matrix @ self`, for a dense or sparse matrix."""

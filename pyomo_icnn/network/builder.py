@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -58,7 +59,7 @@ class Builder:
 
     def log_sum_exp(self, x: Affine, table: Array, node: Node) -> Affine:
         """`log(sum(exp(x)))` over each row of a table of indices."""
-        return self._reduced(lambda *pair: self.apply(LogAddExp(), pair, node), x, table)
+        return self._reduced(lambda first, second: self._log_add_exp(first, second, node), x, table)
 
     def curve(self, operation: Curve, x: Affine, node: Node) -> Affine:
         """A smooth function of each row. A constant row needs no unit."""
@@ -70,11 +71,13 @@ class Builder:
         """`x ** exponent`. Rows that are never negative get the monotone form, which proves more convex."""
         if exponent in (0, 1):
             return x if exponent else Affine.constant(np.ones(len(x)))
+        if exponent % 2 == 0:
+            x = self._unsigned(x, node)
         sure, total = x.interval(*self.ranges())[0] >= 0, Affine.constant(np.zeros(len(x)))
         for nonnegative in np.unique(sure).tolist():
             rows = sure == nonnegative
             units = self.curve(Power(exponent, nonnegative=nonnegative), x[rows], node)
-            total += Affine.placed(rows, 0).of(units)
+            total += units.scattered(rows)
         return total
 
     def product(self, first: Affine, second: Affine, node: Node) -> Affine:
@@ -85,14 +88,23 @@ class Builder:
         difference = first - second
         equal = both & ~difference.varies & (difference.bias == 0)
         if equal.any():
-            total += Affine.placed(equal, 0).of(self.power(first[equal], 2, node))
+            total += self.power(first[equal], 2, node).scattered(equal)
         if count := int((general := both & ~equal).sum()):
             pairs = Affine.stack([first[general], second[general]])[
                 np.arange(2 * count).reshape(2, -1).T.ravel()
             ]
             units = self.apply(Product(), [pairs], node)
-            total += Affine.placed(general, 0).of(units[2 * np.arange(count)])
+            total += units[2 * np.arange(count)].scattered(general)
         return total
+
+    def terms(self, x: Affine, kind: type[Operation]) -> Layer | None:
+        """The unit behind each coefficient of `x`, if all were added together and are of just this type."""
+        columns = x.weight.indices
+        for batch, span in reversed(self.batches) if len(columns) else ():
+            if len(span) and span[0] <= columns.min():
+                fits = type(batch.operation) is kind and columns.max() <= span[-1]
+                return batch[columns - span[0]] if fits else None
+        return None
 
     def ranges(self) -> Interval:
         """Bounds on the values so far that hold for all inputs."""
@@ -100,6 +112,23 @@ class Builder:
             if len(columns) and columns[0] == self._ranges.shape[1]:
                 self._ranges = np.hstack([self._ranges, batch.interval(*self._ranges)])
         return self._ranges[0], self._ranges[1]
+
+    def _unsigned(self, x: Affine, node: Node) -> Affine:
+        """`x`, or for leaky ReLUs their sizes, which unlike them are convex and never negative."""
+        units = self.terms(x, Maximum) if x.has_single_terms and not x.bias.any() else None
+        if units is None:
+            return x
+        (first, rest), slope = units.arguments, cast(Maximum, units.operation).slope
+        if slope.any() and not (rest.weight.nnz or rest.bias.any()):
+            x = self.leaky(first, -abs(slope), node).scaled(x.weight.data)
+        return x.scaled(np.sign(x.weight.data))
+
+    def _log_add_exp(self, first: Affine, second: Affine, node: Node) -> Affine:
+        """Terms common to both are taken out, as the maximum is that guards a log-sum-exp from overflow."""
+        width = max(first.width, second.width)
+        weight = first.matrix(width)
+        common = Affine(weight - weight.multiply(weight != second.matrix(width)), np.zeros(len(first)))
+        return self.apply(LogAddExp(), [first - common, second - common], node) + common
 
     def _reduced(self, combine: Callable[[Affine, Affine], Affine], x: Affine, table: Array) -> Affine:
         """Each row of a table of indices into `x`, combined in pairs until one value is left."""

@@ -59,7 +59,8 @@ class Layer:
     def interval(self, lower: Array, upper: Array) -> Interval:
         """Bounds on the units, for earlier values in a box, which may be infinite."""
         pieces = [rows.interval(lower, upper) for rows in self.pieces]
-        return self.operation.interval(pieces, *self.pre_activation.interval(lower, upper))
+        least, most = self.operation.interval(pieces, *self.pre_activation.interval(lower, upper))
+        return np.maximum(least, self.operation.least(*self.arguments)), most
 
     def across_groups(self, per_unit: Array) -> Array:
         """For each unit, the largest entry among the units that are computed with it."""

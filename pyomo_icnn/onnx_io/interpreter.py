@@ -8,9 +8,9 @@ import onnx
 from onnx import numpy_helper
 
 from ..errors import Error
-from ..network import Affine, Array, Builder, Layer, Network, Node, finish_with_head
+from ..network import Affine, Array, Builder, Network, Node, finish_with_head
 from .node import GraphNode
-from .rules import AFFINE, WITH_UNITS, integers, maxima, refusals, smooth
+from .rules import AFFINE, PRODUCTS, WITH_UNITS, activations, integers, products, refusals
 from .rules.lookups import check_lookup
 from .tensors import MAX_ELEMENTS, MAX_TOTAL, MAX_WEIGHTS, Condition, Tensor, Unreadable, check_size
 
@@ -71,9 +71,6 @@ class Interpreter:
             parts.append(Tensor.of(value))
         outputs = Tensor.stacked(parts)
         network = finish_with_head(self._builder, outputs.rows, Node("output", outputs.via))
-        for layer in network.layers:
-            if not layer.operation.is_piecewise_linear:
-                raise Error(self._hidden_activation(layer) + ".")
         return network, {name: part.shape for name, part in zip(names, parts, strict=True)}
 
     def _value(self, name: str) -> Value:
@@ -83,14 +80,10 @@ class Interpreter:
 
     def _results(self, node: GraphNode) -> Value | list[Value]:
         """What a node gives, or why that cannot be read."""
-        operands = []
         try:
             operands = [self._value(name) if name else None for name in node.proto.input]
             return self._apply(node, operands)
         except Error as error:
-            for x in operands:  # if the node follows a smooth one, that is the first thing to change
-                for layer, _ in smooth.sources(self._builder, x) if isinstance(x, Tensor) else ():
-                    return Unreadable(self._hidden_activation(layer))
             return Unreadable(f"{node.label}: {error}")
         except Exception as error:  # NumPy and ONNX reject a malformed node in many ways
             return Unreadable(f"{node.label} is malformed or uses an unsupported form: {error}")
@@ -107,8 +100,10 @@ class Interpreter:
         _check_weights(node, operands)
         self._integers |= integers.results(node, operands, self._integers)
         if selects or node.kind in WITH_UNITS:
-            rule = maxima.where if selects else WITH_UNITS[node.kind]
+            rule = activations.where if selects else WITH_UNITS[node.kind]
             return rule(self._builder, node, *operands, **node.attributes)
+        if node.kind in PRODUCTS and products.is_product(node, operands):
+            return PRODUCTS[node.kind](self._builder, node, *operands, **node.attributes)
         if node.kind not in AFFINE:
             raise Error(refusals.reason(node.kind))
         result = AFFINE[node.kind](node, *operands, **node.attributes)
@@ -124,10 +119,6 @@ class Interpreter:
             if inner.name in self._integers:
                 self._integers[name] = self._integers[inner.name]
         return [self._value(inner.name) for inner in graph.output]
-
-    def _hidden_activation(self, layer: Layer) -> str:
-        label = self._builder.nodes[layer.origin[0, 0]].label
-        return f"{label} is a smooth activation that is not at the end of the network. Retrain with ReLU"
 
 
 def _check_weights(node: GraphNode, operands: list[Any]) -> None:

@@ -92,7 +92,7 @@ class Condition:
 
 @dataclass(frozen=True)
 class Unreadable:
-    """A tensor that is not piecewise linear. That is an error only if a float output depends on it."""
+    """A tensor that no rule can read. That is an error only if a float output depends on it."""
 
     reason: str
 

@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
 from scipy.sparse import issparse
 
+from ..errors import Error
 from ..files import write_file
 from ..network import Array, Layer, Metadata, Network
 from ..network.affine import BatchedAffine
+from ..network.head import HEADS
 from ..network.operations import Maximum
 from .metadata import write_metadata
 
@@ -188,6 +190,8 @@ def _write_operation(graph: Graph, layer: Layer, first: str, *rest: str) -> str:
     if isinstance(operation, Maximum):
         terms = [graph.node("Mul", first, operation.slope), *rest] if operation.leaks else rest
         return graph.node("Max", first, graph.node("Sum", *terms)) if terms else graph.relu(first)
+    if not isinstance(operation, HEADS):
+        raise Error(f"A network with {operation.name} units cannot be written anew. Keep its own file.")
     if operation.width == len(layer):
         return graph.node(operation.name, first)
     groups = graph.node("Reshape", first, graph.constant([-1, operation.width], np.int64))

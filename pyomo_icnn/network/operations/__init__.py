@@ -3,6 +3,7 @@
 from .curve import Curve
 from .elu import Elu
 from .exp import Exp
+from .gelu import Gelu, NormalCdf
 from .log import Log
 from .log_add_exp import LogAddExp
 from .log_softmax import LogSoftmax
@@ -25,6 +26,7 @@ __all__ = [
     "Draft",
     "Elu",
     "Exp",
+    "Gelu",
     "Interval",
     "Kinks",
     "Lines",
@@ -32,6 +34,7 @@ __all__ = [
     "LogAddExp",
     "LogSoftmax",
     "Maximum",
+    "NormalCdf",
     "Operation",
     "Power",
     "Product",

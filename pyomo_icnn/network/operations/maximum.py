@@ -66,6 +66,11 @@ class Maximum(Operation):
         least = np.maximum(first[0], second[0] + np.maximum(low, 0))
         return least, np.minimum(np.maximum(first[1], second[1]), second[1] + np.maximum(high, 0))
 
+    def least(self, first: Affine, rest: Affine) -> Array:  # type: ignore[override]
+        """Two pieces that slope opposite ways are lowest where they meet."""
+        has_floor = (self.slope <= 0) & ~rest.varies
+        return np.where(has_floor, rest.bias / (1 - np.minimum(self.slope, 0)), -np.inf)
+
     def is_unstable(self, low: Array, high: Array) -> Array:
         return (low < 0) & (high > 0)
 

@@ -164,6 +164,10 @@ class Operation:
         ends = self.value(low), self.value(high)
         return ends if self.monotonicity > 0 else (ends[1], ends[0])
 
+    def least(self, *arguments: Affine) -> Array | float:
+        """A lower bound on the units that intervals on the pieces would miss."""
+        return -np.inf
+
     def is_unstable(self, low: Array, high: Array) -> Array:
         """Where f is not linear between the bounds."""
         return low < high

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ...network.operations import LogSoftmax, Sigmoid, Softmax
-from . import arithmetic, maxima, moves, recurrent, scatter, scikit, smooth, spatial
+from ...network.operations import Exp, LogSoftmax, Sigmoid, Sine, Softmax, Softplus, Softsign, Tanh
+from . import activations, arithmetic, maxima, moves, products, recurrent, scatter, scikit, smooth, spatial
 
 AFFINE: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(moves.MOVES, moves.move),
@@ -28,7 +28,6 @@ AFFINE: dict[str, Callable[..., Any]] = {
     "Mean": arithmetic.mean,
     "Mul": arithmetic.multiply,
     "Neg": arithmetic.negate,
-    "Pow": arithmetic.power,
     "ReduceMean": spatial.reduce_mean,
     "Scaler": scikit.scaler,
     "Shape": moves.shape,
@@ -42,23 +41,60 @@ WITH_UNITS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["Greater", "GreaterOrEqual", "Less", "LessOrEqual"], maxima.compare),
     **dict.fromkeys(["Scatter", "ScatterElements", "ScatterND"], scatter.scatter),
     "Abs": smooth.absolute,
+    "Celu": activations.celu,
     "Clip": maxima.clip,
+    "Cos": activations.cosine,
+    "Cosh": partial(activations.hyperbolic, 1),
+    "Elu": activations.elu,
+    "Erf": activations.erf,
+    "Exp": partial(activations.curve, Exp()),
+    "Gelu": activations.gelu,
     "GlobalMaxPool": maxima.reduce_max,
+    "GRU": recurrent.gru,
     "HardSigmoid": maxima.hard_sigmoid,
+    "HardSwish": activations.hard_swish,
+    "LayerNormalization": products.layer_norm,
     "LeakyRelu": lambda builder, node, x, *, alpha=0.01: maxima.leaky(builder, node, x, alpha),
     "LinearClassifier": scikit.linear_classifier,
+    "Log": activations.logarithm,
     "LogSoftmax": partial(smooth.along_axis, LogSoftmax),
+    "LSTM": recurrent.lstm,
     "Max": maxima.maximum,
     "MaxPool": maxima.max_pool,
     "Min": maxima.minimum,
+    "Mish": activations.mish,
     "Normalizer": scikit.normalizer,
+    "Pow": products.power,
     "PRelu": maxima.leaky,
+    "Reciprocal": partial(products.power, exponent=-1),
     "ReduceL1": maxima.reduce_l1,
+    "ReduceL2": products.reduce_l2,
+    "ReduceLogSum": activations.reduce_log_sum,
+    "ReduceLogSumExp": activations.reduce_log_sum_exp,
     "ReduceMax": maxima.reduce_max,
     "ReduceMin": maxima.reduce_min,
+    "ReduceProd": products.reduce_prod,
     "ReduceSum": smooth.reduce_sum,
+    "ReduceSumSquare": products.reduce_sum_square,
     "Relu": partial(maxima.leaky, slope=0.0),
+    "RMSNormalization": products.rms_norm,
     "RNN": recurrent.rnn,
+    "Selu": activations.selu,
     "Sigmoid": partial(smooth.elementwise, Sigmoid()),
+    "Sin": partial(activations.curve, Sine()),
+    "Sinh": partial(activations.hyperbolic, -1),
     "Softmax": partial(smooth.along_axis, Softmax),
+    "Softplus": partial(activations.curve, Softplus()),
+    "Softsign": partial(activations.curve, Softsign()),
+    "Sqrt": partial(products.power, exponent=0.5),
+    "Swish": activations.swish,
+    "Tanh": partial(activations.curve, Tanh()),
+}
+
+# These take the place of the affine rules where both factors depend on the inputs.
+PRODUCTS: dict[str, Callable[..., Any]] = {
+    "Div": products.divide,
+    "Gemm": products.gemm,
+    "MatMul": products.matmul,
+    "Mul": products.multiply,
 }

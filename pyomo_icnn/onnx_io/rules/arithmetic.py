@@ -1,5 +1,6 @@
 """Sums and products with constants."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -51,22 +52,20 @@ def divide(node: GraphNode, a: Operand, b: Operand) -> Tensor:
     return multiply(node, a, 1 / constant(b))
 
 
-def power(node: GraphNode, x: Operand, exponent: Operand) -> Tensor:
-    if isinstance(exponent, Tensor) or (exponent != 1).any():
-        raise Error("a power other than 1 is not piecewise linear")
-    return multiply(node, x, exponent)
+def paired(left: Array, right: Array) -> tuple[Array, Array]:
+    """The operands of a matrix product, such that it is the sum of `left * right` over the last axis."""
+    if left.shape[-1] != right.shape[max(right.ndim - 2, 0)]:
+        raise Error(f"the shapes {left.shape} and {right.shape} do not match")
+    if right.ndim == 1:
+        return left, right
+    right = right.swapaxes(-1, -2)
+    return (left[..., :, None, :], right[..., None, :, :]) if left.ndim > 1 else (left, right)
 
 
 def matmul(node: GraphNode, a: Any, b: Any) -> Tensor:
-    x = a if isinstance(a, Tensor) else b
-    left, right = (x.positions, constant(b)) if x is a else (constant(a), x.positions)
-    if left.shape[-1] != right.shape[max(right.ndim - 2, 0)]:
-        raise Error(f"the shapes {left.shape} and {right.shape} do not match")
-    if right.ndim > 1:  # put the summed axis last in both
-        right = right.swapaxes(-1, -2)
-        if left.ndim > 1:
-            left, right = left[..., :, None, :], right[..., None, :, :]
-    return x.combine(left, right) if x is a else x.combine(right, left)
+    if isinstance(a, Tensor):
+        return a.combine(*paired(a.positions, constant(b)))
+    return b.combine(*paired(constant(a), b.positions)[::-1])
 
 
 def gemm(
@@ -79,6 +78,7 @@ def gemm(
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
+    times: Callable[[GraphNode, Any, Any], Tensor] = matmul,
 ) -> Tensor:
     def turned(x: Any, turn: int) -> Any:
         if not turn or len(x.shape) < 2:
@@ -86,7 +86,7 @@ def gemm(
         return x.take(x.positions.swapaxes(-1, -2)) if isinstance(x, Tensor) else x.swapaxes(-1, -2)
 
     varies = isinstance(a, Tensor) or isinstance(b, Tensor)
-    product = matmul(node, turned(a, transA), turned(b if varies else Tensor.of(b), transB))
+    product = times(node, turned(a, transA), turned(b if varies else Tensor.of(b), transB))
     if alpha != 1:
         product = multiply(node, product, alpha)
     return product if c is None else add(node, product, c if beta == 1 else multiply(node, beta, c))

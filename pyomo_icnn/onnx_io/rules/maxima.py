@@ -17,9 +17,10 @@ from .windows import windows
 NO_LIMIT = float(np.finfo(np.float32).max)  # exporters write this for an absent limit
 
 
-def _units(
+def with_units(
     builder: Builder, node: GraphNode, x: Tensor, make: Callable[[Node], Affine], shape: Any
 ) -> Tensor:
+    """The tensor of the units that `make` adds, with a note of the weights that led from `x` to them."""
     first = len(builder.nodes)
     rows = make(Node(node.label, x.via))
     return Tensor(rows, shape, dict.fromkeys(range(first, len(builder.nodes)), ""))
@@ -27,7 +28,7 @@ def _units(
 
 def leaky(builder: Builder, node: GraphNode, x: Tensor, slope: Any) -> Tensor:
     slopes = np.broadcast_to(constant(slope), x.shape).ravel()
-    return _units(builder, node, x, partial(builder.leaky, x.rows, slopes), x.shape)
+    return with_units(builder, node, x, partial(builder.leaky, x.rows, slopes), x.shape)
 
 
 def larger(builder: Builder, node: GraphNode, a: Any, b: Any) -> Tensor:
@@ -40,7 +41,7 @@ def larger(builder: Builder, node: GraphNode, a: Any, b: Any) -> Tensor:
         return a
     second = b.rows + a.rows.scaled(np.broadcast_to(absent, a.shape).ravel()) if absent.any() else b.rows
     both = Tensor.joined(a.rows, a.shape, [a, b])
-    return _units(builder, node, both, partial(builder.maximum, a.rows, second), a.shape)
+    return with_units(builder, node, both, partial(builder.maximum, a.rows, second), a.shape)
 
 
 def maximum(builder: Builder, node: GraphNode, *terms: Any) -> Tensor:
@@ -65,7 +66,7 @@ def hard_sigmoid(
 
 def largest(builder: Builder, node: GraphNode, x: Tensor, positions: Array) -> Tensor:
     table = positions.reshape(-1, positions.shape[-1])
-    return _units(builder, node, x, partial(builder.largest, x.rows, table), positions.shape[:-1])
+    return with_units(builder, node, x, partial(builder.largest, x.rows, table), positions.shape[:-1])
 
 
 def max_pool(
@@ -96,14 +97,8 @@ def compare(builder: Builder, node: GraphNode, a: Operand, b: Operand) -> Condit
 def where(builder: Builder, node: GraphNode, condition: Condition, a: Operand, b: Operand) -> Tensor:
     """A selection that is continuous: `a - b = factor * sign`, where sign is what was compared with 0."""
     sign, a, b = broadcast(condition.sign, a, b)
-    width = max(x.rows.width for x in (sign, a, b))
-    test, difference = sign.rows, a.rows - b.rows
-    norms, products = ((test.matrix(width) * x.matrix(width)).sum(axis=1) for x in (test, difference))
-    factor = np.nan_to_num(np.where(test.varies, products / norms, difference.bias / test.bias))
-    # The rest is held against each weight and bias of a and b alone, so that no offset hides a jump.
-    rest = difference - test.scaled(factor)
-    excess = abs(rest.matrix(width)) - 1e-12 * (abs(a.rows.matrix(width)) + abs(b.rows.matrix(width)))
-    if (excess.data > 0).any() or (abs(rest.bias) > 1e-12 * (abs(a.rows.bias) + abs(b.rows.bias))).any():
+    factor = (a.rows - b.rows).multiple_of(sign.rows, sizes=[a.rows, b.rows])
+    if factor is None:
         raise Error("its result jumps where the condition changes, which is not continuous")
     flip = np.where(factor < 0, -1.0, 1.0).reshape(a.shape)
     return multiply(node, larger(builder, node, multiply(node, a, flip), multiply(node, b, flip)), flip)

@@ -1,12 +1,13 @@
-"""Smooth operations. A network may have them only at its end."""
+"""The operations that give probabilities. At the end of a network, they are its head."""
 
 import math
-from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...network import Array, Builder, Layer, Node
+from ...network import Array, Builder, Layer
 from ...network.operations import LogSoftmax, Operation, Sigmoid, Softmax
 from ..node import GraphNode
 from ..tensors import Operand, Tensor
@@ -14,7 +15,8 @@ from . import maxima, spatial
 
 
 def elementwise(operation: Operation, builder: Builder, node: GraphNode, x: Tensor) -> Tensor:
-    return Tensor(builder.apply(operation, [x.rows], Node(node.label, x.via)), x.shape, x.via)
+    y = maxima.with_units(builder, node, x, partial(builder.apply, operation, [x.rows]), x.shape)
+    return replace(y, via=x.via | y.via)  # as a head, it leaves the weights before it the last
 
 
 def along_axis(
@@ -26,13 +28,6 @@ def along_axis(
         groups = np.moveaxis(x.positions, -1 if axis is None else axis, -1)
     y = elementwise(kind(groups.shape[-1]), builder, node, x.take(groups))
     return y.take(np.argsort(groups.ravel()).reshape(x.shape))
-
-
-def sources(builder: Builder, x: Tensor) -> Iterator[tuple[Layer, Array]]:
-    """The smooth units that are terms of `x`: each layer, and its columns."""
-    for layer, columns in builder.batches:
-        if not layer.operation.is_piecewise_linear and np.isin(x.rows.weight.indices, columns).any():
-            yield layer, columns
 
 
 # scikit-learn's exporter divides probabilities p by sum(|p|). The rest of this file sees that this is 1.
@@ -64,13 +59,7 @@ def sums_to_one(builder: Builder, x: Tensor, table: Array) -> bool:
 
 def _probabilities(builder: Builder, x: Tensor) -> tuple[Layer, Array] | None:
     """If each element of `x` is just a unit of one Sigmoid or Softmax layer: that layer, and those units."""
-    weight = x.rows.weight
-    for layer, columns in sources(builder, x):
-        plain = (np.diff(weight.indptr) == 1).all() and (weight.data == 1).all() and not x.rows.bias.any()
-        if (
-            plain
-            and isinstance(layer.operation, Sigmoid | Softmax)
-            and np.isin(weight.indices, columns).all()
-        ):
-            return layer, weight.indices - columns[0]
+    for layer, columns in builder.batches if x.rows.is_plain else ():
+        if isinstance(layer.operation, Sigmoid | Softmax) and np.isin(x.rows.weight.indices, columns).all():
+            return layer, x.rows.weight.indices - columns[0]
     return None
