@@ -1,5 +1,6 @@
 """`NetworkBlock`: a network's outputs as variables."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ class NetworkBlockData(EmbeddedData):
         logits: After a Sigmoid, Softmax or LogSoftmax head only: the variables that feed it.
     """
 
+    head_expressions: Sequence[Any] = ()  # as they were written, so that the "icnn" solver knows them
+
     def keep_sides(self, sides: Sides) -> None:
         """Formulate only these sides of each output."""
         build([(self, self.next_plan(self.plan.context, sides))])
@@ -40,6 +43,7 @@ class NetworkBlockData(EmbeddedData):
         elif relation == "==" or network.head.is_rising:
             self.logits = results
             expressions = network.head.expressions(list(results.values()), pyomo.core)
+            vars(self)["head_expressions"] = expressions
             self.outputs = Expression(
                 SetOf(range(network.n_outputs)), initialize=dict(enumerate(expressions))
             )
