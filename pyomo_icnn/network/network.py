@@ -200,13 +200,15 @@ class Network:
             X: A point, or a row per point. Labels that are the inputs' names are matched by name.
 
         Returns:
-            An array of shape (rows, n_logits).
+            An array of shape (rows, n_logits). A row is NaN where a unit is undefined, as a logarithm is
+            for a negative number.
 
         Raises:
             Error: If the rows have the wrong width, or their labels match the names only in part.
         """
         batches = self._batches(X, finite=False)
-        return np.concatenate([self.batched_output(self.forward(rows)[0]) for rows in batches])
+        with np.errstate(invalid="ignore", over="ignore"):
+            return np.concatenate([self.batched_output(self.forward(rows)[0]) for rows in batches])
 
     def contains(self, X: ArrayLike, level: float | str = 0, context: Any = None) -> Array:
         """Test points against the set that a `FeasibleSetBlock` makes of the network.

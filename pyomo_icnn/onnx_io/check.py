@@ -47,7 +47,10 @@ def _test_points(network: Network) -> Array:
         lower, upper = network.domain
         centre, width = (lower + upper) / 2, (upper - lower) / 2
     plain, near, far = np.random.default_rng(0).uniform(-1, 1, (3, len(NEAR), network.n_inputs))
-    return np.vstack([NEAR * plain, centre + NEAR * near * width, centre + FAR * far * width])
+    groups = [NEAR * plain, centre + NEAR * near * width, centre + FAR * far * width]
+    if network.is_smooth.any():  # logarithms and roots need positive numbers
+        groups += [NEAR * abs(plain), centre + NEAR * abs(near) * width]
+    return np.vstack(groups)
 
 
 def _switching_point(network: Network, width: Array) -> Array:
@@ -80,11 +83,17 @@ def _mismatch(network: Network, points: Array, expected: Array, roundoff: float)
     ours = network(points)
     if ours.shape != expected.shape:
         return f"We read {ours.shape[1]} outputs, but onnxruntime gives {expected.shape[1]}."
-    ranges = np.ptp(ours.reshape(-1, len(NEAR), ours.shape[1]), axis=1).repeat(len(NEAR), axis=0)
+    comparable = np.isfinite(expected)
+    if network.is_smooth.any():  # one unit that is undefined, or that overflows, spoils the whole point
+        ours = np.where(np.isfinite(ours), ours, np.nan)
+        comparable &= ~np.isnan(ours)
+    groups = ours.reshape(-1, len(NEAR), ours.shape[1])
+    ranges = (np.fmax.reduce(groups, axis=1) - np.fmin.reduce(groups, axis=1)).repeat(len(NEAR), axis=0)
     tolerance = SHARE_OF_RANGE * ranges + ROUNDINGS_OF_RESULT * roundoff * abs(ours)
-    error, comparable = abs(ours - expected), np.isfinite(expected)
+    error = abs(ours - expected)
     if not (error <= tolerance).all():
-        tolerance += _rounding_error(network, points, roundoff)
+        with np.errstate(all="ignore"):
+            tolerance += np.nan_to_num(_rounding_error(network, points, roundoff))
     wrong = ~(error <= tolerance) & comparable
     if not wrong.any() and comparable.any():
         return None
@@ -109,6 +118,7 @@ def _rounding_error(network: Network, points: Array, roundoff: float) -> Array:
 
     values = abs(np.hstack(network.forward(points)[0]))
     terms = sum(sizes(piece, values) + abs(piece.bias) for piece in network.pieces)
+    terms = np.where(network.is_smooth, terms + values[:, network.n_inputs :] + 1, terms)
     error = from_inputs + share * sizes(network.output, np.hstack([abs(points), terms]))
     error[:, ~network.output.varies] = share * abs(network.output.bias).max()  # sums of constants alone
     if network.head is None:

@@ -96,6 +96,8 @@ class Reader:
                 hint = f"If one of {list(free)} is a context, give context={{its name: its values}}."
                 raise Error(f"{error} {hint}") from None
             raise
+        if model.metadata.context in free and network.is_smooth.any():
+            raise Error(f"it takes a context. Give context={{'{model.metadata.context}': its values}}.")
         names = model.metadata.input_names
         if names is None and len(model.shapes) > 1 and network.n_inputs == len(free):
             names = tuple(free)  # each input is one number, as when a data frame was exported

@@ -25,7 +25,7 @@ class Sandwich(nn.Module):
 
     def forward(self, x):
         hidden = (f(first(x)).flatten(1) for f, first in zip(self.functions, self.first, strict=True))
-        return torch.cat([(h * torch.linspace(1, 2, h.shape[1])).sum(1, keepdim=True) for h in hidden], 1)
+        return torch.cat([(h * (1 + torch.arange(h.shape[1]) / 6)).sum(1, keepdim=True) for h in hidden], 1)
 
 
 class Recurrent(nn.Module):

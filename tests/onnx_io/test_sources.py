@@ -32,10 +32,10 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from torch.nn.utils import prune
 
 import pyomo_icnn as icnn
-from pyomo_icnn.network import Metadata
-from pyomo_icnn.network.operations import Operation
+from pyomo_icnn.network import Bounds, Metadata
+from pyomo_icnn.network.operations.curve import SCurve
 from pyomo_icnn.onnx_io import rules
-from pyomo_icnn.onnx_io.write import Graph, save, to_onnx
+from pyomo_icnn.onnx_io.write import Graph, save
 from tests.networks import PICNN, chain, graph, mlp, runtime
 
 X = np.random.default_rng(0).normal(size=(60, 3)).astype(np.float32) * [1, 10, 100]
@@ -84,15 +84,8 @@ def test_weights_must_be_finite(bad):
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [
-        ([("Tanh", "x", "t"), ("Relu", "t", "y")], "Tanh 't'"),
-        ([("Sigmoid", "x", "s"), ("MatMul", "s c", "y")], "Sigmoid 's'"),
-        ([("Sigmoid", "x", "s"), ("Add", "s x", "y")], "Sigmoid 's'"),
-        ([("Sigmoid", "x", "s"), ("Sigmoid", "s", "y")], "Sigmoid 's'"),
-        ([("Softmax", "x", "s"), ("Relu", "s", "y")], "Softmax 's'"),
-        ([("Sigmoid", "x", "s"), ("ReduceSum", "s", "t"), ("Div", "s t", "y")], "Sigmoid 's'"),
-        ([("Softmax", "x", "s"), ("ReduceSum", "s", "t"), ("Div", "s t", "y")], "Softmax 's'"),
-        ([("Relu", "x", "r"), ("Mul", "r x", "y")], "Mul 'y': it multiplies"),
-        ([("Div", "c x", "y")], "Div 'y'"),
+        ([("Tanh", "x", "t"), ("Floor", "t", "y")], "Floor 'y'"),
+        ([("Einsum", "x x", "y", {"equation": "ij,jk->ik"})], "Einsum 'y'"),
         ([("Cast", "x", "i", {"to": 7}), ("Cast", "i", "y", {"to": 1})], "Cast 'i'"),
         (
             [("Greater", "x c", "on"), ("Neg", "x", "n"), ("Where", "on x n", "y")],
@@ -107,6 +100,25 @@ def test_refusals_name_the_node(nodes, message):
         icnn.load(graph(nodes, {"x": [2, 2]}, {"c": np.ones((2, 2))}))
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        [("Tanh", "x", "t"), ("Relu", "t", "y")],
+        [("Sigmoid", "x", "s"), ("MatMul", "s c", "y")],
+        [("Sigmoid", "x", "s"), ("Add", "s x", "y")],
+        [("Sigmoid", "x", "s"), ("Sigmoid", "s", "y")],
+        [("Softmax", "x", "s"), ("Relu", "s", "y")],
+        [("Sigmoid", "x", "s"), ("ReduceSum", "s", "t"), ("Div", "s t", "y")],
+        [("Softmax", "x", "s"), ("ReduceSum", "s", "t"), ("Div", "s t", "y")],
+        [("Relu", "x", "r"), ("Mul", "r x", "y")],
+        [("Div", "c x", "y")],
+    ],
+)
+def test_smooth_operators_in_any_place(nodes):
+    model, points = graph(nodes, {"x": [2, 2]}, {"c": np.ones((2, 2))}), X.reshape(-1, 4)
+    np.testing.assert_allclose(icnn.load(model)(points), runtime(model, points), rtol=1e-5, atol=1e-6)
+
+
 def test_a_misreading_is_an_error(monkeypatch):
     without_bias = lambda step, a, b, c, **options: rules.arithmetic.gemm(step, a, b, **options)  # noqa: E731
     monkeypatch.setitem(rules.AFFINE, "Gemm", without_bias)
@@ -116,7 +128,7 @@ def test_a_misreading_is_an_error(monkeypatch):
 
 def test_context():
     with pytest.raises(icnn.Error, match="context="):
-        icnn.load(PICNN)
+        icnn.load(PICNN)(X[:, :2])
     net = icnn.load(PICNN, context={"u": [0.3]})
     for context in (net, icnn.load(PICNN, context={"u": [9.0]}).with_context([0.3])):
         np.testing.assert_allclose(context(X[:, :2]), runtime(PICNN, X[:, :2], u=[0.3]), rtol=1e-5)
@@ -154,12 +166,14 @@ def test_a_wrong_count_names_the_inputs_of_the_graph():
 
 
 def test_a_new_activation_needs_only_its_operation_and_one_rule(monkeypatch):
-    class Tanh(Operation):
-        value = staticmethod(np.tanh)
+    class Atan(SCurve):
+        value, derivative = staticmethod(np.arctan), staticmethod(lambda a: 1 / (1 + a * a))
 
-    monkeypatch.setitem(rules.WITH_UNITS, "Tanh", partial(rules.smooth.elementwise, Tanh()))
-    model = mlp(0, 3, 4, 2, head="Tanh")
-    np.testing.assert_allclose(runtime(to_onnx(icnn.load(model)), X), runtime(model, X), atol=1e-6)
+    monkeypatch.setitem(rules.WITH_UNITS, "Atan", partial(rules.activations.curve, Atan()))
+    net, expected = icnn.load(mlp(0, 3, 4, 2, head="Atan")), np.arctan(runtime(mlp(0, 3, 4, 2), X))
+    np.testing.assert_allclose(net(X), expected, atol=1e-6)
+    low, high = Bounds(net, X.min(axis=0), X.max(axis=0)).logits()
+    assert ((low <= expected) & (expected <= high)).all()
 
 
 def with_metadata():
@@ -233,12 +247,18 @@ def test_a_logistic_regression_gives_its_probabilities(classes, dtype):
     assert (net.logits(X).argmax(axis=1) == pipeline.predict(X)).all()
 
 
+def test_probabilities_that_are_divided_by_their_sum():
+    classifier = OneVsRestClassifier(LogisticRegression()).fit(X, np.arange(60) % 3)
+    np.testing.assert_allclose(
+        icnn.load(convert(classifier, X[:1]))(X), classifier.predict_proba(X), atol=1e-5
+    )
+
+
 @pytest.mark.parametrize(
     ("steps", "message"),
     [
         ([OneHotEncoder(), LogisticRegression()], "one binary input"),
         ([Normalizer("l1"), LogisticRegression()], "divides each row"),
-        ([OneVsRestClassifier(LogisticRegression())], "not at the end"),
     ],
 )
 def test_pipelines_that_are_not_piecewise_linear(steps, message):

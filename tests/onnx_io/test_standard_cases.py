@@ -21,9 +21,8 @@ REASONS = {
     "is empty|are empty": "empty inputs and outputs",
     "training mode": "in training mode",
     "floats of under 16 bits|has the type": "floats of under 16 bits",
-    "a power other than 1": "Pow to 1",
     "rounds activations": "quantised activations",
-    "RNN .* is smooth": "Smooth hidden activations",
+    "padded sequences": "padded sequences",
     "If .* depend on the inputs": "If on a constant",
     r"We read \d+ outputs": "dilated pools with automatic padding",
 }

@@ -1,13 +1,12 @@
 """Products of tensors that both depend on the inputs, and powers."""
 
-from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from ...errors import Error
-from ...network import Affine, Array, Builder, Node
+from ...network import Affine, Builder, Node
 from ...network.operations import Exp, Gelu, Log, NormalCdf, Sigmoid, Silu
 from ..node import GraphNode
 from ..tensors import Operand, Tensor, broadcast
@@ -87,14 +86,10 @@ def reduce_prod(builder: Builder, node: GraphNode, x: Tensor, *operands: Any, **
     return reduce(partial(multiply, builder, node), map(x.take, np.moveaxis(positions, -1, 0)))
 
 
-def sum_of_squares(builder: Builder, node: GraphNode, x: Tensor, positions: Array) -> Tensor:
-    return power(builder, node, x, 2).combine(positions, 1.0)
-
-
 def reduce_sum_square(
     builder: Builder, node: GraphNode, x: Tensor, *operands: Any, **attributes: Any
 ) -> Tensor:
-    return sum_of_squares(builder, node, x, reduced(node, x, *operands, **attributes))
+    return power(builder, node, x, 2).combine(reduced(node, x, *operands, **attributes), 1.0)
 
 
 def reduce_l2(builder: Builder, node: GraphNode, x: Tensor, *operands: Any, **attributes: Any) -> Tensor:
@@ -108,27 +103,35 @@ def layer_norm(
     scale: Operand,
     bias: Operand | None = None,
     **attributes: Any,
-) -> Tensor:
-    groups = x.positions.reshape(*x.shape[: attributes.get("axis", -1)], 1, -1)
-    flat = x.take(groups[..., 0, :])
-    centred = arithmetic.subtract(node, flat, x.combine(groups, 1 / groups.shape[-1]))
-    y = rms_norm(builder, node, replace(centred, shape=x.shape), scale, **attributes)
-    return y if bias is None else arithmetic.add(node, y, bias)
+) -> list[Tensor]:
+    """`scale * (x - mean) * factor + bias`, then the mean, then the factor."""
+    mean = _mean(x, attributes.get("axis", -1))
+    centred = arithmetic.subtract(node, x, mean)
+    factor = _inverse_size(builder, node, centred, **attributes)
+    y = multiply(builder, node, multiply(builder, node, centred, factor), scale)
+    return [y if bias is None else arithmetic.add(node, y, bias), mean, factor]
 
 
-def rms_norm(
+def rms_norm(builder: Builder, node: GraphNode, x: Tensor, scale: Operand, **attributes: Any) -> Tensor:
+    factor = _inverse_size(builder, node, x, **attributes)
+    return multiply(builder, node, multiply(builder, node, x, factor), scale)
+
+
+def _inverse_size(
     builder: Builder,
     node: GraphNode,
     x: Tensor,
-    scale: Operand,
     *,
     axis: int = -1,
     epsilon: float = 1e-5,
     stash_type: int = 1,
 ) -> Tensor:
-    """`scale * x / sqrt(mean(x ** 2) + epsilon)`, with the mean over the axes from `axis` on."""
-    groups = x.positions.reshape(*x.shape[:axis], 1, -1)
-    mean = arithmetic.multiply(node, sum_of_squares(builder, node, x, groups), 1 / groups.shape[-1])
-    factor = power(builder, node, arithmetic.add(node, mean, np.array(epsilon)), -0.5)
-    y = multiply(builder, node, x.take(groups[..., 0, :]), factor)
-    return multiply(builder, node, replace(y, shape=x.shape), scale)
+    """`1 / sqrt(mean(x ** 2) + epsilon)`."""
+    mean_square = _mean(power(builder, node, x, 2), axis)
+    return power(builder, node, arithmetic.add(node, mean_square, np.array(epsilon)), -0.5)
+
+
+def _mean(x: Tensor, axis: int) -> Tensor:
+    """Over the axes from `axis` on, which are kept with a size of 1."""
+    groups = x.positions.reshape(*x.shape[:axis], *[1] * len(x.shape[axis:]), -1)
+    return x.combine(groups, 1 / groups.shape[-1])
