@@ -217,7 +217,7 @@ def test_an_external_function():
     ("relation", "message"),
     [
         (lambda m: pyo.Expr_if(m.x >= 1, m.x, m.y) <= 1, "'odd' is nonlinear"),
-        (lambda m: abs(m.x) <= 1, "'odd' is nonlinear in abs"),
+        (lambda m: pyo.floor(m.x) <= 1, "'odd' is nonlinear in floor"),
         (lambda m: pyo.inequality(m.y, m.x, 4), "'odd' is a range"),
         (lambda m: m.blank * m.x <= 1, "'odd' cannot be evaluated"),
         (lambda m: m.x <= m.blank, "'odd' cannot be evaluated"),

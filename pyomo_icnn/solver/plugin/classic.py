@@ -22,7 +22,7 @@ from ...network import Array
 from .compile import Compiled
 from .contrib import package_version
 from .driver import Driver
-from .loading import SolvedModel, block_inputs
+from .loading import SolvedModel
 from .options import SolveOptions
 
 ENDINGS = {
@@ -210,10 +210,10 @@ def _attach_solution(
     results: SolverResults, solved: SolvedModel, compiled: Compiled, point: Array, suffixes: set[str]
 ) -> None:
     """Put the solution where `model.solutions.load_from(results)` looks for it."""
-    pairs = zip(compiled.variables, point.tolist(), strict=True)
+    pairs = compiled.values(point)
     entries: list[tuple[str, Any, dict[str, float]]] = [("variable", v, {"Value": x}) for v, x in pairs]
     if compiled.blocks:
-        entries.append(("variable", _Interiors(list(block_inputs(compiled, point))), {"Value": 0.0}))
+        entries.append(("variable", _Interiors(list(compiled.block_inputs(point))), {"Value": 0.0}))
     if compiled.objective is not None:
         entries.append(("objective", compiled.objective, {"Value": compiled.sign * solved.answer.value}))
     solution, symbols = _summary(solved), SymbolMap()

@@ -23,7 +23,7 @@ from ...deadline import Deadline
 from ...network import Array
 from .compile import Compiled
 from .driver import Driver
-from .loading import SolvedModel, block_inputs, load
+from .loading import SolvedModel, load
 from .options import SolveOptions
 
 CONDITIONS = {
@@ -136,9 +136,9 @@ class Loader(LoaderBase):
 
     def get_vars(self, vars_to_load: Sequence[VarData] | None = None) -> ComponentMap:
         compiled, point = self._found()
-        values = ComponentMap(zip(compiled.variables, point.tolist(), strict=True))
+        values = ComponentMap(compiled.values(point))
         if vars_to_load is None or any(v not in values and not v.fixed for v in vars_to_load):
-            for block, x in block_inputs(compiled, point):  # only if needed, as it writes the blocks out
+            for block, x in compiled.block_inputs(point):  # only if needed, as it writes the blocks out
                 values.update(block.interior.values(x))
         if vars_to_load is None:
             return values

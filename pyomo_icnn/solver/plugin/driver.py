@@ -25,7 +25,7 @@ class Driver:
     """Reads, solves and loads. It keeps what it read and its last points, for the next solve."""
 
     def __init__(self) -> None:
-        self._compile = Compiler()
+        self._compile = Compiler(nonlinear="terms")
         self._last_variables: list[VarData] = []
         self._last_points: Array = np.zeros((0, 0))  # the solution, then the points at which cuts were made
 
@@ -51,6 +51,7 @@ class Driver:
         start, trail = self._recall(compiled.variables)
         if warmstart:
             start = np.array([variable.value for variable in compiled.variables], dtype=float)
+        start, trail = None if start is None else compiled.padded(start), [*map(compiled.padded, trail)]
         kept_back = min(deadline.elapsed, LOADING_SHARE * deadline.left)  # loading is quicker than reading
         with _timing(timer, "solving"), _logging(streams, options.log_file) as log:
             settings = options.settings(compiled.sign, Deadline(max(deadline.left - kept_back, 0.0)), log)

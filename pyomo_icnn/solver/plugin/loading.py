@@ -1,6 +1,5 @@
 """From an answer in columns back to a Pyomo model's variables and suffixes."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pyomo.common.collections import ComponentMap
@@ -10,7 +9,6 @@ from pyomo.core.base.block import BlockData
 from pyomo.core.staleflag import StaleFlagManager
 
 from ...backends import Status
-from ...blocks import EmbeddedData
 from ...network import Array
 from ..solving import Answer
 from .compile import Compiled
@@ -25,18 +23,12 @@ def load(compiled: Compiled, point: Array) -> None:
     """
     StaleFlagManager.mark_all_as_stale()
     with PauseGC():
-        for variable, number in zip(compiled.variables, point.tolist(), strict=True):
+        for variable, number in compiled.values(point):
             if not variable.fixed:
                 variable.set_value(number, skip_validation=True)
-        for block, x in block_inputs(compiled, point):
+        for block, x in compiled.block_inputs(point):
             block.interior.load(x)
     StaleFlagManager.mark_all_as_stale(delayed=True)
-
-
-def block_inputs(compiled: Compiled, point: Array) -> Iterator[tuple[EmbeddedData, Array]]:
-    """Each block, with the values of its inputs at a point."""
-    inputs = (x for group in compiled.problem.groups for x in group.input_values(point))
-    return zip(compiled.blocks, inputs, strict=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ class DropSides(Transformation):
     """
 
     def _apply_to(self, model: BlockData) -> None:  # type: ignore[override]
-        compiled = Compiler("'icnn.drop_sides'", allow_nonlinear=True)(model)
+        compiled = Compiler("'icnn.drop_sides'", nonlinear="lock")(model)
         locks = compiled.problem.locks
         results = (columns for group in compiled.problem.groups for columns in group.results)
         for block, columns in zip(compiled.blocks, results, strict=True):
