@@ -82,6 +82,7 @@ class ScipModel:
         self._take: Callable[[Array], Any] | None = None
         self._should_stop: Callable[[float, int], bool] | None = None
         self._failure: BaseException | None = None
+        self._cutoff = np.inf
 
     def expressions(self, affine: Affine) -> list[Any]:
         """Each row of a function of the columns, in PySCIPOpt's algebra."""
@@ -115,10 +116,19 @@ class ScipModel:
     def set_start(self, point: Array) -> None:
         """Give values of the first columns to start from. SCIP completes them if some are missing."""
         is_whole = len(point) == len(self.columns)
-        solution = self.scip.createSol() if is_whole else self.scip.createPartialSol()
-        for column, value in zip(self.columns, point.tolist(), strict=False):
-            self.scip.setSolVal(solution, column, value)
-        self.scip.addSol(solution)
+        self.scip.addSol(
+            self._filled(self.scip.createSol() if is_whole else self.scip.createPartialSol(), point)
+        )
+
+    def offer(self, point: Array) -> bool:
+        """Give values of all columns from a heuristic, during the search. Return whether SCIP keeps them."""
+        return bool(self.scip.trySol(self._filled(self.scip.createOrigSol(), point), printreason=False))
+
+    def lower_cutoff(self, cutoff: float) -> None:
+        """Ignore points above this value from now on."""
+        if cutoff < min(self._cutoff, INFINITE):
+            self._cutoff = cutoff
+            self.scip.setObjlimit(cutoff)
 
     def on_incumbent(self, take: Callable[[Array], Any]) -> None:
         """Send each better point to `take`."""
@@ -171,12 +181,14 @@ class ScipModel:
                 ending = "failed"
             if self._failure is not None:
                 raise self._failure
-            return self._outcome(ending, limits)
+            return self._outcome(ending)
 
     def values(self, solution: Any, columns: Sequence[Any] | None = None) -> Array:
-        """The columns' values in one of SCIP's solutions. None stands for that of the present LP."""
-        value = self.scip.getSolVal
-        return np.array([value(solution, column) for column in columns or self.columns])
+        """The columns' values in one of SCIP's solutions. None stands for that of the present node."""
+        scip, columns = self.scip, columns or self.columns
+        if solution is None and scip.getLPSolstat() == pyscipopt().SCIP_LPSOLSTAT.OPTIMAL:
+            return np.array([column.getLPSol() for column in columns])  # many times faster
+        return np.array([scip.getSolVal(solution, column) for column in columns])
 
     def _set_limits(self, limits: Limits) -> None:
         ends = {"time": min(limits.deadline.left, INFINITE), "gap": limits.rel_gap}
@@ -184,8 +196,12 @@ class ScipModel:
         ends |= {"totalnodes": limits.nodes} if limits.nodes else {}
         ends |= {"primal": limits.target} if limits.target > -INFINITE else {}
         self.scip.setParams({f"limits/{name}": end for name, end in ends.items()})
-        if limits.cutoff < INFINITE:
-            self.scip.setObjlimit(limits.cutoff)
+        self.lower_cutoff(limits.cutoff)
+
+    def _filled(self, solution: Any, point: Array) -> Any:
+        for column, value in zip(self.columns, point.tolist(), strict=False):
+            self.scip.setSolVal(solution, column, value)
+        return solution
 
     def _watch(self) -> None:
         """Python handles a signal only while it runs, so it is called back at every step of the search."""
@@ -202,18 +218,22 @@ class ScipModel:
                 self._take(self.values(scip.getBestSol()))
             is_searching = scip.getStage() == pyscipopt().SCIP_STAGE.SOLVING
             asks = self._should_stop if is_searching and kind != kinds.BESTSOLFOUND else None
-            if interruption.is_set() or (asks and asks(_number(scip.getDualbound()), scip.getNTotalNodes())):
+            if interruption.is_set() or (asks and asks(self._bound(), scip.getNTotalNodes())):
                 self._stop()
 
         handler = plugin("Eventhdlr", eventinit=subscribe, eventexec=self.guarded(notice))
         self.scip.includeEventhdlr(handler, "watcher", "Reports progress, and stops at Ctrl-C")
+
+    def _bound(self) -> float:
+        bound = self.scip.getDualbound()
+        return min(bound if abs(bound) < INFINITE else float(np.copysign(np.inf, bound)), self._cutoff)
 
     def _stop(self) -> None:
         stages = pyscipopt().SCIP_STAGE
         if self.scip.getStage() in (stages.PRESOLVING, stages.SOLVING):  # it refuses in some of the others
             self.scip.interruptSolve()
 
-    def _outcome(self, ending: str, limits: Limits) -> Outcome:
+    def _outcome(self, ending: str) -> Outcome:
         scip, status = self.scip, STATUSES.get(ending)
         if status == Status.UNBOUNDED:
             return Outcome(status)
@@ -221,18 +241,14 @@ class ScipModel:
         if scip.getNSols():
             best = scip.getBestSol()
             point, value = self.values(best), scip.getSolObjVal(best)
-        bound = -np.inf if ending in ("failed", "inforunbd") else _number(scip.getDualbound())
+        bound = -np.inf if ending in ("failed", "inforunbd") else self._bound()
         if status == Status.INFEASIBLE:
-            status, bound = (status if limits.cutoff >= INFINITE else Status.CUTOFF), limits.cutoff
+            status, bound = (status if self._cutoff == np.inf else Status.CUTOFF), np.inf
         if status is None and interruption.is_set():
             status = Status.INTERRUPTED
         status = status or (Status.UNKNOWN if point is None else Status.FEASIBLE)
-        return Outcome(status, point, value, min(bound, value))
+        return Outcome(status, point, value, min(bound, value, self._cutoff))
 
 
 def _end(bound: float) -> float | None:
     return float(bound) if abs(bound) < INFINITE else None
-
-
-def _number(value: float) -> float:
-    return value if abs(value) < INFINITE else float(np.copysign(np.inf, value))

@@ -9,11 +9,11 @@ from typing import Protocol
 from ..run import Run
 from . import (
     box_search,
+    branch_and_cut,
     cutting_planes,
     decomposition,
     lifted,
     multistart,
-    outer_approximation,
     shared_decisions,
     unit_search,
     warm_start,
@@ -33,7 +33,7 @@ class Method(Protocol):
 METHODS: dict[str, Method] = {
     "warm_start": warm_start,
     "cutting_planes": cutting_planes,
-    "outer_approximation": outer_approximation,
+    "branch_and_cut": branch_and_cut,
     "shared_decisions": shared_decisions,
     "decomposition": decomposition,
     "box_search": box_search,

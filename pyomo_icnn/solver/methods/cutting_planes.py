@@ -1,7 +1,7 @@
 """Cutting planes: convex networks in a host without integers. No unit becomes a column."""
 
+from ..convex.cuts import CutLoop, suits_cuts
 from ..run import Run
-from ..search.cuts import CutLoop, suits_cuts
 
 
 def accepts(run: Run) -> bool:

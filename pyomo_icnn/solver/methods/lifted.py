@@ -1,4 +1,4 @@
-"""HiGHS on the whole model: the host with each copy's LP or big-M rows. It accepts every problem."""
+"""HiGHS on the whole model: the host with each copy's LP or big-M rows."""
 
 from ...backends import Status
 from ..run import Run
@@ -8,8 +8,8 @@ ATTEMPTS = 3  # HiGHS knows only the gap relative to the value, so it may stop s
 
 
 def accepts(run: Run) -> bool:
-    """Always."""
-    return True
+    """Any problem whose networks can be written as linear rows."""
+    return not run.problem.is_smooth
 
 
 def solve(run: Run) -> None:

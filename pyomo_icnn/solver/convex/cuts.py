@@ -1,0 +1,127 @@
+"""An LP under a changing set of cuts (Kelley's method, with in-out stabilisation).
+
+The LP of the host under tangent cuts is a relaxation, and a solution that no network objects to is optimal.
+"""
+
+import numpy as np
+
+from ...backends import Rows, Status
+from ...network import Array
+from ..problem import Group, HostProblem
+from ..run import Run
+from .epigraphs import with_input_columns
+
+MAX_INPUTS = 40  # cuts converge too slowly in more dimensions than this
+MIN_UNITS_PER_INPUT = 4  # with fewer, the lifted LP is as small
+TOLERANCE = 1e-7
+BLEND = np.array([0.0, 0.5, 0.85])  # cuts are taken on the way from the LP's point to the recent average
+MEMORY = 0.7  # of that average
+IDLE_ROUNDS = 3  # a cut that has been slack for this long is dropped
+FAR = 1e3  # where the first cuts are taken, along inputs without bounds
+MAX_ROUNDS = 2000
+
+
+def suits_cuts(problem: HostProblem) -> bool:
+    """Whether there are networks, all convex, and each is cheaper to cut than to lift."""
+    return bool(problem.groups) and problem.is_convex and all(map(_is_worth_cutting, problem.binding))
+
+
+def _is_worth_cutting(group: Group) -> bool:
+    network = group.network
+    is_large = network.n_units >= MIN_UNITS_PER_INPUT * network.n_inputs * np.sum(group.sides)
+    return network.n_inputs <= MAX_INPUTS and (is_large or not network.is_kinked.all())
+
+
+class CutLoop:
+    """The host's LP with a changing set of cuts. It starts from cuts at the run's trail and start.
+
+    Attributes:
+        program: The host, with a column for each input that is not one already.
+        lp: That program without integrality, followed by the cuts.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.program, self.epigraphs, self._links = with_input_columns(run.problem)
+        self.lp = run.highs(self.program, relaxed=True, presolve="off", primal_feasibility_tolerance=1e-8)
+        self._idle = np.zeros(0, int)  # per cut, the rounds since it last had a dual
+        self._average: Array | None = None
+        lower, upper = self.program.lower, self.program.upper
+        middle = (np.clip(-FAR, lower, upper) + np.clip(FAR, lower, upper)) / 2
+        known = [*run.trail, *([] if run.start is None else [np.nan_to_num(run.start)])]
+        points = np.array([middle, *map(self.extended, known)])
+        for epigraphs in self.epigraphs:
+            n, columns = epigraphs.network.n_inputs, epigraphs.columns
+            values = points[:, columns]
+            if np.isinf((upper - lower)[columns[:, :n]]).any():  # to bound the LP
+                steps = FAR * np.eye(n, columns.shape[1])[:, None]
+                values = np.vstack([values, values[0] + steps, values[0] - steps])
+            self._add(columns, *epigraphs.cuts(values), np.ones(values.shape[:2], bool))
+
+    def extended(self, point: Array) -> Array:
+        """A point of the host, with the columns that were added for inputs."""
+        return np.append(point, self._links(point))
+
+    def extended_box(self, lower: Array, upper: Array) -> tuple[Array, Array]:
+        """A box of the host, with the columns that were added for inputs."""
+        low, high = self._links.interval(lower, upper)
+        return np.append(lower, low), np.append(upper, high)
+
+    def converge(
+        self, tolerance: float = TOLERANCE, *, cutoff: float = np.inf, rounds: int = MAX_ROUNDS
+    ) -> tuple[Array | None, float]:
+        """Cut until the LP's point satisfies the networks, or for so many rounds.
+
+        Returns the last point and its value, which is a bound. There is no point if the LP has no optimum,
+        or once the bound is above the cutoff.
+        """
+        run, bound = self.run, -np.inf
+        self._average = None
+        for done in range(rounds):
+            if (status := self.lp.solve(run.deadline)) != Status.OPTIMAL:
+                return None, np.inf if status == Status.INFEASIBLE else bound
+            run.nodes += 1
+            point, previous, bound = self.lp.point, bound, self.lp.value
+            self._idle = np.where(self.lp.row_duals[len(self.program.rows) :] == 0, self._idle + 1, 0)
+            if bound > cutoff:
+                return None, bound
+            has_risen = bound > previous + 1e-9 * (1 + abs(bound))
+            is_cut = done + 1 < rounds and self._separate(point, tolerance, drop=has_risen)
+            if is_cut or done:
+                run.trail.append(point[: run.problem.width])
+            if not is_cut:
+                break
+            run.update_dual_bound(-np.inf)
+        return point, bound
+
+    def add_rows(self, rows: Rows) -> None:
+        """Add cuts of another kind. They are dropped when idle, like the others."""
+        self.lp.add_rows(rows)
+        self._idle = np.append(self._idle, np.zeros(len(rows), int))
+
+    def held_cuts(self, most_idle: float) -> Rows:
+        """The cuts that have been slack for at most so many rounds."""
+        return self.lp.rows(len(self.program.rows) + np.flatnonzero(self._idle <= most_idle))
+
+    def _separate(self, point: Array, tolerance: float, drop: bool) -> bool:
+        """Add cuts that the point violates, and return whether there are any."""
+        self._average = point if self._average is None else MEMORY * self._average + (1 - MEMORY) * point
+        found = []
+        for epigraphs in self.epigraphs:
+            here, centre = point[epigraphs.columns], self._average[epigraphs.columns]
+            rows, ceilings = epigraphs.cuts(here + BLEND[:, None, None] * (centre - here))
+            new = np.vecdot(rows, here) - ceilings > tolerance + 1e-12 * abs(ceilings)
+            new[1:] &= (rows[1:] != rows[:-1]).any(axis=2)
+            if new.any():
+                found.append((epigraphs.columns, rows, ceilings, new))
+        if found and drop and (self._idle > 2 * IDLE_ROUNDS).any():
+            stale = self._idle > IDLE_ROUNDS
+            self.lp.delete_rows(len(self.program.rows) + np.flatnonzero(stale))
+            self._idle = self._idle[~stale]
+        for cuts in found:
+            self._add(*cuts)
+        return bool(found)
+
+    def _add(self, columns: Array, rows: Array, ceilings: Array, chosen: Array) -> None:
+        self.lp.add_cuts(columns[np.nonzero(chosen)[1]], rows[chosen], ceilings[chosen])
+        self._idle = np.append(self._idle, np.zeros(chosen.sum(), int))

@@ -1,0 +1,89 @@
+"""Branch and cut: convex networks in a host with integers. No unit becomes a column.
+
+The LP is solved by cuts and rounded to a first point. Cuts from each period's hull then raise its bound,
+and one search tree closes what is left of the gap.
+"""
+
+import numpy as np
+
+from ...backends import Rows
+from ...network import Array, logit_bounds
+from ..convex.cuts import CutLoop, suits_cuts
+from ..convex.diving import LOOSE, ROUNDS, Diver
+from ..convex.hulls import Hulls
+from ..convex.lazy_tree import LazyTree
+from ..convex.periods import find_periods
+from ..decomposition.structure import bounded_box
+from ..run import Run
+
+HULL_ROUNDS = 30
+HULL_GAIN = 0.03  # of the gap: a round that closes less is the last
+HULL_SHARE = 0.5  # of a time limit
+
+
+def accepts(run: Run) -> bool:
+    """Convex networks with few inputs, in a MILP."""
+    return bool(run.problem.host.integer.any()) and suits_cuts(run.problem)
+
+
+def solve(run: Run) -> None:
+    """Cut, dive, strengthen, dive again, and search. If cuts cannot bound the LP, the run stays unsolved."""
+    run.method = "branch and cut"
+    loop = CutLoop(run)
+    diver = Diver(loop)
+    point = _relaxed_point(loop)
+    if point is None:
+        return
+    if run.start is not None and not np.isnan(run.start[run.problem.host.integer]).any():
+        diver.repair(loop.extended(np.nan_to_num(run.start)))
+    diver.dive(point, upwards=True)
+    cuts = _hull_cuts(loop)
+    if (point := _relaxed_point(loop)) is not None:
+        cuts.append(loop.held_cuts(0))
+        diver.dive(point, upwards=False)
+    if not run.is_over:
+        LazyTree(diver, [*cuts, loop.held_cuts(0)]).search()
+
+
+def _relaxed_point(loop: CutLoop, rounds: int = 100) -> Array | None:
+    """The LP's point under loose cuts, unless the run is over. Its value is a bound."""
+    if loop.run.is_over:
+        return None
+    point, bound = loop.converge(LOOSE, rounds=rounds)
+    loop.run.update_dual_bound(bound)
+    return None if loop.run.is_over else point
+
+
+def _hull_cuts(loop: CutLoop) -> list[Rows]:
+    """Add rounds of cuts from the periods' hulls to the LP while they pay, and return them."""
+    run, program, cuts = loop.run, loop.program, []
+    if (point := _relaxed_point(loop)) is None:
+        return []
+    doubt = abs(point - point.round()) - 1e-9 * abs(loop.lp.reduced_costs)
+    periods = find_periods(program, loop.epigraphs, _finite_box(loop), doubt)
+    if periods is None:
+        return []
+    hulls, share, first = Hulls(periods), run.deadline.share(HULL_SHARE), loop.lp.value
+    cost = np.append(run.problem.cost, np.zeros(program.width - run.problem.width))
+    by_column = program.rows.body.matrix(program.width).T
+    for _ in range(HULL_ROUNDS):
+        duals, before = loop.lp.row_duals[: len(program.rows)] * periods.joining, loop.lp.value
+        cuts.append(hulls.cuts(point, cost - by_column @ duals, share))
+        loop.add_rows(cuts[-1])
+        if not len(cuts[-1]) or (point := _relaxed_point(loop, ROUNDS)) is None:
+            break
+        gap = min(run.primal_bound - before, before - first)
+        if loop.lp.value - before <= HULL_GAIN * gap:
+            break
+    return cuts
+
+
+def _finite_box(loop: CutLoop) -> tuple[Array, Array]:
+    """Bounds on the loop's columns that keep an optimal point, finite wherever that is plain to see."""
+    problem = loop.run.problem
+    lower, upper = (end.copy() for end in loop.run.box)
+    for stage in problem.stages:
+        at, (low, high) = stage.results, logit_bounds(stage.network, *stage.input_box(lower, upper))
+        lower[at] = np.fmax(lower[at], np.where(stage.sides.lower | problem.exact[at], low, -np.inf))
+        upper[at] = np.fmin(upper[at], np.where(stage.sides.upper | problem.exact[at], high, np.inf))
+    return loop.extended_box(*bounded_box(problem, lower, upper))
