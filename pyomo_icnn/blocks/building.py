@@ -50,9 +50,10 @@ def embed_plan(block: Any, plan: BlockPlan) -> Embedding:
     try:
         return embed(function, sides, lower, upper, bounded=bounded, tighten_seconds=plan.tighten_seconds)
     except UnboundedInput as error:
+        cause = "it holds trees" if function.has_jumps else first_offender(function, sides)
         raise Error(
             f"Input {block.inputs[error.index]} needs a finite lower and upper bound, because this use "
-            f"of the network needs binaries: {first_offender(function, sides)}.{block.advice(function)}"
+            f"of the network needs binaries: {cause}.{block.advice(function)}"
         ) from None
 
 

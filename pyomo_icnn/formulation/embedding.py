@@ -135,6 +135,8 @@ class Embedding:
         formulation, network = self.formulation, self.network
         if is_linear_use(network, self.sides):
             reason = "this use of the network is proved convex."
+        elif network.has_jumps:
+            reason = "trees need a binary for each of their thresholds that is inside the inputs' bounds."
         elif not formulation.program.integer.any():
             reason = "the inputs' bounds fix every unit that would need a binary."
         else:
@@ -163,6 +165,8 @@ class Embedding:
         network, n, bounds = self.network, self.network.n_inputs, self.bounds
         assert bounds is not None
         lacking = needed_sides(network, self.sides, (~bounds.off, ~bounds.on)).upper[n:] & bounds.unstable
+        for layer, span in zip(network.layers, network.unit_spans, strict=True):
+            lacking[span] = layer.across_groups(lacking[span]) | layer.operation.has_jumps
         lacking &= np.isinf(bounds.high - bounds.low)
         if lacking.any():
             before = network.with_output(network.pre_activations[lacking])

@@ -9,6 +9,7 @@ two lines; for a maximum, only the second needs a binary. So the lifted LP of a 
 MIP of any other are one formulation. Units that nothing needs, or that are constant, get no column.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,7 +46,7 @@ class Formulation:
     largest_big_m: float
     _scales: Scales
     _with_column: Array  # the values that have a copy or a unit's column
-    _definitions: list[tuple[Array, Affine]]
+    _definitions: list[tuple[Array, Callable[[Array], Array]]]
 
     def point(self, x: Array) -> Array:
         """The true value of every column at the input `x`."""
@@ -147,8 +148,9 @@ class _Writer:
             ends = outward(self.low[units] / scale, self.high[units] / scale)
             stable = on & self.has_column[units], off & self.has_column[units]
             sides = self.at_least[units] & ~on & ~off, self.at_most[units] & ~on & ~off
+            exact = self.low[units], self.high[units]
             operation.write_rows(
-                self.draft, UnitTerms(units, z, tuple(scaled_pieces), *ends, *stable, *sides)
+                self.draft, UnitTerms(units, z, tuple(scaled_pieces), *ends, *stable, *sides, scale, exact)
             )
 
     def free_stable_units(self) -> None:

@@ -12,7 +12,7 @@ from .trees import Ensemble, Thresholds
 
 
 class Forest(NamedTuple):
-    """One use of an ensemble in a network: its features over the network's values, and its outputs' places."""
+    """One use of an ensemble in a network: its features over the values, and its outputs' places."""
 
     ensemble: Ensemble
     features: Affine

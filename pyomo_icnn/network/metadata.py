@@ -14,6 +14,7 @@ class Metadata:
         feasible_class: The class that means feasible.
         context: The name of the graph input that holds the context of a partially convex network.
         context_names: One name per value of that context.
+        output_names: One name per output.
         training: What `learn` needs to go on from the file, in a form that only it reads.
     """
 
@@ -24,4 +25,5 @@ class Metadata:
     feasible_class: int | None = None
     context: str | None = None
     context_names: tuple[str, ...] | None = None
+    output_names: tuple[str, ...] | None = None
     training: str | None = field(default=None, repr=False)

@@ -28,7 +28,6 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 from sklearn.svm import SVR
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from torch.nn.utils import prune
 
 import pyomo_icnn as icnn
@@ -284,10 +283,9 @@ def test_other_formats_are_named(tmp_path, name, content, message):
     assert icnn.load(tmp_path / name).n_inputs == 3  # a suffix alone refuses nothing
 
 
-@pytest.mark.parametrize("estimator", [DecisionTreeRegressor, DecisionTreeClassifier, SVR])
-def test_trees_and_kernels_are_not_told_to_change_their_activation(estimator):
-    with pytest.raises(icnn.Error, match=r"(trees|machines) are not supported.*fit_function") as error:
-        icnn.load(convert(estimator().fit(X, np.arange(60) % 2), X[:1]))
+def test_kernels_are_not_told_to_change_their_activation():
+    with pytest.raises(icnn.Error, match=r"machines are not supported.*fit_function") as error:
+        icnn.load(convert(SVR().fit(X, np.arange(60) % 2), X[:1]))
     assert "Retrain" not in str(error.value)
 
 

@@ -1,5 +1,6 @@
 """What an operation is given when it writes its rows, and what it writes them into."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,6 +18,8 @@ class UnitTerms:
         low, high: Bounds on the pre-activations.
         on, off: The stable units that have a column, by the piece that they equal.
         at_least, at_most: The unstable units that need their lower side, and those that need their upper.
+        scale: Each unit's.
+        exact: The bounds on the pre-activations, neither scaled nor widened.
     """
 
     units: Array
@@ -28,6 +31,8 @@ class UnitTerms:
     off: Array
     at_least: Array
     at_most: Array
+    scale: Array
+    exact: tuple[Array, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +70,7 @@ class Draft:
         self.rows: list[tuple[Affine, Array | float, Array | float]] = []
         self.column_groups: dict[str, Array] = {}
         self.row_groups: dict[str, Array] = {}
-        self.definitions: list[tuple[Array, Affine]] = []
+        self.definitions: list[tuple[Array, Callable[[Array], Array]]] = []
         none = np.zeros((0, 2), int)
         self.kinks = Kinks(none[:, 0], Affine.constant([]), np.zeros((0, 2)), none[:, 0] if relaxed else none)
 
@@ -75,7 +80,7 @@ class Draft:
         where: Array,
         lower: Array | float,
         upper: Array | float,
-        definition: Affine | None = None,
+        definition: Callable[[Array], Array] | None = None,
         *,
         integer: bool = False,
     ) -> Affine:

@@ -5,7 +5,19 @@ from functools import partial
 from typing import Any
 
 from ...network.operations import Exp, LogSoftmax, Sigmoid, Sine, Softmax, Softplus, Softsign, Tanh
-from . import activations, arithmetic, maxima, moves, products, recurrent, scatter, scikit, smooth, spatial
+from . import (
+    activations,
+    arithmetic,
+    forests,
+    maxima,
+    moves,
+    products,
+    recurrent,
+    scatter,
+    scikit,
+    smooth,
+    spatial,
+)
 
 AFFINE: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(moves.MOVES, moves.move),
@@ -40,6 +52,7 @@ AFFINE: dict[str, Callable[..., Any]] = {
 WITH_UNITS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["Greater", "GreaterOrEqual", "Less", "LessOrEqual"], maxima.compare),
     **dict.fromkeys(["Scatter", "ScatterElements", "ScatterND"], scatter.scatter),
+    **forests.RULES,
     "Abs": smooth.absolute,
     "Celu": activations.celu,
     "Clip": maxima.clip,

@@ -44,7 +44,7 @@ def results(node: GraphNode, operands: list[Any], integers: dict[str, np.dtype])
         if node.proto.input[1] in integers and not is_whole:
             raise Error("it rounds to integers, which is not piecewise linear")
         return {}
-    if dtype is None or node.kind in TO_FLOAT:
+    if dtype is None or node.kind in TO_FLOAT or node.kind.startswith("TreeEnsemble"):
         return {}
     attributes = node.attributes
     reduction = attributes.get("reduction", "none")
