@@ -247,8 +247,8 @@ class BranchAndPrice:
         if len(family) < MIN_COUNTED or len(family.decisions) > MAX_DECISIONS:
             return None
         heaviest = least_per_owner(-weights, pool.owners, len(parts))[1][family.span]
-        size = np.ptp(pool.points[(pool.owners == owner) & (weights > 0), place])
-        tally = Tally(family.span, int(place), pool.points[heaviest, place], float(size))
+        ends, origins = pool.points[(pool.owners == owner) & (weights > 0)], pool.points[heaviest, place]
+        tally = Tally.of_jump(family, owner - family.span.start, place, ends, master.prices[owner], origins)
         self.master, children = Master(run, parts, pool, self.box, tally), []
         for branches in _children((), self._split_count(weights)):
             self.master.restrict(*self._bounds(branches))

@@ -23,8 +23,8 @@ def vertex_weights(master: Master) -> Array:
     """The mixture's weights, moved to a vertex: bundles leave many subproblems mixed where points tie."""
     weights, owners = master.weights(), master.pool.owners
     mixed = np.flatnonzero((weights > 0) & (weights < WHOLE))
-    if len(np.unique(owners[mixed])) > len(master.parts.joining):
-        found = _choose(master, mixed, np.flatnonzero(weights >= WHOLE), whole=False)
+    if len(np.unique(owners[mixed])) > len(master.parts.joining) + bool(master.tally):
+        found = _choose(master, mixed, np.flatnonzero(weights >= WHOLE), weights[mixed])
         if found is not None:
             weights[mixed] = found[0]
     return weights
@@ -74,7 +74,7 @@ def round_mixture(master: Master, weights: Array, box: tuple[Array, Array]) -> N
     """Look for a better incumbent among the points of the pool that are near the mixture."""
     parts, pool = master.parts, master.pool
     in_core, choice, points = _core(master, weights)
-    if found := _choose(master, points, choice[~in_core], whole=True):
+    if found := _choose(master, points, choice[~in_core]):
         picked = points[found[0] > 0.5]
         choice[pool.owners[picked]] = picked
         point = parts.scattered(pool.points[choice], found[1])
@@ -91,8 +91,13 @@ def _polish(master: Master, point: Array, in_core: Array, box: tuple[Array, Arra
     improve(run, point, (np.where(held, point, box[0]), np.where(held, point, box[1])), exploring=0)
 
 
-def _choose(master: Master, points: Array, fixed: Array, *, whole: bool) -> tuple[Array, Array] | None:
-    """The best weights of some points beside fixed ones, and the outside columns. If `whole`, 0 or 1."""
+def _choose(
+    master: Master, points: Array, fixed: Array, present: Array | None = None
+) -> tuple[Array, Array] | None:
+    """The best weights of some points beside fixed ones, and the outside columns.
+
+    The weights are 0 or 1. Given their `present` values, they are a mixture in the same node instead.
+    """
     run, parts, (lower, upper) = master.run, master.parts, master.run.box
     outside, count = np.flatnonzero(parts.outside), len(points)
     costs, entries = master.usage(points, np.arange(count), count)
@@ -101,13 +106,15 @@ def _choose(master: Master, points: Array, fixed: Array, *, whole: bool) -> tupl
     body = Affine(hstack([entries, master.matrix[:, outside]], format="csr"), bias)
     owner = np.unique(master.pool.owners[points], return_inverse=True)[1]
     one_each = csr_array((np.ones(count), (owner, np.arange(count))))
-    rows = (
+    rows = [
         Rows(body, parts.joining.lower, parts.joining.upper),
         Rows.between(1, Affine(one_each, np.zeros(owner.max() + 1)), 1),
-    )
-    if not whole:  # stay in the node
+    ]
+    if present is not None:
+        counts = master.counts(points)[None]
+        rows.append(Rows.between(0, Affine.dense(counts, -counts @ present), 0))
         lower = upper = parts.scattered(np.zeros(parts.columns.shape), master.outside)
-    integer = np.append(np.ones(count, bool), run.problem.host.integer[outside]) & whole
+    integer = np.append(np.ones(count, bool), run.problem.host.integer[outside]) & (present is None)
     program = Program(
         Rows.stack(rows),
         np.append(np.zeros(count), lower[outside]),
