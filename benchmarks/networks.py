@@ -26,28 +26,53 @@ def name(n, hidden):
     return f"{n} inputs, {f'{len(hidden)}×{hidden[0]}' if even else '-'.join(map(str, hidden))}"
 
 
-def regressor(n, hidden, seed):
-    """A ReLU network fitted to a sum of waves and a bowl on [-1, 1]^n."""
+def waves(X, rng):
+    """Waves in random directions, and a bowl. The solver's constants were tuned on networks of this."""
+    n = X.shape[1]
+    parts = np.sin(X @ rng.normal(0, 2.5 / np.sqrt(n), (n, 6)) + rng.uniform(0, 6.3, 6))
+    return parts @ rng.normal(size=6) + 2 * ((X - rng.uniform(-0.5, 0.5, n)) ** 2).sum(axis=1) / np.sqrt(n)
+
+
+def cosines(X, rng):
+    """A cosine of each input, and products of neighbours. They were tuned on this too."""
+    n = X.shape[1]
+    alone = np.cos(X * rng.uniform(1.5, 3.5, n) + rng.uniform(0, 6.3, n)).sum(axis=1)
+    return alone + (X[:, 1:] * X[:, :-1]) @ rng.normal(size=n - 1)
+
+
+def wells(X, rng):
+    """Gaussian wells and hills in random planes, and a cubic. Nothing was tuned on this."""
+    n = X.shape[1]
+    planes = (X @ rng.normal(0, 2 / np.sqrt(n), (n, 16)) + rng.normal(0, 0.6, 16)).reshape(-1, 8, 2)
+    return np.exp(-(planes**2).sum(axis=2)) @ rng.normal(size=8) + X**3 @ rng.normal(0, 0.6 / np.sqrt(n), n)
+
+
+def fitted(X, Y, hidden, seed, steps=2000):
+    """The layers of a ReLU network that is fitted to rows, as `(weight, bias)` pairs."""
+    import torch
+
+    X, Y = (torch.tensor(a, dtype=torch.float32) for a in (X, Y))
+    torch.manual_seed(seed)
+    layers = [torch.nn.Linear(*sizes) for sizes in pairwise([X.shape[1], *hidden, Y.shape[1]])]
+    module = torch.nn.Sequential(*[m for layer in layers for m in (layer, torch.nn.ReLU())][:-1])
+    optimiser = torch.optim.Adam(module.parameters(), 3e-3)
+    for batch in torch.randint(len(X), (steps, 128)):
+        optimiser.zero_grad()
+        torch.nn.functional.mse_loss(module(X[batch]), Y[batch]).backward()
+        optimiser.step()
+    return [(layer.weight.detach().numpy(), layer.bias.detach().numpy()) for layer in layers]
+
+
+def regressor(n, hidden, seed, function=waves):
+    """A ReLU network fitted to a function on [-1, 1]^n."""
 
     def make():
-        import torch
-
         rng = np.random.default_rng([n, seed])
         X = rng.uniform(-1, 1, (8192, n))
-        waves = np.sin(X @ rng.normal(0, 2.5 / np.sqrt(n), (n, 6)) + rng.uniform(0, 6.3, 6))
-        y = waves @ rng.normal(size=6) + 2 * ((X - rng.uniform(-0.5, 0.5, n)) ** 2).sum(axis=1) / np.sqrt(n)
-        X, y = (torch.tensor(a, dtype=torch.float32) for a in (X, (y - y.mean()) / y.std()))
-        torch.manual_seed(seed)
-        layers = [torch.nn.Linear(*sizes) for sizes in pairwise([n, *hidden, 1])]
-        module = torch.nn.Sequential(*[m for layer in layers for m in (layer, torch.nn.ReLU())][:-1])
-        optimiser = torch.optim.Adam(module.parameters(), 3e-3)
-        for batch in torch.randint(len(X), (2000, 128)):
-            optimiser.zero_grad()
-            torch.nn.functional.mse_loss(module(X[batch])[:, 0], y[batch]).backward()
-            optimiser.step()
-        return plain([(layer.weight.detach().numpy(), layer.bias.detach().numpy()) for layer in layers])
+        y = function(X, rng)[:, None]
+        return plain(fitted(X, (y - y.mean()) / y.std(), hidden, seed))
 
-    return _cached(f"regressor_{n}_{'x'.join(map(str, hidden))}_{seed}", make)
+    return _cached(f"{function.__name__}_{n}_{'x'.join(map(str, hidden))}_{seed}", make)
 
 
 def convex_set(n, hidden, seed):
