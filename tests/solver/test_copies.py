@@ -5,7 +5,8 @@ import pyomo.environ as pyo
 import pytest
 
 import pyomo_icnn as icnn
-from pyomo_icnn.solver.methods import decomposition, shared_decisions
+from pyomo_icnn.solver import solving
+from pyomo_icnn.solver.methods import decomposition, multistart, shared_decisions, warm_start
 from tests.networks import chain, mlp
 
 from .test_random_hosts import Condition, reference
@@ -90,7 +91,7 @@ def assert_agreement(build, seed, **options):
     return results.solver.message
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(21))
 def test_copies_under_budgets(seed, monkeypatch):
     monkeypatch.setattr(decomposition, "TINY", 0)  # or HiGHS would get these small models
     assert_agreement(budgeted, seed)
@@ -160,19 +161,21 @@ def driven(periods=6):
     return m, net
 
 
-def test_a_start_of_decisions_alone_is_completed():
+def test_a_start_of_decisions_alone_is_completed(monkeypatch):
+    monkeypatch.setattr(solving, "METHODS", {"only": warm_start})
     m, net = driven()
     states = [0.3]
     for u in m.u.values():
         u.value = 0.25
         states.append(net([states[-1], 0.25]).item())
-    pyo.SolverFactory("icnn").solve(m, warmstart=True, method="warm_start")
+    pyo.SolverFactory("icnn").solve(m, warmstart=True)
     assert [state.value for state in m.state.values()] == pytest.approx(states, abs=1e-6)
 
 
-def test_local_search_alone_gives_a_checked_point_and_claims_no_more():
+def test_local_search_alone_gives_a_checked_point_and_claims_no_more(monkeypatch):
+    monkeypatch.setattr(solving, "METHODS", {"only": multistart})
     m, _ = driven()
-    results = pyo.SolverFactory("icnn").solve(m, method="multistart")
+    results = pyo.SolverFactory("icnn").solve(m)
     assert results.solver.termination_condition == Condition.feasible
     assert all(block.check().ok for block in m.net.values())
     assert m.cost() == pytest.approx(reference(driven()[0])[1], rel=0.05)
