@@ -10,6 +10,7 @@ from ..run import Run
 from . import (
     box_search,
     branch_and_cut,
+    chain,
     cutting_planes,
     decomposition,
     lifted,
@@ -34,6 +35,7 @@ METHODS: dict[str, Method] = {
     "warm_start": warm_start,
     "cutting_planes": cutting_planes,
     "branch_and_cut": branch_and_cut,
+    "chain": chain,
     "shared_decisions": shared_decisions,
     "decomposition": decomposition,
     "box_search": box_search,

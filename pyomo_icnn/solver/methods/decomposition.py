@@ -7,6 +7,7 @@ from ..decomposition.cells import MAX_DECISIONS
 from ..decomposition.structure import bounded_box
 from ..run import Run
 from ..search.composite import free_inputs
+from . import chain
 
 MIN_SUBPROBLEMS, MIN_SEARCHED = 3, 5  # the second, if their pricing takes a search each
 FEW_ROWS, ROWS_PER_SUBPROBLEM, MAX_ROWS = 32, 4, 2000
@@ -20,6 +21,7 @@ def accepts(run: Run) -> bool:
         copies < MIN_SUBPROBLEMS
         or _units(run) <= TINY
         or run.problem.is_convex
+        or chain.accepts(run)
         or 0 < free_inputs(run.problem, *run.box) <= MAX_DECISIONS
     ):
         return False
