@@ -17,6 +17,7 @@ import numpy as np
 from ...backends import Program, Rows
 from ...network import Affine, Array, Network
 from ..problem import HostProblem
+from .implications import switches
 
 STEEP, STEEPEST = 1e3, 1e9  # a steeper cut is scaled down to the first, and one beyond the second is dropped
 NEARLY_OFF = 1e-4
@@ -125,37 +126,9 @@ def with_input_columns(problem: HostProblem) -> tuple[Program, list[Epigraphs], 
         room = 1 + abs(upper - lower)
         program = program.extended([definitions], lower - room, upper + room)
     if program.integer.any():
-        switches = _switches(program)
-        epigraphs = [part for whole in epigraphs for part in _by_switch(whole, *switches) if len(part)]
+        found = switches(program)
+        epigraphs = [part for whole in epigraphs for part in _by_switch(whole, *found) if len(part)]
     return program, epigraphs, links
-
-
-def binaries(program: Program) -> Array:
-    """Which columns are integers between 0 and 1."""
-    return program.integer & (program.lower == 0) & (program.upper == 1)
-
-
-def _switches(program: Program) -> tuple[Array, Array, Array]:
-    """Per column: a binary that can fix it, or -1; the value at which it does; and the column's value then.
-
-    Only rows that hold just the two are looked at.
-    """
-    switch, off, rest = np.full(program.width, -1), np.zeros(program.width), np.zeros(program.width)
-    body, ceiling = program.rows[np.diff(program.rows.body.weight.indptr) == 2].at_most()
-    pairs, weights = body.weight.indices.reshape(-1, 2), body.weight.data.reshape(-1, 2)
-    is_binary = binaries(program)[pairs]
-    mixed = is_binary.sum(axis=1) == 1
-    on_binary, on_other = (mask & mixed[:, None] for mask in (is_binary, ~is_binary))
-    (column, binary), pair = np.unique([pairs[on_other], pairs[on_binary]], axis=1, return_inverse=True)
-    pair, is_ceiling = pair.ravel(), weights[on_other] > 0
-    for value in (1, 0):
-        limit = ((ceiling - body.bias)[mixed] - weights[on_binary] * value) / weights[on_other]
-        lower, upper = program.lower[column], program.upper[column]
-        np.maximum.at(lower, pair[~is_ceiling], limit[~is_ceiling])
-        np.minimum.at(upper, pair[is_ceiling], limit[is_ceiling])
-        fixes = abs(upper - lower) <= 1e-10
-        switch[column[fixes]], off[column[fixes]], rest[column[fixes]] = binary[fixes], value, lower[fixes]
-    return switch, off, rest
 
 
 def _by_switch(epigraphs: Epigraphs, switch: Array, off: Array, rest: Array) -> list[Epigraphs]:

@@ -14,7 +14,7 @@ duals of each raise the bounds of all the others (Benders, 1962).
 import numpy as np
 from scipy.sparse import csr_array
 
-from ...backends import Rows
+from ...backends import Program, Rows
 from ...deadline import Deadline
 from ...network import Affine, Array
 from ..parallel import chunks
@@ -28,39 +28,67 @@ SAME_PRICES = 1e-4
 TOLERANCE = 1e-4  # on the rows of a pattern's LP
 CENTRING = 0.01  # z is moved so far to the middle, so that the plane is a facet
 PATTERNS, PASSES = 12, 4  # solved at once for a period, and how often for one cut
+ASCENT = 0.4  # of the step that would be right if the period were a ball that fills its box
 BATCH_ENTRIES = 1 << 21
 
 
 class Hulls:
-    """What is known of each period's patterns."""
+    """What is known of each period's patterns, under its present prices.
 
-    def __init__(self, periods: Periods) -> None:
+    Attributes:
+        least, is_solved, is_impossible: The table, with a row per period and a column per pattern.
+        cheapest: Where v is reached, for each pattern that was solved.
+        mixture: Per period, the mixture of those points that the last plane rests on.
+    """
+
+    def __init__(self, periods: Periods, program: Program, cost: Array) -> None:
         self.periods, k = periods, periods.binaries
+        self.cost = np.append(cost, np.zeros(program.width - len(cost)))
+        self.joining = program.rows.body.scaled(periods.joining * 1.0).matrix(program.width)
         self.patterns = (np.arange(2**k)[:, None] >> np.arange(k) & 1).astype(float)
         self.lower, self.upper = periods.lower[:, k:], periods.upper[:, k:]
-        self.prices = np.zeros(self.lower.shape)
+        self.is_joined = (periods.gathered(abs(self.joining).sum(axis=0))[:, k:] > 0) & (
+            self.lower < self.upper
+        )
+        self.prices, self.mixture = np.zeros((2, *self.lower.shape))
         self.least = np.zeros((len(periods), 2**k))
+        self.cheapest = np.zeros((*self.least.shape, self.lower.shape[1]))
         self.is_solved = np.zeros(self.least.shape, bool)
         self.is_impossible = (1 - periods.upper[:, :k]) @ self.patterns.T > 0
         self.is_impossible |= periods.lower[:, :k] @ (1 - self.patterns.T) > 0
 
-    def cuts(self, point: Array, prices: Array, deadline: Deadline) -> Rows:
-        """Cuts that the LP's point breaks, at most one for each period, given the prices of all columns."""
+    def cuts(self, point: Array, duals: Array, deadline: Deadline) -> Rows:
+        """Cuts that the LP's point breaks, at most two for each period, given the duals of its rows."""
         periods, k = self.periods, self.periods.binaries
-        z, x = np.split(periods.gathered(point), [k], axis=1)
-        fractional = np.flatnonzero((abs(z - z.round()) > 1e-5).any(axis=1))
-        self._reprice(fractional, periods.gathered(prices)[fractional, k:])
-        planes, width = np.zeros((len(periods), k + 1)), periods.columns.shape[1]
-        size = BATCH_ENTRIES // (PATTERNS * max(width**2, len(self.patterns)))
-        for part in chunks(len(fractional), size):
-            if deadline.left and len(fractional):
-                planes[fractional[part]] = self._planes(fractional[part], z[fractional[part]], deadline)
-        rows = np.hstack([planes[:, :k], -self.prices])
-        ceilings = -planes[:, k] - self._cheapest(slice(None), self.prices)
-        broken = np.vecdot(rows, np.hstack([z, x])) - ceilings > DEPTH
-        return self._as_rows(broken, rows[broken], ceilings[broken])
+        values = periods.gathered(point)
+        some = np.flatnonzero((abs(values - values.round())[:, :k] > 1e-5).any(axis=1))
+        prices = periods.gathered(self.cost - duals[: len(periods.joining)] @ self.joining)[:, k:]
+        first = self._cuts(some, prices[some], values[some], deadline)
 
-    def _cheapest(self, periods: Array | slice, prices: Array) -> Array:
+        # The LP may meet that cut and still lie outside the hull. The depth of a cut then grows as its
+        # prices move along the difference between the mixture and the LP's point.
+        some = some[self.is_joined[some].any(axis=1)]
+        radius = np.where(self.is_joined, (self.upper - self.lower) / 2, 0.0)[some]
+        ascent = (self.mixture - values[:, k:])[some] * (radius > 0) / np.maximum(radius, 1e-9) ** 2
+        step = ASCENT * np.linalg.norm(self.prices[some] * radius, axis=1, keepdims=True)
+        return Rows.stack(
+            [first, self._cuts(some, self.prices[some] + step * ascent, values[some], deadline)]
+        )
+
+    def _cuts(self, periods: Array, prices: Array, values: Array, deadline: Deadline) -> Rows:
+        """Under these prices, the deepest cut of each of these periods, if its values break it."""
+        k, width = self.periods.binaries, values.shape[1]
+        self._reprice(periods, prices)
+        planes = np.zeros((len(periods), k + 1))
+        for part in chunks(len(periods), BATCH_ENTRIES // (PATTERNS * max(width**2, len(self.patterns)))):
+            if deadline.left and len(periods):
+                planes[part] = self._planes(periods[part], values[part, :k], deadline)
+        rows = np.hstack([planes[:, :k], -self.prices[periods]])
+        ceilings = -planes[:, k] - self._box_minimum(periods, self.prices[periods])
+        broken = np.vecdot(rows, values) - ceilings > DEPTH
+        return self._as_rows(periods[broken], rows[broken], ceilings[broken])
+
+    def _box_minimum(self, periods: Array, prices: Array) -> Array:
         return np.minimum(prices * self.lower[periods], prices * self.upper[periods]).sum(axis=1)
 
     def _reprice(self, periods: Array, prices: Array) -> None:
@@ -69,8 +97,8 @@ class Hulls:
         prices = prices * (widths > 0) / np.maximum(np.vecdot(abs(prices), widths), 1e-9)[:, None]
         has_changed = np.vecdot(abs(prices - old), widths) > SAME_PRICES
         periods, prices, old = periods[has_changed], prices[has_changed], old[has_changed]
-        change = self._cheapest(periods, old) + self._cheapest(periods, prices - old)
-        self.least[periods] += (change - self._cheapest(periods, prices))[:, None]
+        change = self._box_minimum(periods, old) + self._box_minimum(periods, prices - old)
+        self.least[periods] += (change - self._box_minimum(periods, prices))[:, None]
         self.least[periods] = self.least[periods].clip(0)
         self.prices[periods], self.is_solved[periods] = prices, False
 
@@ -104,12 +132,13 @@ class Hulls:
             TOLERANCE,
         )
         bounds = found.slopes @ self.patterns.T + found.constants[:, None]
-        values = bounds - self._cheapest(periods, self.prices[periods])[:, None]
+        values = bounds - self._box_minimum(periods, self.prices[periods])[:, None]
         each, starts = np.unique(periods, return_index=True)
         is_ray = found.is_infeasible[:, None]
         self.least[each] = np.fmax(self.least[each], np.fmax.reduceat(values * ~is_ray, starts))
         self.is_impossible[each] |= np.logical_or.reduceat(is_ray & (bounds > 1e-5), starts)
         self.is_solved[periods, patterns] = True
+        self.cheapest[periods, patterns] = found.points
 
     def _highest_planes(self, periods: Array, z: Array) -> tuple[Array, Array]:
         """The planes under the table that are highest at z, and how far under it they are at each pattern."""
@@ -123,7 +152,10 @@ class Hulls:
         cost = -np.column_stack([z, np.ones(len(z))])
         limit = np.full(cost.shape, 2 * IMPOSSIBLE)
         limit[:, -1] *= cost.shape[1]
-        planes = minimize_all(cost, -limit, limit, cost[:, :0], most_exceeded, 1e-7).points
+        found = minimize_all(cost, -limit, limit, cost[:, :0], most_exceeded, 1e-7)
+        planes = found.points
+        resting = (found.rows[:, :, :-1] @ 2 ** np.arange(z.shape[1])).astype(int).clip(0)
+        self.mixture[periods] = (found.multipliers[:, None] @ self.cheapest[periods[:, None], resting])[:, 0]
         slack = table - planes @ corners.T
         planes[:, -1] += slack.min(axis=1)
         return planes, slack - slack.min(axis=1, keepdims=True)

@@ -20,6 +20,14 @@ FIRST_REPAIRS, NODES_PER_REPAIR = 3, 100
 SEPARATORS = "aggregation", "gomory", "zerohalf", "impliedbounds", "mixing"
 PARAMETERS: dict[str, Any] = {
     "misc/usesymmetry": 0,  # it cannot see the networks
+    "presolving/maxrestarts": 0,
+    "separating/maxrounds": 1,  # a node's children go on cutting
+    # Strong branching and conflict analysis see no new cuts, and so learn little.
+    "branching/relpscost/maxreliable": 1.0,
+    "branching/relpscost/inititer": 20,
+    "conflict/enable": False,
+    # These round each LP's point, and the networks reject nearly all of that.
+    **{f"heuristics/{name}/freq": -1 for name in ("simplerounding", "zirounding", "randrounding")},
     "separating/aggregation/maxroundsroot": 8,
     "separating/aggregation/maxaggrsroot": 3,
     "separating/aggregation/maxtriesroot": 200,

@@ -12,11 +12,14 @@ from scipy.sparse.csgraph import connected_components
 
 from ...backends import Program
 from ...network import Affine, Array
-from .epigraphs import Epigraphs, binaries
+from .epigraphs import Epigraphs
+from .implications import binaries
+from .tables import common, places, table
 
 MAX_BINARIES = 10  # of a period, whose patterns are listed; its other binaries are relaxed
+TABLE_ENTRIES = 1 << 24  # periods times patterns times columns, beyond which fewer are listed
 MAX_COLUMNS, MAX_ROWS = 96, 320  # of one period, whose arrays are dense
-SPREADING_PASSES = 3
+SPREADING = 2, 3, np.inf, np.inf  # the most entries of a row that ties a column to a period, pass by pass
 MAX_WIDTH = 1e4  # of a column's range, in scaled units
 
 
@@ -82,11 +85,11 @@ class Periods:
 
     def _row_values(self, periods: Array, points: Array) -> Array:
         """The periods come in rising order, so each one's points take a single matrix product."""
-        places = _places(periods)
-        first, number = periods[places == 0], np.cumsum(places == 0) - 1
-        padded = np.zeros((len(first), places.max() + 1, points.shape[1]))
-        padded[number, places] = points
-        return (padded @ self.matrix[first].swapaxes(1, 2))[number, places]
+        at = places(periods)
+        first, number = periods[at == 0], np.cumsum(at == 0) - 1
+        padded = np.zeros((len(first), at.max() + 1, points.shape[1]))
+        padded[number, at] = points
+        return (padded @ self.matrix[first].swapaxes(1, 2))[number, at]
 
 
 def find_periods(
@@ -101,7 +104,7 @@ def find_periods(
         doubt: Per column. A period lists the binaries that have most of it.
     """
     owner = _owners(program, epigraphs, box[1] - box[0] <= MAX_WIDTH)
-    row_owner = _common(
+    row_owner = common(
         owner[program.rows.body.weight.indices], program.rows.body.entry_rows, len(program.rows)
     )
     is_binary, count = binaries(program), owner.max() + 1
@@ -112,17 +115,16 @@ def find_periods(
     number, count = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1), int(kept.sum())
     owner, row_owner = number[owner], number[row_owner]
 
-    listed = _table(np.where(is_binary, owner, -1), count, order=np.argsort(-doubt, kind="stable"))[
-        :, :MAX_BINARIES
-    ]
+    most = int(np.clip(np.log2(TABLE_ENTRIES / count / sizes[0][kept].max()), 1, MAX_BINARIES))
+    listed = table(np.where(is_binary, owner, -1), count, np.argsort(-doubt, kind="stable"))[:, :most]
     others = np.where(np.isin(np.arange(program.width), listed), -1, owner)
-    columns, place = np.hstack([listed, _table(others, count)]), np.zeros(program.width, int)
+    columns, place = np.hstack([listed, table(others, count)]), np.zeros(program.width, int)
     place[columns[columns >= 0]] = np.nonzero(columns >= 0)[1]
 
     own = program.rows[row_owner >= 0]
     body, ceiling = own.at_most()
     of_body = np.append(*(row_owner[row_owner >= 0][np.isfinite(end)] for end in (own.upper, own.lower)))
-    rows, dense = _table(of_body, count), np.zeros((len(body) + 1, columns.shape[1]))
+    rows, dense = table(of_body, count), np.zeros((len(body) + 1, columns.shape[1]))
     np.add.at(dense, (body.entry_rows, place[body.weight.indices]), body.weight.data)
     lengths = np.maximum(np.linalg.norm(dense, axis=1), 1e-300)
     rows = np.column_stack([rows, np.full(count, -1)])  # so that there is one
@@ -130,7 +132,7 @@ def find_periods(
 
     members = []
     for each in epigraphs:
-        copies = _table(_common(owner[each.columns].ravel(), _entry_rows(each), len(each)), count)
+        copies = table(common(owner[each.columns].ravel(), _entry_rows(each), len(each)), count)
         if copies.size:
             members.append(Member(each, copies, place[each.columns[copies]]))
     lower, upper = (np.append(end, 0.0)[columns] for end in box)
@@ -153,37 +155,13 @@ def _owners(program: Program, epigraphs: list[Epigraphs], is_bounded: Array) -> 
     owner[seeded] = np.unique(component[seeded], return_inverse=True)[1]
     body = Affine.stack([program.rows.body, ties(epigraphs)])
     columns, rows = body.weight.indices, body.entry_rows
-    for _ in range(SPREADING_PASSES):
+    for longest in SPREADING:
         known = owner[columns] >= 0
-        of_rows = _common(owner[columns[known]], rows[known], len(body))[rows]
-        claims = ~known & (of_rows >= 0)
-        owner = np.maximum(owner, _common(of_rows[claims], columns[claims], program.width))
+        of_rows = common(owner[columns[known]], rows[known], len(body))[rows]
+        claims = ~known & (of_rows >= 0) & (np.diff(body.weight.indptr)[rows] <= longest)
+        owner = np.maximum(owner, common(of_rows[claims], columns[claims], program.width))
     return np.where(is_bounded, owner, -1)
 
 
 def _entry_rows(epigraphs: Epigraphs) -> Array:
     return np.arange(len(epigraphs)).repeat(epigraphs.columns.shape[1])
-
-
-def _common(labels: Array, at: Array, count: int) -> Array:
-    """The label that all the entries at each place share, or -1."""
-    least, most = np.full(count, np.iinfo(int).max), np.full(count, -1)
-    np.minimum.at(least, at, labels)
-    np.maximum.at(most, at, labels)
-    return np.where(least == most, most, -1)
-
-
-def _places(sorted_labels: Array) -> Array:
-    """Each entry's position among those with its label."""
-    return np.arange(len(sorted_labels)) - np.searchsorted(sorted_labels, sorted_labels)
-
-
-def _table(owners: Array, count: int, order: Array | None = None) -> Array:
-    """A row for each owner with the numbers of its items, in this order, padded with -1."""
-    items = np.arange(len(owners)) if order is None else order
-    items = items[owners[items] >= 0]
-    items = items[np.argsort(owners[items], kind="stable")]
-    places = _places(owners[items])
-    table = np.full((count, places.max(initial=-1) + 1), -1)
-    table[owners[items], places] = items
-    return table

@@ -27,12 +27,15 @@ class Vertices:
     """Where the LPs ended, and their bounds `slopes @ parameters + constants`.
 
     For an LP that `is_infeasible`, there is no point at any parameters for which that is positive.
+    `rows` are the active ones, and each has one of the `multipliers`.
     """
 
     points: Array
     slopes: Array
     constants: Array
     is_infeasible: Array
+    rows: Array
+    multipliers: Array
 
 
 def minimize_all(
@@ -92,4 +95,4 @@ def minimize_all(
     least = (
         np.minimum(left * lower, left * upper).sum(axis=1) - np.vecdot(multipliers, ceilings) - last_ceiling
     )
-    return Vertices(points[:, k:], combined[:, :k], least, is_infeasible)
+    return Vertices(points[:, k:], combined[:, :k], least, is_infeasible, rows, multipliers)

@@ -11,13 +11,14 @@ from ...network import Array, logit_bounds
 from ..convex.cuts import CutLoop, suits_cuts
 from ..convex.diving import LOOSE, ROUNDS, Diver
 from ..convex.hulls import Hulls
+from ..convex.implications import Mixing
 from ..convex.lazy_tree import LazyTree
 from ..convex.periods import find_periods
 from ..decomposition.structure import bounded_box
 from ..run import Run
 
 HULL_ROUNDS = 30
-HULL_GAIN = 0.03  # of the gap: a round that closes less is the last
+HULL_GAIN = 0.02  # of the gap: a round that closes less is the last
 HULL_SHARE = 0.5  # of a time limit
 
 
@@ -55,25 +56,24 @@ def _relaxed_point(loop: CutLoop, rounds: int = 100) -> Array | None:
 
 
 def _hull_cuts(loop: CutLoop) -> list[Rows]:
-    """Add rounds of cuts from the periods' hulls to the LP while they pay, and return them."""
+    """Add rounds of mixing cuts and of cuts from the periods' hulls to the LP while they pay."""
     run, program, cuts = loop.run, loop.program, []
     if (point := _relaxed_point(loop)) is None:
         return []
+    box, share, first = _finite_box(loop), run.deadline.share(HULL_SHARE), loop.lp.value
     doubt = abs(point - point.round()) - 1e-9 * abs(loop.lp.reduced_costs)
-    periods = find_periods(program, loop.epigraphs, _finite_box(loop), doubt)
-    if periods is None:
-        return []
-    hulls, share, first = Hulls(periods), run.deadline.share(HULL_SHARE), loop.lp.value
-    cost = np.append(run.problem.cost, np.zeros(program.width - run.problem.width))
-    by_column = program.rows.body.matrix(program.width).T
-    for _ in range(HULL_ROUNDS):
-        duals, before = loop.lp.row_duals[: len(program.rows)] * periods.joining, loop.lp.value
-        cuts.append(hulls.cuts(point, cost - by_column @ duals, share))
+    periods = find_periods(program, loop.epigraphs, box, doubt)
+    mixing, hulls = Mixing(program, box), periods and Hulls(periods, program, run.problem.cost)
+    for done in range(HULL_ROUNDS):
+        before, found = loop.lp.value, [mixing.cuts(point)]
+        if hulls and (done or not len(found[0])):  # the cheap cuts go first, as they move the prices
+            found.append(hulls.cuts(point, loop.lp.row_duals, share))
+        cuts.append(Rows.stack(found))
         loop.add_rows(cuts[-1])
         if not len(cuts[-1]) or (point := _relaxed_point(loop, ROUNDS)) is None:
             break
         gap = min(run.primal_bound - before, before - first)
-        if loop.lp.value - before <= HULL_GAIN * gap:
+        if done and loop.lp.value - before <= HULL_GAIN * gap:
             break
     return cuts
 
