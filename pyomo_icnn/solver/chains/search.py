@@ -22,6 +22,7 @@ HALVED, FEWEST_HALVED = 0.3, 16  # in a round: the share of the moves, and the f
 FIRST_REVIEW = 1000  # moves per period; there is another whenever their number has doubled
 STALLED = 0.85  # the share of the gap that two doublings may leave
 FEW_UNSTABLE = 30  # in all periods together; HiGHS is quicker with these
+NEAR = 0.25  # of one period's part of the gap: paths within this of the shortest count alike
 MAX_BYTES = 1 << 29
 
 
@@ -135,7 +136,7 @@ class ChainSearch:
     def _most_harmful(self, graph: MoveGraph, bound: float) -> list[Array]:
         """The moves to halve in each period: those that are large for their distance from the bound."""
         cutoff, count = self.run.cutoff, len(graph.stages)
-        near = (cutoff - bound) / count if cutoff < np.inf else 1.0
+        near = NEAR * (cutoff - bound) / count if cutoff < np.inf else 1.0
         scores = [
             np.where(
                 moves["through"] <= cutoff, moves["size"] / (moves["through"] - bound + near + 1e-12), 0.0
