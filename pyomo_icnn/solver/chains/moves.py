@@ -4,6 +4,8 @@ Planes under and over each result turn the period's cost and rows into an LP ove
 Its duals add the rows to the cost. That sum gets a plane of its own, in which the results' errors cancel.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ...network import Array, Relaxation
@@ -22,8 +24,10 @@ class MoveBounds:
 
     lower, upper: The box of `x`.
     phases: Per unit, 1 if it is on in the whole box, -1 if it is off, and otherwise 0.
-    bound: On the period's cost; infinite if the move is infeasible.
+    cost: A function of `x` under the period's cost; infinite if the move is infeasible.
+    next_planes: Functions of `x` under each entry of the next state, and then under each one negated.
     next_lower, next_upper: A box around the next states.
+    slack: How far the cost's plane is from exact in the middle of the box.
     x: Where the LP has its minimum.
     split, size: The entry of `x` whose width does most harm, and a measure of all such harm.
 
@@ -54,11 +58,11 @@ class MoveBounds:
     def root(self) -> Nodes:
         """The one move that covers the whole period, not yet bounded."""
         x, phases = self.period.x, phases_between(self.period.network, self._root.low, self._root.high)
-        move = {"lower": self.lower[x], "upper": self.upper[x], "phases": phases, "bound": np.array(-np.inf)}
+        move = {"lower": self.lower[x], "upper": self.upper[x], "phases": phases}
         return {name: array[None].copy() for name, array in move.items()}
 
     def __call__(self, moves: Nodes) -> Nodes:
-        """The moves with all their arrays, from their boxes and the phases and bounds of their parents."""
+        """The moves with all their arrays, from their boxes and the phases of their parents."""
         period, lower, upper = self.period, moves["lower"], moves["upper"]
         count, n = lower.shape
         relaxation = Relaxation(period.network, lower, upper, bounds_of(moves["phases"]))
@@ -71,20 +75,28 @@ class MoveBounds:
         ]
         under = self._under(self._functions, planes)
         bound, point, duals = batched_simplex(under[..., :-1], under[..., -1], *box)
-        bound = np.maximum(bound, self._summed_bound(relaxation, duals, point[:, :n], box))
+        duals[duals[:, 0] == 0] = np.eye(1, duals.shape[1])  # a ray
+        x, summed = point[:, :n], duals @ self._functions
+        costs = np.stack([np.einsum("bp,bpc->bc", duals, under), *self._own_planes(relaxation, summed, x)], 1)
+        best = costs[np.arange(count), least(costs, box[0][:, None], box[1][:, None]).argmax(axis=1)]
+        constants = least(best[:, n:], box[0][:, n:], box[1][:, n:]) - SLACK * duals[:, 1:].sum(axis=1)
 
         sides = self._under(np.vstack([period.next_state, -period.next_state]), planes)
-        next_lower, next_upper = np.split(least(sides, box[0][:, None], box[1][:, None]) - PADDING, 2, axis=1)
+        sides = np.delete(sides, period.auxiliaries, axis=2)  # on which no next state depends
+        next_lower, next_upper = np.split(least(sides, lower[:, None], upper[:, None]) - PADDING, 2, axis=1)
         harm = self._harm(sides, upper - lower)
-        fractional = (abs(point[:, :n] - point[:, :n].round()) > 1e-6) & period.integer[:n]
+        fractional = (abs(x - x.round()) > 1e-6) & period.integer[:n]
+        apart = -np.add(*np.split(least(planes, *[(lower + upper)[:, None] / 2] * 2), 2, axis=1))
         return {
             "lower": lower,
             "upper": upper,
             "phases": phases_between(period.network, relaxation.low, relaxation.high),
-            "bound": np.maximum(bound, moves["bound"]),
+            "cost": np.column_stack([best[:, :n], np.where(bound < np.inf, constants, np.inf)]),
+            "next_planes": sides,
             "next_lower": next_lower,
             "next_upper": -next_upper,
-            "x": point[:, :n],
+            "slack": np.vecdot(abs(summed[:, period.results]), apart.clip(0)) / 2,
+            "x": x,
             "split": np.where(fractional, np.inf, harm).argmax(axis=1) if n else np.zeros(count, int),
             "size": harm.sum(axis=1) + fractional.any(axis=1),
         }
@@ -98,17 +110,15 @@ class MoveBounds:
         under[..., -1] += through[..., -1]
         return under
 
-    def _summed_bound(self, relaxation: Relaxation, duals: Array, x: Array, box: list[Array]) -> Array:
-        """The least value of the cost plus the rows times their duals, under two planes of its own."""
-        period, best = self.period, np.full(len(x), -np.inf)
-        summed = duals @ self._functions
-        summed[:, -1] -= SLACK * duals[:, 1:].sum(axis=1)
+    def _own_planes(self, relaxation: Relaxation, functions: Array, x: Array) -> Iterator[Array]:
+        """The same for one function per move, by planes of its own: a plain one, and the best at x."""
+        period = self.period
         for at in (None, x):
-            slopes, constants = relaxation.planes(summed[:, period.results], np.arange(len(x)), at)
-            under = np.delete(summed, period.results, axis=1)
+            slopes, constants = relaxation.planes(functions[:, period.results], np.arange(len(x)), at)
+            under = np.delete(functions, period.results, axis=1)
             under[:, period.x] += slopes
-            best = np.maximum(best, least(under, *box) + constants)
-        return np.where(duals[:, 0] > 0, best, -np.inf)
+            under[:, -1] += constants
+            yield under
 
     def _harm(self, sides: Array, widths: Array) -> Array:
         """How much each width of `x` blurs the state, the next state and the network."""

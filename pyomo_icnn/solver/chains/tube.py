@@ -91,6 +91,10 @@ class Tube:
             lower[at], upper[at] = np.clip([section.lower[x], section.upper[x]], lower[at], upper[at])
         return lower, upper
 
+    def restrict(self, boxes: list[Interval]) -> None:
+        """Narrow the states and actions of each period to a box."""
+        self.sections = [section.within(*box) for section, box in zip(self.sections, boxes, strict=True)]
+
     def bound(self) -> float:
         """The least objective over the relaxations."""
         found = solve_chain(self.run, self.chain, [section.lp for section in self.sections])

@@ -23,9 +23,7 @@ def solve(run: Run) -> None:
     search.find_points()
     if run.is_over or (tube := Tube.around(run, chain)) is None:
         return
-    for step in (search.narrow, search.split, search.narrow):
-        if not run.is_over:
-            step(tube)
+    search.prove(tube)
     run.box = tube.box()
 
 
