@@ -179,6 +179,7 @@ class HostProblem:
         (lower, upper), locks = self.sides, self.locks
         return self.is_result & (lower | ~locks.lower) & (upper | ~locks.upper)
 
+    @np.errstate(invalid="ignore", over="ignore")
     def settled(self, point: Array, *, all_exact: bool = False) -> Array:
         """The point with each result at its true value, or as near as its relation and the host allow."""
         point = point.copy()

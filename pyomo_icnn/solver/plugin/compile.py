@@ -90,14 +90,8 @@ class Compiler:
             "lock" its variables both ways, by a row.
     """
 
-    def __init__(
-        self,
-        reader: str = 'The "icnn" solver',
-        *,
-        nonlinear: Nonlinear = "refuse",
-        allow_nonlinear: bool = False,
-    ) -> None:
-        self._reader, self._nonlinear = reader, "lock" if allow_nonlinear else nonlinear
+    def __init__(self, reader: str = 'The "icnn" solver', *, nonlinear: Nonlinear = "refuse") -> None:
+        self._reader, self._nonlinear = reader, nonlinear
         self._readings: dict[int, _Reading] = {}  # by the id of the relation
 
     def __call__(self, model: BlockData, deadline: Deadline = NEVER) -> Compiled:

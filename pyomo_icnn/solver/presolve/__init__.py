@@ -1,6 +1,7 @@
 """What is done to a problem before any method sees it."""
 
 from .box import tight_box
+from .elimination import eliminate
 from .scaling import ScaledProblem
 
-__all__ = ["ScaledProblem", "tight_box"]
+__all__ = ["ScaledProblem", "eliminate", "tight_box"]

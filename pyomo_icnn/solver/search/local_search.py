@@ -4,35 +4,40 @@ import numpy as np
 
 from ...backends import Program, Rows, Status
 from ...network import Affine, Array
+from ..problem import HostProblem
 from ..run import Run
 from .composite import Composite
+from .pacing import Pacing
 
 SAMPLES, STARTS, STEPS = 256, 48, 20
-MAX_FLIPS = 20
+MAX_FLIPS, MAX_WAIT = 20, 8
 EXACT = {"primal_feasibility_tolerance": 1e-9, "mip_feasibility_tolerance": 1e-9, "mip_rel_gap": 0.0}
 
 
 class LocalSearch:
+    """Finds incumbents of a piecewise-linear composite, and solves its linear regions, each only once."""
+
     def __init__(self, run: Run, composite: Composite) -> None:
         self.run, self.composite = run, composite
         self._solved: dict[bytes, float] = {}
         program = Program(composite.static, composite.lower, composite.upper, composite.integer)
         presolve = "choose" if composite.integer.any() else "off"
         self._highs = run.highs(program, priced=False, presolve=presolve, **EXACT)
-        self._wait = self._patience = 1
+        self._pacing = Pacing(run, MAX_WAIT)
 
     @classmethod
-    def started(cls, run: Run, *, descend: bool) -> "LocalSearch":
-        """On a new composite, after a first search from the run's start and, if asked, from samples."""
-        composite = Composite(run.problem, *run.box)
+    def started(cls, run: Run, *, descend: bool, problem: HostProblem | None = None) -> "LocalSearch":
+        """On a new composite, after a first search from the run's start and, if asked, from samples.
+
+        A `problem` may stand in for the run's own, if it has the same columns.
+        """
+        composite = Composite(problem or run.problem, *run.box)
         local, unbounded = cls(run, composite), np.isinf(composite.upper - composite.lower).any()
         if run.start is not None:
             local.polish(np.nan_to_num(run.start[composite.columns]))
         if descend or unbounded:
             local.descend()
-        if unbounded and run.incumbent is not None:
-            run.narrow_box()
-            composite.lower, composite.upper = (end[composite.columns] for end in run.box)
+        composite.narrow(run)
         return local
 
     def descend(self) -> None:
@@ -72,17 +77,8 @@ class LocalSearch:
         if better.any() and not self.composite.integer.any():
             self.polish(U[np.argmin(np.where(better, values[:, 0], np.inf))])
         else:
-            self.now_and_then(U[np.argmin(excess if excess.any() else values[:, 0])], 8)
-
-    def now_and_then(self, u: Array, max_wait: int) -> None:
-        """Polish the point, but skip ever more calls while that finds nothing better."""
-        self._wait -= 1
-        if self._wait <= 0:
-            before = self.run.primal_bound
-            self.polish(u, regions=2)
-            self._wait = self._patience = (
-                1 if self.run.primal_bound < before else min(3 * self._patience, max_wait)
-            )
+            best = np.argmin(excess if excess.any() else values[:, 0])
+            self._pacing.now_and_then(lambda: self.polish(U[best], regions=2))
 
     def polish(self, u: Array, regions: int = MAX_FLIPS) -> None:
         """From the pattern at `u`, cross into neighbouring regions while that helps."""
@@ -98,8 +94,8 @@ class LocalSearch:
         run, composite = self.run, self.composite
         if (key := on.tobytes()) in self._solved:
             return self._solved[key], None
-        gaps, logits = (maps[0] for maps in composite.network.regions(on[None]))
-        maps = np.vstack([gaps * np.where(on, -1, 1)[:, None], logits])
+        pre_activations, logits = (maps[0] for maps in composite.network.regions(on[None]))
+        maps = np.vstack([pre_activations * np.where(on, -1, 1)[:, None], logits])
         slopes, constants = np.zeros((len(maps), len(composite.lower))), maps[:, -1]
         slopes[len(on) :] = composite.linear
         slopes[:, : composite.n] += maps[:, :-1]

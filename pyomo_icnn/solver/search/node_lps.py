@@ -12,6 +12,14 @@ from ..run import Run
 from .composite import Composite
 
 SLACK = 1e-9  # a plane counts as violated from here on
+SMALL_TABLE = 4000  # entries in the simplex table of one box
+
+
+def suits_tables(composite: Composite, planes: int) -> bool:
+    """Whether `batched_simplex` suits so many planes, with the composite's static rows and its box."""
+    width, rows = len(composite.lower), planes + 2 * len(composite.static)
+    is_bounded = np.isfinite(composite.upper - composite.lower).all()
+    return bool(is_bounded) and (rows + 2 * width) * width <= SMALL_TABLE
 
 
 def batched_simplex(

@@ -5,6 +5,7 @@
 First it explores. Each column has its own radius, which halves when the column turns round, and points
 need not be feasible. Then it refines. Rows keep each unit on its present piece, so the tangents are exact
 and every point is feasible, and the units that hold the objective back are turned over for the next LP.
+Smooth copies have no pieces, so with those it goes on exploring until the radii have closed in on a point.
 Integers are chosen by a short MILP now and then, and are fixed in between.
 """
 
@@ -24,6 +25,8 @@ ROUNDING_PERIOD, ROUNDING_NODES = 4, 50
 PENALTY = 100.0  # on leaving a tangent, relative to the largest cost
 MAX_RANGE = 64.0  # in scaled units
 REGION_ENTRIES = 1 << 21
+CONVERGING, RESTORING = 4, 6  # times the LPs of refining; and the last LPs of those
+STEEPEST = 1e6  # in scaled units; a tangent near a pole is no steeper
 
 
 def improve(
@@ -40,11 +43,14 @@ def improve(
         run: The solve.
         point: Where to start.
         box: Bounds to stay in, by default the run's. Copies whose inputs it fixes cost next to nothing.
-        exploring, refining: The most LPs of each phase.
+        exploring, refining: The most LPs of each phase. A smooth problem may take a few times as many.
     """
     search = TrustRegion(run, point, box or run.box)
     search.explore(exploring)
-    search.refine(refining)
+    if run.problem.is_smooth:
+        search.converge(CONVERGING * refining)
+    else:
+        search.refine(refining)
 
 
 class TrustRegion:
@@ -54,6 +60,8 @@ class TrustRegion:
         self.run, problem = run, run.problem
         lower, upper = box
         self.point = point[: problem.width].clip(lower, upper)
+        if problem.has_terms:  # they feed each other
+            self.point = np.nan_to_num(problem.settled(self.point), posinf=0.0, neginf=0.0).clip(lower, upper)
         self.host = replace(problem.host, lower=lower.copy(), upper=upper.copy())
         self.groups: list[Group] = []
         for group in problem.binding:
@@ -61,13 +69,14 @@ class TrustRegion:
             moves = (low < high).any(axis=1)
             if moves.any():
                 self.groups.append(group if moves.all() else group[np.flatnonzero(moves)])
-            self._hold(group, ~moves, low[~moves])
+            self._hold(group, np.flatnonzero(~moves), low[~moves])
         fed = np.zeros(problem.width, bool)
         for group in self.groups:
             fed[group.inputs.weight.indices] = True
+        fed &= ~problem.exact  # those follow the others
         self.range = np.where(fed & ~problem.host.integer, np.minimum(upper - lower, MAX_RANGE), np.inf)
         self.share = np.full(problem.width, FIRST_RADIUS)
-        self._is_rounded = False
+        self._is_rounded = self._is_feasible = False
 
     def explore(self, steps: int) -> None:
         """Follow the tangents, without regard to kinks."""
@@ -81,6 +90,23 @@ class TrustRegion:
                 return
             self.share *= np.where(move * last_move < 0, 0.5, 0.9)
             last_move = move
+
+    def converge(self, steps: int) -> None:
+        """Follow the tangents of smooth copies until they promise no more, and the point is feasible."""
+        run, problem, last_move = self.run, self.run.problem, np.zeros(len(self.point))
+        self.share = np.minimum(self.share, 4 * REFINING_RADIUS)
+        for left in range(steps, 0, -1):
+            before, value = self.point, problem.value(problem.settled(self.point))
+            if run.is_over or not self._step(choose_integers=not self._is_rounded):
+                return
+            move, gain = self.point - before, abs(value - problem.value(self.point))
+            if abs(move).max(initial=0.0) < 1e-9 or (self._is_feasible and gain <= 0.1 * run.gap):
+                return
+            # Tangents err by the square of a step, so at the end small steps restore feasibility.
+            is_ending = gain <= run.gap or left <= RESTORING
+            is_at_edge = abs(move) >= 0.99 * self.share * self.range
+            growth = np.where(move * last_move < 0, 0.4, np.where(is_at_edge, 1.2, 1.0))
+            self.share, last_move = self.share * (0.3 if is_ending else growth), move
 
     def refine(self, steps: int) -> None:
         """Walk from one linear region to the next while that helps."""
@@ -127,14 +153,15 @@ class TrustRegion:
 
     def _step(self, *, choose_integers: bool) -> bool:
         """Move to the tangents' best point, or if they allow none, as near to one as may be."""
-        tangents = Rows.stack([self.host.rows[np.zeros(0, int)], *map(self._tangents, self.groups)])
+        with np.errstate(all="ignore"):
+            tangents = Rows.stack([self.host.rows[np.zeros(0, int)], *map(self._tangents, self.groups)])
         found = self._solve([tangents], self._region(), choose_integers=choose_integers)
         for region in (self._region(), (self.host.lower, self.host.upper)):
             if found.point is None:
                 found = self._solve([tangents], region, choose_integers=choose_integers, elastic=True)
         if found.point is not None:
             self.point = found.point[: len(self.point)]
-            self.run.update_incumbent(self.point)
+            self._is_feasible = self.run.update_incumbent(self.point)
         return found.point is not None
 
     def _tangents(self, group: Group, pattern: Array | None = None) -> Rows:
@@ -150,10 +177,19 @@ class TrustRegion:
             slopes, constants = network.linearise(
                 states, np.eye(1, network.n_logits, logit).repeat(copies, 0)
             )
+            if not (abs(slopes).sum() + abs(constants).sum() < STEEPEST) and group.is_smooth:
+                slopes, constants = self._tamed(group, logit, slopes)
             tangent = Affine.indexed(slopes, places).shifted(constants).of(group.inputs)
             ends = np.where(sides.lower[:, logit], 0, -np.inf), np.where(sides.upper[:, logit], 0, np.inf)
             parts.append(Rows(Affine.columns(group.results[:, logit]) - tangent, *ends))
         return Rows.stack(parts)
+
+    def _tamed(self, group: Group, logit: int, slopes: Array) -> tuple[Array, Array]:
+        """Planes through the copies' values with slopes that an LP can take, for points near a pole."""
+        inputs, slopes = group.input_values(self.point), np.nan_to_num(slopes).clip(-STEEPEST, STEEPEST)
+        values = group.network.logits(inputs)[:, logit]
+        values = np.where(abs(values) < STEEPEST**2, values, self.point[group.results[:, logit]])
+        return slopes, values - np.vecdot(slopes, inputs)
 
     def _walls(self, group: Group, pattern: Array) -> tuple[Rows, Array]:
         """Rows that keep units on their pieces, where the region could move them off, and those units."""
