@@ -45,6 +45,14 @@ def exports():
         yield Entry(path, lower, upper, facts)
 
 
+def smooth_peers():
+    """The smooth networks that OMLT and IDAES ship. They take scaled inputs."""
+    sources = json.loads((DATA / "peers" / "sources.json").read_text()) if DATA else []
+    for facts in sources:
+        if facts["holds"].startswith("hidden"):
+            yield Entry(DATA / "peers" / facts["file"], np.array(0.0), np.array(1.0), facts)
+
+
 def acas_cases():
     """Each case: the file, the property's number, `(lower, upper, A, b)` and the published verdict."""
     facts = json.loads((DATA / "onnx" / "acasxu.json").read_text()) if DATA else {"pairs": []}

@@ -1,18 +1,18 @@
 """Networks that other people published or exported, against onnxruntime and their labels."""
 
 import numpy as np
-import onnx
 import pyomo.environ as pyo
 import pytest
 
 import pyomo_icnn as icnn
-from tests.corpus import exports, published
+from tests.blocks.helpers import solved
+from tests.corpus import exports, published, smooth_peers
 from tests.networks import block_model, optimum, runtime
 
 SMOOTH = [
     e for e in published() if not e.facts["piecewise_linear"] and "LogSoftmax" not in e.facts["operators"]
 ]
-READABLE = [e for e in (*published(), *exports()) if e.name not in {e.name for e in SMOOTH}]
+PIECEWISE_LINEAR = [e for e in (*published(), *exports()) if e.name not in {e.name for e in SMOOTH}]
 
 
 def each(entries):
@@ -23,7 +23,7 @@ def context_of(entry):
     return {"context": [0.3, -0.2, 0.7]} if entry.facts.get("partial") else {}
 
 
-@each(READABLE)
+@each(PIECEWISE_LINEAR)
 def test_matches_onnxruntime(entry):
     context = context_of(entry)
     net = icnn.load(entry.path, context=context or None)
@@ -43,12 +43,22 @@ def test_matches_onnxruntime(entry):
     assert m.net.check().ok
 
 
-@each(SMOOTH)
-def test_the_rest_are_refused_by_name(entry):
-    with pytest.raises(icnn.Error) as error:
-        icnn.load(entry.path)
-    nodes = [node for node in onnx.load(entry.path).graph.node if node.op_type in ("Sigmoid", "Tanh", "Mul")]
-    assert any(f"'{node.name}'" in str(error.value) for node in nodes)
+@each([*SMOOTH, *smooth_peers()])
+def test_a_smooth_block_matches_onnxruntime(entry):
+    net = icnn.load(entry.path)
+    X = np.random.default_rng(0).uniform(entry.lower, entry.upper, (8, net.n_inputs)).astype(np.float32)
+    expected = runtime(entry.path, X)
+    tolerance = 1e-4 * (1 + abs(expected).max())
+    np.testing.assert_allclose(net(X), expected, atol=tolerance)
+
+    m = block_model(net, *np.broadcast_arrays(entry.lower, entry.upper, X[0])[:2])
+    m.x.set_values(dict(enumerate(X[0].tolist())), skip_validation=True)
+    assert solved(m, "ipopt") <= net.logits(X[0])[0, 0] + tolerance
+    outputs = [pyo.value(y) for y in m.net.outputs.values()]
+    np.testing.assert_allclose(
+        outputs, runtime(entry.path, [v.value for v in m.x.values()])[0], atol=tolerance
+    )
+    assert m.net.check().ok
 
 
 @each(list(exports()))

@@ -22,6 +22,7 @@ PRINTED = 1e-7  # the relative rounding of values that come through a text file,
 RELAXED = 1e-3  # no integrality tolerance leaves a binary this far from a whole number
 CHECKED = float("0")  # a sentinel's value, told from a solver's 0 by its identity
 
+LINEAR_SOLVERS = ("highs", "glpk", "cbc")
 RELAXING_OPTIONS = ("solve_relaxation", "relax_integrality", "nomip", "relax")
 # With these, a solver itself says that its values are no solution.
 FAILURES = {
@@ -60,7 +61,12 @@ class Audit:
         self._reader, self._is_unread = call if call.name else self._reader, False
         self._require_current()
         embedding = block.embedding
-        big_m = embedding.formulation.largest_big_m
+        if embedding.algebraic.nonlinear and any(name in call.name for name in LINEAR_SOLVERS):
+            raise Error(
+                f"'{block.name}' has nonlinear rows, which this solver does not take. "
+                'Use "icnn" or SCIP for a proved optimum, or Ipopt for a local one.'
+            )
+        big_m = embedding.algebraic.largest_big_m
         is_unsafe = big_m > (embedding.safe_big_m if block.max_big_m is None else block.max_big_m)
         if is_unsafe and not self._is_relaxed(call):
             raise Error(
@@ -103,7 +109,7 @@ class Audit:
             return None
         binaries = values_of([v for v in (*block.interior.binaries, *switches) if not v.stale])
         fraction = float(abs(binaries - binaries.round()).max(initial=0.0))
-        big_m = block.embedding.formulation.largest_big_m
+        big_m = block.embedding.algebraic.largest_big_m
         is_leaking = fraction * max(big_m, 1.0) > 1e-7
         # Once rows are changed or switched off, only the binaries can be blamed for a difference.
         if is_leaking or block.interior.is_enforced():
@@ -149,7 +155,8 @@ def _cause(fraction: float, big_m: float) -> str:
     if fraction > RELAXED:
         return (
             f"A binary is {fraction:.2g} from a whole number, so the solver has relaxed them, as Ipopt does. "
-            'Use a solver that takes binaries, such as "icnn" or SCIP. If you want the relaxation, apply '
+            'Use a solver that takes binaries, such as "icnn" or SCIP, or give the block '
+            'formulation="complementarity". If you want the relaxation, apply '
             "TransformationFactory('core.relax_integer_vars') first."
         )
     if fraction:

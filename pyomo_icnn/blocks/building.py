@@ -16,6 +16,8 @@ from ..formulation import Embedding, UnboundedInput, embed
 from ..network import Array, Network, Sides, first_offender
 from .inputs import Interval, ends_of
 
+FORMULATIONS = ("big-M", "complementarity")
+
 
 @dataclass(eq=False, slots=True)
 class BlockPlan:
@@ -29,6 +31,7 @@ class BlockPlan:
     intervals: list[Interval]  # of the inputs
     in_disjunct: bool
     tighten_seconds: float | None
+    complementary: bool
 
     def box(self) -> tuple[Array, Array]:
         """The inputs' ranges, within the network's saved box."""
@@ -37,6 +40,15 @@ class BlockPlan:
 
 
 Copies = list[tuple[Any, BlockPlan]]  # blocks, each with its new plan
+
+
+def is_complementary(formulation: Any, network: Network) -> bool:
+    """Read a block's `formulation` argument."""
+    if formulation is not None and not (isinstance(formulation, str) and formulation in FORMULATIONS):
+        raise Error(f'formulation must be "big-M" or "complementarity", not {formulation!r}.')
+    if formulation == "complementarity" and network.has_jumps:
+        raise Error('Trees have no formulation without binaries. Leave out formulation="complementarity".')
+    return bool(formulation == "complementarity")
 
 
 def embed_plan(block: Any, plan: BlockPlan) -> Embedding:
@@ -48,7 +60,15 @@ def embed_plan(block: Any, plan: BlockPlan) -> Embedding:
         )
     bounded = plan.in_disjunct and bool(np.isfinite(upper - lower).any())
     try:
-        return embed(function, sides, lower, upper, bounded=bounded, tighten_seconds=plan.tighten_seconds)
+        return embed(
+            function,
+            sides,
+            lower,
+            upper,
+            bounded=bounded,
+            tighten_seconds=plan.tighten_seconds,
+            complementary=plan.complementary,
+        )
     except UnboundedInput as error:
         cause = "it holds trees" if function.has_jumps else first_offender(function, sides)
         raise Error(
@@ -61,7 +81,7 @@ def build(copies: Copies) -> None:
     """Give blocks their plans. Whatever can fail comes before the first change."""
     uses: dict[Any, Copies] = {}
     for block, plan in copies:
-        key = id(plan.function), id(plan.sides), plan.in_disjunct, plan.tighten_seconds
+        key = id(plan.function), id(plan.sides), plan.in_disjunct, plan.tighten_seconds, plan.complementary
         uses.setdefault(key, []).append((block, plan))
     covers = [cover for use in uses.values() for cover in _covers(use)]
     for embedding, is_own, covered in covers:

@@ -102,7 +102,8 @@ class Comparison:
     def output_variation(self) -> Array:
         """How much each of the function's values varies near x. For a flat one, its largest weight."""
         moves = np.random.default_rng(0).uniform(-1, 1, (PROBES, len(self.x))) * self.input_variation
-        spread = np.ptp(np.vstack([self.true, self._function.logits(self.x + moves)]), axis=0)
+        probes = np.vstack([self.true, self._function.logits(self.x + moves)])
+        spread = np.fmax.reduce(probes) - np.fmin.reduce(probes)  # a smooth function may be undefined at some
         output = self._function.output
         weight = output.row_max(abs(output.weight.data))
         return np.where(spread > 0, spread, np.where(weight > 0, weight, 1.0))

@@ -14,7 +14,7 @@ from pyomo.gdp.disjunct import DisjunctData
 from ..errors import Error
 from ..formulation import Embedding, Summary
 from ..network import Array, Network, Sides, needed_sides
-from .building import BlockPlan, build, embed_plan
+from .building import BlockPlan, build, embed_plan, is_complementary
 from .comparison import Check, Comparison
 from .expressions import Node
 from .inputs import Interval, context_values, flat_context, intervals_of, nones, values_of, variables_in
@@ -66,7 +66,7 @@ class EmbeddedData(BlockData):
         return self._embedding
 
     def summary(self) -> Summary:
-        """Whether the block is an LP or a MIP and why, and its size.
+        """What kind of model the block is and why, and its size.
 
         Returns:
             A printable `Summary`.
@@ -230,12 +230,15 @@ class EmbeddedData(BlockData):
         """Set the block up, and return its plan. `build` must follow, which takes many blocks at once."""
         results, function, sides = self._declare_results(network, recipe, index)
         feeders = {id(block): block for block in map(_source_of, variables_in(inputs)) if block is not None}
-        state = vars(self)  # setting attributes on a Block takes ten times as long
+        state = self.__dict__  # setting attributes on a Block takes ten times as long
         state.update(inputs=inputs, results=results, feeders=list(feeders.values()))
         state.update(interior=Interior(self), result_bounds=ResultBounds(results))
         box = self._intervals(may_unfix=True), bool(self.disjuncts())
-        seconds = recipe.option("tighten_seconds", self, index)
-        state["plan"] = BlockPlan(network, function, sides, context, context_values(context), *box, seconds)
+        seconds, formulation = (
+            recipe.option(name, self, index) for name in ("tighten_seconds", "formulation")
+        )
+        options = seconds, is_complementary(formulation, network)
+        state["plan"] = BlockPlan(network, function, sides, context, context_values(context), *box, *options)
         return self.plan
 
     def _intervals(self, *, may_unfix: bool) -> list[Interval]:
@@ -265,7 +268,7 @@ class EmbeddedData(BlockData):
 
     def adopt(self, plan: BlockPlan, embedding: Embedding, is_own: bool, ranges: list[Range]) -> None:
         """Take a plan, with an embedding that is its own or covers it, and the results' ranges under that."""
-        state = vars(self)
+        state = self.__dict__
         state["_has_box"] = embedding.box is not None
         if plan is not self.plan:
             self.interior.reset()

@@ -10,6 +10,7 @@ from itertools import zip_longest
 from typing import Any
 
 import numpy as np
+import pyomo.core
 from pyomo.common.gc_manager import PauseGC
 from pyomo.core import Binary, NonNegativeIntegers
 from pyomo.core.base.component import Component
@@ -20,11 +21,11 @@ from ..formulation import Formulation
 from ..network import Array
 from .audit import CHECKED, Audit
 from .guard import guard_param
-from .inputs import nones
-from .pyomo_hooks import DeferredConstraint, DeferredVar, postpone, stated_bounds
-from .scaled import set_values
+from .inputs import nones, values_of
+from .pyomo_hooks import DeferredConstraint, DeferredVar, let_scip_read_abs, postpone, stated_bounds
+from .scaled import set_values, unscaled
 
-VARIABLES, CONSTRAINTS = ("hidden", "copies"), ("rows", "links", "box", "domain")
+VARIABLES, CONSTRAINTS = ("hidden", "copies"), ("rows", "links", "box", "domain", "nonlinear")
 NAMES = frozenset((*VARIABLES, *CONSTRAINTS, "guard"))
 
 
@@ -86,7 +87,7 @@ class Interior:
 
     def write(self) -> None:
         """Fill the components."""
-        formulation = self._block.embedding.formulation
+        formulation = self._block.embedding.algebraic
         for name in (*VARIABLES, *CONSTRAINTS):
             self.parts[name].resume()
         with PauseGC():  # collections would take longer than the writing
@@ -97,6 +98,19 @@ class Interior:
         self.binaries = [variable for variable in self.parts["hidden"].values() if variable.domain is Binary]
         if self._point is not None:
             self.load(self._point)
+        elif formulation.nonlinear:
+            self._start()
+
+    def _start(self) -> None:
+        """Give a local solver a point that meets the rows, at the inputs' values or where it starts them."""
+        block = self._block
+        lower, upper = block.plan.box()
+        x = np.nan_to_num(values_of(unscaled(block, block.inputs))).clip(lower, upper)
+        with np.errstate(all="ignore"):
+            values = [*self.values(x), *zip(block.results, block.function.logits(x)[0].tolist(), strict=True)]
+        # Where the network is undefined, 1 is a start at which every logarithm and root is defined.
+        starts = ((v, value if np.isfinite(value) else 1.0) for v, value in values if v.value is None)
+        set_values(block, starts)
 
     def _write_columns(self, formulation: Formulation) -> list[VarData]:
         """A variable for each column. An input that is not a variable gets a linked copy."""
@@ -130,6 +144,10 @@ class Interior:
         for index, (low, high) in enumerate(ends):
             body = LinearExpression(terms[starts[index] : starts[index + 1]])
             constraint[index] = (body, low) if low == high else (low, body, high)
+        let_scip_read_abs()
+        nonlinear = (row for part in formulation.nonlinear for row in part.expressions(columns, pyomo.core))
+        for index, (low, body, high) in enumerate(nonlinear):
+            self.parts["nonlinear"][index] = (body, low) if low == high else (low, body, high)
         n = len(self._block.inputs)
         for name, box in (("box", (program.lower, program.upper)), ("domain", formulation.network.domain)):
             for index, (low, high) in enumerate(zip(nones(box[0][:n]), nones(box[1][:n]), strict=True)):
@@ -140,7 +158,7 @@ class Interior:
         """Each variable, with its true value at the inputs `x`."""
         block = self._block
         block.component("hidden")  # declares the parts
-        columns = block.embedding.formulation.point(np.asarray(x, float)).tolist()
+        columns = block.embedding.algebraic.point(np.asarray(x, float)).tolist()
         copies = [(copy, columns[i] if i < len(x) else CHECKED) for i, copy in self.parts["copies"].items()]
         inner = columns[len(x) + len(block.results) :]
         return copies + list(zip(self.parts["hidden"].values(), inner, strict=True))

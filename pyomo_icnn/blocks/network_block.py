@@ -15,7 +15,9 @@ from .building import build
 from .container import Container, Recipe
 from .data import EmbeddedData
 from .inputs import values_of
+from .pyomo_hooks import intercept_comparisons
 from .scaled import unscaled
+from .thresholds import on_logits
 
 
 class NetworkBlockData(EmbeddedData):
@@ -43,7 +45,7 @@ class NetworkBlockData(EmbeddedData):
         elif relation == "==" or network.head.is_rising:
             self.logits = results
             expressions = network.head.expressions(list(results.values()), pyomo.core)
-            vars(self)["head_expressions"] = expressions
+            self.__dict__["head_expressions"] = expressions
             self.outputs = Expression(
                 SetOf(range(network.n_outputs)), initialize=dict(enumerate(expressions))
             )
@@ -80,8 +82,11 @@ class NetworkBlock(Container):
         inputs: An indexed Var, a slice, or a sequence of Vars, linear expressions, Params and numbers.
             A dict, or labels that are the network's input names, are matched by name.
         relation: "==", ">=" (the epigraph) or "<=". A convex network under ">=", or a concave one
-            under "<=", is an LP. Every other use is a MIP and needs bounds on the inputs.
+            under "<=", is an LP, or a convex NLP if it is smooth. In every other use, ReLUs need binaries
+            and bounds on the inputs.
         context: For a partially convex network: numbers or Params, or `{input name: those}`.
+        formulation: How a ReLU or another maximum is held down: "big-M", with a binary, or
+            "complementarity", with a product, for a local solver such as Ipopt.
         tighten_seconds: A cap on the time for tightening big-M values by LP. By default only the work is
             limited, so the same call writes the same model on any machine.
         doc: Pyomo's description of the component.
@@ -102,10 +107,12 @@ class NetworkBlock(Container):
         inputs: Any,
         relation: str = "==",
         context: Any = None,
+        formulation: str = "big-M",
         tighten_seconds: float | None = None,
         doc: str | None = None,
     ) -> None:
         options = {"inputs": inputs, "context": context, "tighten_seconds": tighten_seconds}
+        options["formulation"] = formulation
         super().__init__(*index, network=network, doc=doc, relation=relation, **options)
 
 
@@ -118,3 +125,4 @@ class IndexedNetworkBlock(NetworkBlock, IndexedBlock):
 
 
 NetworkBlock.kinds = ScalarNetworkBlock, IndexedNetworkBlock
+intercept_comparisons(on_logits)

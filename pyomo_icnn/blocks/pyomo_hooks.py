@@ -10,11 +10,13 @@ from pyomo.core import Block, Constraint, Param, Reals, SymbolMap, Var
 from pyomo.core.base.block import BlockData
 from pyomo.core.base.component import Component
 from pyomo.core.base.constraint import IndexedConstraint
+from pyomo.core.base.expression import ExpressionData
 from pyomo.core.base.global_set import UnindexedComponent_index
 from pyomo.core.base.indexed_component import IndexedComponent, normalize_index
 from pyomo.core.base.indexed_component_slice import IndexedComponent_slice
 from pyomo.core.base.PyomoModel import Model, ModelSolution
 from pyomo.core.base.var import IndexedVar, VarData
+from pyomo.core.expr.numeric_expr import AbsExpression, UnaryFunctionExpression
 from pyomo.core.staleflag import StaleFlagManager
 from pyomo.opt import Solution, SolverResults
 from pyomo.solvers.plugins.solvers.persistent_solver import PersistentSolver
@@ -175,6 +177,30 @@ def watched_param(callback: Callable[[], None]) -> Param:
     param._data, param.is_reference = _Watched(param._data), bool
     param._data.callback = callback
     return param
+
+
+def intercept_comparisons(restated: Callable[[ExpressionData, int, Any], Any]) -> None:
+    """Let `restated(named expression, 1 for <= or -1 for >=, other side)` answer first, unless it gives None.
+
+    No subclass will do, as some solvers dispatch on exact types.
+    """
+
+    def intercepted(usual: Callable[[Any, Any], Any], sign: int) -> Callable[[Any, Any], Any]:
+        def compare(named: Any, other: Any) -> Any:
+            relation = restated(named, sign, other) if type(named) is ExpressionData else None
+            return usual(named, other) if relation is None else relation
+
+        return compare
+
+    for name, sign in (("__le__", 1), ("__ge__", -1)):
+        setattr(ExpressionData, name, intercepted(getattr(ExpressionData, name), sign))
+
+
+def let_scip_read_abs() -> None:
+    """Pyomo's interface to SCIP has a rule for `abs`, but does not list the type of that expression."""
+    rules = getattr(sys.modules.get("pyomo.contrib.solver.solvers.scip.base"), "_operator_map", {})
+    if UnaryFunctionExpression in rules:
+        rules.setdefault(AbsExpression, rules[UnaryFunctionExpression])
 
 
 def call_around_solves(before: Callable[[], None], after: Callable[[], None]) -> None:

@@ -29,7 +29,7 @@ class FeasibleSetBlockData(EmbeddedData):
     """
 
     def summary(self) -> Summary:
-        """Whether the block is an LP or a MIP and why, and its size."""
+        """What kind of model the block is and why, and its size."""
         return self.embedding.summary(suggest=False)
 
     def _declare_results(
@@ -42,7 +42,7 @@ class FeasibleSetBlockData(EmbeddedData):
         self._feasible_class = recipe.option("feasible_class", self, index)
         self.epigraph = Var()
         self.sublevel = Constraint(expr=self.epigraph <= level)
-        vars(self)["_sublevel"] = self.sublevel  # a transformation may rename it
+        self.__dict__["_sublevel"] = self.sublevel  # a transformation may rename it
         return [self.epigraph], recipe.shared(margin, network, self._feasible_class), AT_LEAST
 
     def _function(self, network: Network) -> Network:
@@ -78,7 +78,9 @@ def resolve_level(level: Any, network: Network) -> Any:
 
 
 class FeasibleSetBlock(Container):
-    """`g(inputs) <= level`: an LP when g is proved convex, and otherwise a MIP that needs input bounds.
+    """`g(inputs) <= level`: a convex set if g is proved convex.
+
+    A piecewise-linear g is then an LP, and otherwise a MIP that needs input bounds. A smooth g is an NLP.
 
     With one output, g is that output or logit. With two it is h1 - h0. With more, it is the largest
     rival logit minus the feasible class's.
@@ -92,6 +94,8 @@ class FeasibleSetBlock(Container):
         feasible_class: The index of the feasible class. A classifier needs it, unless its file says
             so or the set of class 0 is proved convex. With one output, class 1 negates g.
         context: For a partially convex network: numbers or Params, or `{input name: those}`.
+        formulation: How a ReLU or another maximum is held down: "big-M", with a binary, or
+            "complementarity", with a product, for a local solver such as Ipopt.
         tighten_seconds: A cap on the time for tightening big-M values by LP. By default only the work is
             limited, so the same call writes the same model on any machine.
         doc: Pyomo's description of the component.
@@ -113,10 +117,12 @@ class FeasibleSetBlock(Container):
         level: Any = None,
         feasible_class: int | None = None,
         context: Any = None,
+        formulation: str = "big-M",
         tighten_seconds: float | None = None,
         doc: str | None = None,
     ) -> None:
         options = {"inputs": inputs, "context": context, "tighten_seconds": tighten_seconds}
+        options["formulation"] = formulation
         super().__init__(
             *index, network=network, doc=doc, level=level, feasible_class=feasible_class, **options
         )

@@ -1,7 +1,9 @@
 """Network, box and relation in; sparse rows, bounds and integrality out."""
 
-from .embedding import Embedding, Summary, UnboundedInput, embed
-from .formulate import Formulation, formulate, outward
+from .embedding import Embedding, UnboundedInput, embed
+from .formulate import Formulation, formulate
+from .scales import outward
+from .summary import Summary
 from .tighten import NEW_OBJECTIVES, chord_rows, shrink_big_m, shrink_triangles, tighten, tighten_ranges
 
 __all__ = [

@@ -14,12 +14,15 @@ from ..network import (
     Network,
     Sides,
     first_offender,
+    is_convex_use,
     is_linear_use,
+    is_smooth_use,
     needed_sides,
     without_stable_units,
 )
-from .formulate import Formulation, formulate, outward
-from .scales import SOLVER_TOLERANCE
+from .formulate import Formulation, formulate
+from .scales import SOLVER_TOLERANCE, outward
+from .summary import Summary
 from .tighten import WORK, tighten
 
 
@@ -29,32 +32,6 @@ class UnboundedInput(Error):
     def __init__(self, index: int) -> None:
         super().__init__(f"Input {index} needs finite bounds.")
         self.index = index
-
-
-@dataclass(frozen=True)
-class Summary:
-    """The size of a formulation, and why it is an LP or a MIP."""
-
-    reason: str
-    variables: int
-    binaries: int
-    rows: int
-    nonzeros: int
-    units: int
-    fixed_units: int
-    largest_big_m: float
-
-    @property
-    def kind(self) -> str:
-        return "MIP" if self.binaries else "LP"
-
-    def __str__(self) -> str:
-        sizes = f"{self.variables} variables, {self.binaries} binaries, {self.rows} rows"
-        fixed = f"{self.fixed_units} of {self.units} units fixed by bounds"
-        big_m = f"; largest big-M {self.largest_big_m:.4g}" if self.binaries else ""
-        return f"{self.kind}: {self.reason}\n{sizes}, {self.nonzeros} nonzeros\n{fixed}{big_m}"
-
-    __repr__ = __str__
 
 
 @dataclass(eq=False)
@@ -73,13 +50,16 @@ class Embedding:
     bounded: bool
     tighten_seconds: float | None
     work: float
+    complementary: bool
 
     def __post_init__(self) -> None:
         largest_input = np.abs(self.box or self.size).max()  # type: ignore[arg-type]
-        if largest_input == np.inf:
+        if largest_input == np.inf and not self.complementary:
             self._require_bounds()
         # With ordinary numbers, formulating cannot fail. With others, it should not wait for a solve.
-        if self.network.gain * max(largest_input, 1.0) > 1e7 or self.network.largest_weight > 1e3:
+        if not self.is_nonlinear and (
+            self.network.gain * max(largest_input, 1.0) > 1e7 or self.network.largest_weight > 1e3
+        ):
             self._formulate(self.bounds)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Embedding":
@@ -96,12 +76,25 @@ class Embedding:
         return self._formulate(self._final_bounds)
 
     @cached_property
+    def is_nonlinear(self) -> bool:
+        return self.complementary or is_smooth_use(self.network, self.sides)
+
+    @cached_property
+    def algebraic(self) -> Formulation:
+        """What a block writes: `formulation`, or one that has nonlinear rows where that would raise."""
+        if not self.is_nonlinear:
+            return self.formulation
+        return self._formulate(self._final_bounds, nonlinear=True, complementary=self.complementary)
+
+    @cached_property
     def triangles(self) -> Formulation:
         """The triangle relaxation of `formulation`."""
         return self._formulate(self._final_bounds, relaxed=True)
 
     @cached_property
     def _tight_bounds(self) -> Bounds | None:
+        if self.complementary:  # it has no big-M to gain from that
+            return self.bounds
         return self.bounds and tighten(self.bounds, self.sides, self.tighten_seconds, self.work)
 
     @cached_property
@@ -131,40 +124,47 @@ class Embedding:
         )
 
     def summary(self, *, suggest: bool = True) -> Summary:
-        """With `suggest`, name a relation that would give an LP."""
-        formulation, network = self.formulation, self.network
-        if is_linear_use(network, self.sides):
-            reason = "this use of the network is proved convex."
-        elif network.has_jumps:
-            reason = "trees need a binary for each of their thresholds that is inside the inputs' bounds."
-        elif not formulation.program.integer.any():
-            reason = "the inputs' bounds fix every unit that would need a binary."
-        else:
-            reason = f"this use is not proved convex, as {first_offender(network, self.sides)}."
-            for relation in (">=", "<=") if suggest else ():
-                if is_linear_use(network, Sides.of(relation, network.n_logits)):
-                    reason += f' With relation="{relation}" it would be an LP.'
-        program = formulation.program
+        """With `suggest`, name a relation that would make the use convex."""
+        formulation, network = self.algebraic, self.network
+        program, nonlinear = formulation.program, formulation.nonlinear
         return Summary(
-            reason,
+            self._reason(suggest=suggest),
             len(program.lower) - network.n_inputs,
             int(program.integer.sum()),
-            len(program.rows),
-            program.rows.body.weight.nnz,
+            len(program.rows) + sum(map(len, nonlinear)),
+            program.rows.body.weight.nnz + sum(rows.nonzeros for rows in nonlinear),
             network.n_units,
             0 if self._tight_bounds is None else int((~self._tight_bounds.unstable).sum()),
             formulation.largest_big_m,
+            sum(map(len, nonlinear)),
+            is_convex_use(network, self.sides),
         )
 
-    def _formulate(self, bounds: Bounds | None, *, relaxed: bool = False) -> Formulation:
+    def _reason(self, *, suggest: bool) -> str:
+        network, formulation = self.network, self.algebraic
+        if is_convex_use(network, self.sides):
+            return "this use of the network is proved convex."
+        if network.has_jumps:
+            return "trees need a binary for each of their thresholds that is inside the inputs' bounds."
+        if not (formulation.program.integer.any() or formulation.nonlinear):
+            return "the inputs' bounds fix every unit that would need a binary."
+        reason = f"this use is not proved convex, as {first_offender(network, self.sides)}."
+        for relation in (">=", "<=") if suggest else ():
+            if is_convex_use(network, sides := Sides.of(relation, network.n_logits)):
+                kind = "an LP" if is_linear_use(network, sides) else "convex"
+                reason += f' With relation="{relation}" it would be {kind}.'
+        return reason
+
+    def _formulate(self, bounds: Bounds | None, **options: bool) -> Formulation:
         network = self.network if bounds is None else bounds.network
-        return formulate(network, self.sides, bounds, self.size, bounded=self.bounded, relaxed=relaxed)
+        return formulate(network, self.sides, bounds, self.size, bounded=self.bounded, **options)
 
     def _require_bounds(self) -> None:
         """Name an input whose lack of bounds leaves a unit without a big-M."""
         network, n, bounds = self.network, self.network.n_inputs, self.bounds
         assert bounds is not None
         lacking = needed_sides(network, self.sides, (~bounds.off, ~bounds.on)).upper[n:] & bounds.unstable
+        lacking &= ~network.is_smooth
         for layer, span in zip(network.layers, network.unit_spans, strict=True):
             lacking[span] = layer.across_groups(lacking[span]) | layer.operation.has_jumps
         lacking &= np.isinf(bounds.high - bounds.low)
@@ -186,6 +186,7 @@ def embed(
     bounded: bool = False,
     tighten_seconds: float | None = None,
     work: float = WORK,
+    complementary: bool = False,
 ) -> Embedding:
     """The embedding for inputs in a box, shared with every equal use that is still alive.
 
@@ -196,6 +197,7 @@ def embed(
         bounded: Give every column bounds, as a disjunction needs.
         tighten_seconds: A cap on the time of LP tightening.
         work: The budget of LP tightening.
+        complementary: Whether `algebraic` holds maxima down by complementarity, in place of binaries.
 
     Returns:
         The embedding.
@@ -209,7 +211,7 @@ def embed(
     if not bounded and is_linear_use(network, sides):
         largest = np.nan_to_num(np.maximum(abs(lower), abs(upper)), posinf=1.0).clip(1.0)
         box, size = None, 1024.0 ** np.round(np.log2(largest) / 10)
-    options = bounded, tighten_seconds, work
+    options = bounded, tighten_seconds, work, complementary and box is not None
     key = id(network), np.array(sides).tobytes(), np.array(box or size).tobytes(), options
     embedding = _SHARED.get(key)
     if embedding is None:

@@ -7,6 +7,7 @@
 The sides needed of the units follow from those asked of the logits. The unit's operation writes the first
 two lines; for a maximum, only the second needs a binary. So the lifted LP of a convex use and the big-M
 MIP of any other are one formulation. Units that nothing needs, or that are constant, get no column.
+Smooth units, and maxima held down without binaries, add rows that are not linear.
 """
 
 from collections.abc import Callable
@@ -15,10 +16,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..backends import Program, Rows
-from ..backends.program import INFINITE
+from ..errors import Error
 from ..network import Affine, Array, Bounds, Network, Sides, needed_sides
-from ..network.operations import Draft, Interval, Kinks, UnitTerms
-from .scales import FAR, Scales, logit_scales
+from ..network.operations import Draft, Kinks, UnitTerms
+from .nonlinear import NonlinearRows, complementarity, with_room, write_smooth
+from .scales import FAR, Scales, logit_scales, outward
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,7 @@ class Formulation:
     Attributes:
         network: What it models.
         program: The rows and columns.
+        nonlinear: The rows that hold besides, over the same columns.
         column_groups: The indices of the "inputs", the "logits", and all other columns as "inner". Among
             those are the rescaled "copies" of inputs, the "units", and the operations' own groups.
         row_groups: The indices of the rows that define the "copies" and the "logits", and the operations'.
@@ -38,6 +41,7 @@ class Formulation:
 
     network: Network
     program: Program
+    nonlinear: list[NonlinearRows]
     column_groups: dict[str, Array]
     row_groups: dict[str, Array]
     kinks: Kinks
@@ -59,12 +63,6 @@ class Formulation:
         return np.where(self.program.integer, point > 0, point)
 
 
-def outward(lower: Array, upper: Array) -> Interval:
-    """Widen the bounds of columns past any rounding error, and past a presolver's tolerance on a column."""
-    lower, upper = lower - 1e-5 - 1e-9 * abs(lower), upper + 1e-5 + 1e-9 * abs(upper)
-    return np.where(lower > -INFINITE, lower, -np.inf), np.where(upper < INFINITE, upper, np.inf)
-
-
 def formulate(
     network: Network,
     sides: Sides,
@@ -73,28 +71,35 @@ def formulate(
     *,
     bounded: bool = False,
     relaxed: bool = False,
+    nonlinear: bool = False,
+    complementary: bool = False,
 ) -> Formulation:
     """Relate logit columns to the network.
 
     Args:
-        network: Its layers must be able to write their rows.
+        network: The function, whose logits count.
         sides: Which sides of each logit are needed.
         bounds: The result holds on their box. Without any, the use must be convex, and it holds everywhere.
         size: Without bounds, the inputs' order of magnitude.
         bounded: State even the bounds that the rows imply.
         relaxed: Give the triangle relaxation, which has no binaries.
+        nonlinear: Whether the caller takes the `nonlinear` rows that smooth units need.
+        complementary: Hold maxima down by complementarity rows, in place of binaries.
 
     Returns:
         The program, with the meaning of its rows and columns.
 
     Raises:
-        Error: If a number that matters is beyond what solvers take.
+        Error: If a number that matters is beyond what solvers take, or a smooth unit needs rows that the
+            caller does not take.
     """
     if bounds is None:
         scales = Scales.for_all_inputs(network, np.ones(network.n_inputs) if size is None else size)
     else:
         scales = Scales.on_box(bounds)
-    writer = _Writer(network, sides, bounds, scales, Draft(relaxed=relaxed))
+    writer = _Writer(network, sides, bounds, scales, Draft(relaxed=relaxed, complementary=complementary))
+    if not nonlinear and (writer.has_column & network.is_smooth).any():
+        raise Error(f"A network with {network.smooth_name} units cannot be written as linear rows.")
     values = writer.add_columns()
     writer.add_unit_rows(values)
     if not bounded:
@@ -112,10 +117,14 @@ class _Writer:
         n, everywhere = network.n_inputs, np.full(network.n_values, np.inf)
         self.lower, self.upper = (bounds.lower, bounds.upper) if bounds else (-everywhere, everywhere)
         self.low, self.high = (bounds.low, bounds.high) if bounds else (-everywhere[n:], everywhere[n:])
-        self.on, self.off = (bounds.on, bounds.off) if bounds else np.zeros((2, network.n_units), bool)
+        never = np.zeros(network.n_units, bool)
+        self.on, self.off = (bounds.on, bounds.off) if bounds else (never, never)
         self.at_least, self.at_most = (
             side[n:] for side in needed_sides(network, sides, (~self.off, ~self.on))
         )
+        if draft.complementary:  # "one slack is 0" says nothing unless neither is negative
+            self.at_least = self.at_least | (self.at_most & network.is_kinked)
+        self.nonlinear: list[NonlinearRows] = []
         first, second = network.pieces
         is_constant = (self.on & ~first.varies) | (self.off & ~second.varies)
         self.constants = np.where(is_constant, np.where(self.on, first.bias, second.bias), 0.0)
@@ -128,6 +137,8 @@ class _Writer:
         x = draft.add_columns("inputs", np.ones(n, bool), self.lower[:n], self.upper[:n])
         draft.add_columns("logits", np.ones(self.network.n_logits, bool), -np.inf, np.inf)
         lower, upper = outward((self.lower - shift) / scale, (self.upper - shift) / scale)
+        is_smooth = np.append(np.zeros(n, bool), self.network.is_smooth)
+        lower[is_smooth], upper[is_smooth] = with_room(lower[is_smooth], upper[is_smooth])
         copies = draft.add_columns("copies", self.has_copy, lower[:n], upper[:n])
         units = draft.add_columns("units", self.has_column, lower[n:], upper[n:])
         if self.has_copy.any():
@@ -149,9 +160,13 @@ class _Writer:
             stable = on & self.has_column[units], off & self.has_column[units]
             sides = self.at_least[units] & ~on & ~off, self.at_most[units] & ~on & ~off
             exact = self.low[units], self.high[units]
-            operation.write_rows(
-                self.draft, UnitTerms(units, z, tuple(scaled_pieces), *ends, *stable, *sides, scale, exact)
-            )
+            terms = UnitTerms(units, z, tuple(scaled_pieces), *ends, *stable, *sides, scale, exact)
+            if not operation.is_smooth:
+                operation.write_rows(self.draft, terms)
+            elif self.has_column[units].any():
+                self.nonlinear.append(write_smooth(self.draft, operation, terms, self.scales.steps[units]))
+        if self.draft.complementary and len(self.draft.kinks.pairs):
+            self.nonlinear.append(complementarity(self.draft.kinks.pairs))
 
     def free_stable_units(self) -> None:
         """An equation defines each, and simplex is far faster if their columns have no bounds."""
@@ -183,12 +198,13 @@ class _Writer:
         return Formulation(
             network,
             program,
+            self.nonlinear,
             groups,
             draft.row_groups,
             draft.kinks,
             logits,
             logit_scale,
-            big_m,
+            0.0 if draft.complementary else big_m,
             scales,
             with_column,
             draft.definitions,

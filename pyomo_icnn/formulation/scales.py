@@ -9,9 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..backends.program import INFINITE
 from ..backends.scaling import power_of_two
 from ..errors import Error
 from ..network import Affine, Array, Bounds, Network
+from ..network.operations import Interval
 
 SOLVER_TOLERANCE = 1e-6  # of a MIP solver, on a variable or a row
 FAR = 1e8  # the most that an input without bounds is taken to reach
@@ -21,11 +23,15 @@ ODD = 2.0**10  # an input whose scale or offset is this far from 1 gets a copy
 
 @dataclass(frozen=True, eq=False)
 class Scales:
-    """For each of a network's values: its shift, its scale, and how large it can be."""
+    """For each of a network's values: its shift, its scale, and how large it can be.
+
+    `steps` has the scale of each unit's pre-activation, which for a maximum is the unit's own.
+    """
 
     shift: Array
     scale: Array
     magnitude: Array
+    steps: Array
 
     @classmethod
     def for_all_inputs(cls, network: Network, size: Array) -> "Scales":
@@ -35,7 +41,7 @@ class Scales:
         units = power_of_two(magnitude[n:].clip(FINEST_UNIT, 1.0))
         magnitude[:n] = _input_magnitudes(network, size)
         inputs = _input_scales(network, units, np.maximum(magnitude[:n], 1.0))
-        return cls(np.zeros(network.n_values), np.append(inputs, units), magnitude)
+        return cls(np.zeros(network.n_values), np.append(inputs, units), magnitude, units)
 
     @classmethod
     def on_box(cls, bounds: Bounds) -> "Scales":
@@ -56,11 +62,21 @@ class Scales:
         own_size = np.where(np.isinf(variation), 1.0, np.maximum(network.size_at_origin[n:], 1.0))
         terms = np.maximum(*(piece.largest_terms(magnitude) for piece in network.pieces))
         units = _resolvable(np.minimum(variation, own_size), terms, FINEST_UNIT)
-        scale = np.append(_input_scales(network, units, np.minimum(width[:n], 2 * magnitude[:n])), units)
+        steps = units
+        if network.is_smooth.any():
+            units, steps = np.where(network.is_smooth, _smooth_scales(bounds), units)
+        scale = np.append(_input_scales(network, steps, np.minimum(width[:n], 2 * magnitude[:n])), units)
 
         nearest_zero = np.clip(0.0, bounds.lower, bounds.upper)
         is_offset = (abs(nearest_zero) > ODD * np.maximum(width, scale)) & (width > 0)
-        return cls(np.where(is_offset, np.round(nearest_zero / scale) * scale, 0.0), scale, magnitude)
+        is_offset[n:] &= ~network.is_smooth
+        return cls(np.where(is_offset, np.round(nearest_zero / scale) * scale, 0.0), scale, magnitude, steps)
+
+
+def outward(lower: Array, upper: Array) -> Interval:
+    """Widen the bounds of columns past any rounding error, and past a presolver's tolerance on a column."""
+    lower, upper = lower - 1e-5 - 1e-9 * abs(lower), upper + 1e-5 + 1e-9 * abs(upper)
+    return np.where(lower > -INFINITE, lower, -np.inf), np.where(upper < INFINITE, upper, np.inf)
 
 
 def logit_scales(logits: Affine, magnitude: Array) -> Array:
@@ -68,6 +84,18 @@ def logit_scales(logits: Affine, magnitude: Array) -> Array:
     variation = logits.row_max(abs(logits.weight.data) * np.minimum(magnitude, 1.0)[logits.weight.indices])
     variation = np.where(variation > 0, variation, np.where(logits.bias != 0, abs(logits.bias), 1.0))
     return _resolvable(np.minimum(variation, COARSEST_LOGIT), abs(logits.bias), FINEST_LOGIT)
+
+
+def _smooth_scales(bounds: Bounds) -> Array:
+    """Scales for smooth units, and for their pre-activations. Both are 1 unless the values are all tiny or
+    all huge, or a unit's weight is so odd that another scale is the step that matters.
+    """
+    n = bounds.network.n_inputs
+    lower, upper = np.array([bounds.lower[n:], bounds.low]), np.array([bounds.upper[n:], bounds.high])
+    step = 1 / np.maximum(bounds.network.outgoing_weights[n:], 1e-300)
+    own_size = np.maximum(abs(np.clip(0.0, lower, upper)), 1.0)
+    own_size[0] = np.minimum(np.maximum(own_size[0], step), np.maximum(upper[0] - lower[0], step))
+    return power_of_two(np.minimum(np.maximum(-lower, upper), own_size).clip(FINEST_UNIT, INFINITE))
 
 
 def _resolvable(variation: Array, terms: Array, finest: float) -> Array:

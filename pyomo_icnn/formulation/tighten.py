@@ -147,10 +147,10 @@ def tighten(bounds: Bounds, sides: Sides, seconds: float | None = None, work: fl
         Bounds that are at least as tight.
     """
     network, budget = bounds.network, _WorkBudget(work, Deadline(seconds))
-    wanted = needed_sides(network, sides).upper[network.n_inputs :]
+    wanted = needed_sides(network, sides).upper[network.n_inputs :] & ~network.is_smooth
     with session():
         for span in progress(network.unit_spans[1:], "Tightening bounds"):  # the first layer's are exact
-            if budget.is_spent:
+            if budget.is_spent or network.is_smooth[: span.start].any():
                 break
             is_finite = np.isfinite(bounds.high - bounds.low)
             units = span.start + np.flatnonzero((bounds.unstable & wanted & is_finite)[span])

@@ -16,7 +16,7 @@ from .affine import Affine, Array, BatchedAffine
 from .layer import BatchedLayer, Layer
 from .metadata import Metadata
 from .operations import Operation
-from .operations.operation import SAFE_EXPONENT
+from .operations.operation import HUGE, SAFE_EXPONENT
 
 BATCH_ENTRIES = 1 << 22  # values held at once by batched work
 
@@ -127,6 +127,11 @@ class Network:
         return " and ".join(sorted({layer.operation.name for layer in self.layers}))
 
     @property
+    def smooth_name(self) -> str:
+        """Its smooth operations, for messages."""
+        return " and ".join(sorted({x.operation.name for x in self.layers if x.operation.is_smooth}))
+
+    @property
     def is_rising(self) -> bool:
         """Whether the signs prove that no logit falls as an input rises."""
         maps = (*self.pieces, self.output)
@@ -142,12 +147,16 @@ class Network:
         return BatchedAffine(self.output, self.starts)
 
     @cached_property
-    def input_weights(self) -> Array:
-        """The size of the largest weight on each input."""
+    def outgoing_weights(self) -> Array:
+        """The size of the largest weight on each value."""
         largest = np.zeros(self.n_values)
         for rows in (*self.pieces, self.output):
             np.maximum.at(largest, rows.weight.indices, abs(rows.weight.data))
-        return largest[: self.n_inputs]
+        return largest
+
+    @property
+    def input_weights(self) -> Array:
+        return self.outgoing_weights[: self.n_inputs]
 
     @cached_property
     def size_at_origin(self) -> Array:
@@ -373,7 +382,10 @@ class Network:
         """How large each value, or any piece of it, can be for inputs up to a size."""
         values = np.append(size, np.zeros(self.n_units))
         for layer, span in zip(self.layers, self.spans, strict=True):
-            values[span] = np.abs([rows.interval(-values, values) for rows in layer.pieces]).max(axis=(0, 1))
+            if layer.operation.is_smooth:
+                values[span] = np.abs(layer.interval(-values, values)).max(axis=0).clip(max=HUGE)
+            else:
+                values[span] = np.abs([x.interval(-values, values) for x in layer.pieces]).max(axis=(0, 1))
         return values
 
     def expressions(self, inputs: Sequence[Any], functions: Any) -> list[Any]:

@@ -46,9 +46,10 @@ def needed_sides(network: Network, outputs: Sides, live: tuple[Array, Array] | N
     for layer, span, units in reversed(
         [*zip(network.layers, network.spans, network.unit_spans, strict=True)]
     ):
-        here = Sides(*(layer.across_groups(side[span]) for side in needs)).before(
-            layer.operation.monotonicity
-        )
+        own = Sides(*(layer.across_groups(side[span]) for side in needs))
+        here = own.before(layer.operation.monotonicity)
+        if layer.operation.domain[0] > -np.inf:  # a variable above its true value could hide a breach of this
+            here = Sides(here.lower, own.lower | own.upper)
         for index, piece in enumerate(layer.pieces):
             here.pass_through(piece, needs, True if live is None else live[index][units])
     return needs
@@ -74,8 +75,31 @@ def is_linear_use(network: Network, outputs: Sides) -> bool:
 
 
 def first_offender(network: Network, outputs: Sides) -> str | None:
-    """Describe the weight nearest the outputs that makes a unit need its upper side."""
+    """Describe the operation or the weight, nearest the outputs, that keeps a use from being convex."""
     needs = needed_sides(network, outputs)
+    return _offending_operation(network, needs) or _offending_weight(network, outputs, needs)
+
+
+def _offending_operation(network: Network, needs: Sides) -> str | None:
+    """A smooth unit that is of no use to the proof, on the side that is needed of it or of its argument."""
+    for layer, span in zip(network.layers[::-1], network.spans[::-1], strict=True):
+        operation, lower, either = layer.operation, needs.lower[span], needs.lower[span] | needs.upper[span]
+        is_curved = layer.pre_activation.row_max(layer.pre_activation.weight.indices >= network.n_inputs)
+        faults = {
+            "is neither convex nor concave": either & (operation.curvature == "unknown"),
+            "is concave where it would have to be convex": lower & (operation.curvature == "concave"),
+            "does not rise with its argument, which is not affine": either
+            & is_curved
+            & (operation.monotonicity < 1),
+        }
+        for fault, units in faults.items():
+            if units.any():
+                return f"{network.nodes[layer.origin[units.argmax(), 0]].label} {fault}"
+    return None
+
+
+def _offending_weight(network: Network, outputs: Sides, needs: Sides) -> str | None:
+    """The weight that makes a unit need its upper side."""
     origin = np.concatenate([np.zeros((network.n_inputs, 2), int), *(x.origin for x in network.layers)])
     last = np.column_stack([np.full(network.n_logits, len(network.nodes) - 1), np.arange(network.n_logits)])
     candidates = [(network.output, outputs.lower, -1, last)]

@@ -104,6 +104,23 @@ def _mismatch(network: Network, points: Array, expected: Array, roundoff: float)
     )
 
 
+def _rounded(network: Network, points: Array, share: float, seed: int) -> Array:
+    """The logits if every term and unit is off by up to a share of its size."""
+    rng, values = np.random.default_rng(seed), [points]
+
+    def blurred(exact: Array, sizes: Array) -> Array:
+        return exact + share * sizes * rng.uniform(-1, 1, exact.shape)
+
+    for layer in network.batched:
+        terms = [(-abs(group), abs(group)) for group in values]
+        arguments = (
+            blurred(rows(values), np.abs(rows.interval(terms)).max(axis=0)) for rows in layer.arguments
+        )
+        units = layer.operation.forward(*arguments)[0]
+        values.append(blurred(units, abs(units) + layer.operation.is_smooth))
+    return network.batched_output(values)
+
+
 def _rounding_error(network: Network, points: Array, roundoff: float) -> Array:
     """How far the outputs move if the terms of the first and of the last two layers are rounded."""
     share = ROUNDINGS_OF_TERMS * roundoff
@@ -118,8 +135,9 @@ def _rounding_error(network: Network, points: Array, roundoff: float) -> Array:
 
     values = abs(np.hstack(network.forward(points)[0]))
     terms = sum(sizes(piece, values) + abs(piece.bias) for piece in network.pieces)
-    terms = np.where(network.is_smooth, terms + values[:, network.n_inputs :] + 1, terms)
     error = from_inputs + share * sizes(network.output, np.hstack([abs(points), terms]))
+    if network.is_smooth.any():
+        error += np.fmax.reduce([abs(_rounded(network, points, share, seed) - logits) for seed in range(8)])
     error[:, ~network.output.varies] = share * abs(network.output.bias).max()  # sums of constants alone
     if network.head is None:
         return error

@@ -45,6 +45,10 @@ class Curve(Operation):
     turning_points: tuple[float, ...] = ()
     known_range = (-np.inf, np.inf)
 
+    @property
+    def limits(self) -> tuple[float, float]:
+        return max(self.domain[0], self.known_range[0]), min(self.domain[1], self.known_range[1])
+
     def second_derivative(self, a: Array) -> Array:
         raise NotImplementedError
 
@@ -82,8 +86,7 @@ class Curve(Operation):
         return self._lines(low, high, state)
 
     def _within_domain(self, low: Array, high: Array) -> Interval:
-        start = max(self.domain[0], self.known_range[0], -LARGEST)
-        end = min(self.domain[1], self.known_range[1], LARGEST)
+        start, end = max(self.limits[0], -LARGEST), min(self.limits[1], LARGEST)
         return low.clip(start, end), high.clip(start, end)
 
     def _lines(self, low: Array, high: Array, at: Array | None) -> Lines:
@@ -168,7 +171,9 @@ class SCurve(Curve):
     def _line(self, sign: int, ends: Array, values: Array, chord: Array, at: Array) -> Line:
         near, far = (0, 1) if sign > 0 else (1, 0)  # a line over it mirrors one under it
         start, end, k = sign * ends[near], sign * ends[far], self.steepness
-        d = -0.5 / k * np.arcsinh(1.12 * k * end)  # within a few percent; any point up to 0 gives a valid line
+        d = (
+            -0.5 / k * np.arcsinh(1.12 * k * end)
+        )  # within a few percent; any point up to 0 gives a valid line
         contact = sign * np.maximum(np.minimum(sign * at, d), start)
         slope = self.derivative(contact)
         slope = sign * np.where(contact == ends[near], np.minimum(slope, sign * chord), slope)

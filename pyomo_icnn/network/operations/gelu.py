@@ -7,7 +7,6 @@ import numpy as np
 
 from ..affine import Array
 from .curve import Curve, SCurve
-from .sigmoid import Sigmoid
 
 # Of a, a**3 and so on: a minimax fit, whose sigmoid is within 7e-8 of the distribution function everywhere.
 LOG_ODDS = (
@@ -19,6 +18,7 @@ LOG_ODDS = (
     -2.6729605728554154e-07,
     3.6187788732640315e-09,
 )
+SATURATED = 7.0  # past this, the function is within 2e-12 of 0 or 1
 FLAT = 40.0  # past this, the density is 0 in floating point
 
 
@@ -43,8 +43,9 @@ class NormalCdf(SCurve):
 
     def expression(self, a: Any, functions: Any, low: float = -np.inf, high: float = np.inf) -> Any:
         """Modelling languages lack erf, so this one form is an approximation, as fine as float32."""
-        ends = (_log_odds(min(max(end, -FLAT), FLAT)) for end in (low, high))
-        return Sigmoid().expression(_log_odds(a), functions, *ends)
+        if low < -SATURATED or high > SATURATED:  # the polynomial would overflow
+            a = (abs(a + SATURATED) - abs(a - SATURATED)) / 2
+        return 1 / (1 + functions.exp(-_log_odds(a)))
 
 
 class Gelu(Curve):

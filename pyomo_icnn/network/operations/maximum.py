@@ -147,6 +147,8 @@ def _write_big_m(draft: Draft, units: Array, p: Affine, q: Affine, big_m: Array)
 def _write_chords(draft: Draft, units: Array, p: Affine, q: Affine, big_m: Array) -> Kinks:
     pairs = np.column_stack([p.weight.indices, q.weight.indices])
     draft.upper[pairs] = np.minimum(draft.upper[pairs], big_m)
+    if draft.complementary:
+        return Kinks(units, q - p, big_m, pairs[:0, 0], pairs=pairs)
     weights, ceilings = chords(big_m)
     rows = draft.add_rows("chords", -np.inf, Affine.indexed(weights, pairs), ceilings)
     return Kinks(units, q - p, big_m, rows, pairs=pairs)

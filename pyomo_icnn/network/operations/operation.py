@@ -92,6 +92,11 @@ class Operation:
         """Whether it needs nonlinear rows."""
         return not (self.is_piecewise_linear or self.has_jumps)
 
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The pre-activations at which its stated facts hold."""
+        return self.domain
+
     # Values and derivatives
 
     def value(self, a: Array) -> Array:

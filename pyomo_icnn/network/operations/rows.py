@@ -7,6 +7,8 @@ import numpy as np
 
 from ..affine import Affine, Array
 
+_NONE = np.zeros(0, int)
+
 
 @dataclass(frozen=True, eq=False)
 class UnitTerms:
@@ -45,7 +47,7 @@ class Kinks:
         big_m: How far each pre-activation can go below 0, and how far above.
         rows: The two big-M rows, in that order. In a triangle relaxation, the one chord.
         binaries: The column that is 1 if the unit is on. A triangle relaxation has none.
-        pairs: In a triangle relaxation, the columns `z - first` and `z - second`.
+        pairs: Where there are no binaries, the columns `z - first` and `z - second`.
     """
 
     units: Array
@@ -61,11 +63,12 @@ class Draft:
 
     Attributes:
         relaxed: Whether it is to have no binaries.
+        complementary: Whether the caller adds complementarity rows for the `pairs` of its kinks.
         definitions: Columns, and their true values in terms of earlier ones. A binary's is 1 if positive.
     """
 
-    def __init__(self, *, relaxed: bool) -> None:
-        self.relaxed = relaxed
+    def __init__(self, *, relaxed: bool, complementary: bool = False) -> None:
+        self.relaxed, self.complementary = relaxed or complementary, complementary
         self.lower, self.upper, self.integer = np.zeros(0), np.zeros(0), np.zeros(0, bool)
         self.rows: list[tuple[Affine, Array | float, Array | float]] = []
         self.column_groups: dict[str, Array] = {}
@@ -89,16 +92,17 @@ class Draft:
         self.lower = np.append(self.lower, np.full(where.shape, lower)[where])
         self.upper = np.append(self.upper, np.full(where.shape, upper)[where])
         self.integer = np.append(self.integer, np.full(count, integer))
-        self.column_groups[name] = start + np.arange(count)
+        self.column_groups[name] = np.append(self.column_groups.get(name, _NONE), start + np.arange(count))
         if definition is not None and count:
             self.definitions.append((np.where(where, start + where.cumsum() - 1, -1), definition))
         return Affine.placed(where, start)
 
     def add_rows(self, name: str, lower: Array | float, body: Affine, upper: Array | float) -> Array:
         """Add `lower <= body <= upper`, and return the rows' indices."""
-        self.row_groups[name] = sum(len(part) for part, _, _ in self.rows) + np.arange(len(body))
+        rows = sum(len(part) for part, _, _ in self.rows) + np.arange(len(body))
+        self.row_groups[name] = np.append(self.row_groups.get(name, _NONE), rows)
         self.rows.append((body, lower, upper))
-        return self.row_groups[name]
+        return rows
 
     def add_floors(self, body: Affine) -> None:
         """Require `body >= 0` through the columns' bounds. Each row is one column plus a constant."""
