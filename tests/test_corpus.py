@@ -51,7 +51,9 @@ def test_a_smooth_block_matches_onnxruntime(entry):
     tolerance = 1e-4 * (1 + abs(expected).max())
     np.testing.assert_allclose(net(X), expected, atol=tolerance)
 
-    m = block_model(net, *np.broadcast_arrays(entry.lower, entry.upper, X[0])[:2])
+    m = block_model(
+        net, *np.broadcast_arrays(entry.lower, entry.upper, X[0])[:2], formulation="complementarity"
+    )
     m.x.set_values(dict(enumerate(X[0].tolist())), skip_validation=True)
     assert solved(m, "ipopt") <= net.logits(X[0])[0, 0] + tolerance
     outputs = [pyo.value(y) for y in m.net.outputs.values()]

@@ -147,6 +147,38 @@ def test_conditions_before_a_head(operation, row, limit, is_linear):
             before_head(net, A, b)
 
 
+@pytest.mark.parametrize("first", [RELU, (Tanh(), np.tanh)])
+def test_many_boxes_at_once_get_the_bounds_of_each_alone(first):
+    """They take another way through a second layer."""
+    rng = np.random.default_rng(0)
+    builder, node = Builder(3), Node("hidden")
+    a, b, c = (
+        Affine.dense(rng.normal(size=(n, m)), rng.normal(size=n)) for n, m in ((6, 3), (6, 3), (20, 21))
+    )
+    units = builder.apply(first[0], [a], node) if first[0] else builder.leaky(a, np.full(6, 0.2), node)
+    soft = builder.log_sum_exp(Affine.stack([a, b]), np.arange(12).reshape(6, 2), node)
+    before = Affine.stack([builder.inputs, units, builder.maximum(a, b, node), soft])
+    net = builder.finish(builder.leaky(c.of(before), np.zeros(20), node))
+    centre, radius = rng.normal(size=(30, 3)), rng.random((30, 3)) * [3, 0, 3]
+
+    def relaxed(boxes):
+        known = tuple(np.full((len(centre[boxes]), net.n_units), end) for end in (-np.inf, np.inf))
+        found = Relaxation(net, (centre - radius)[boxes], (centre + radius)[boxes], known, attribute=True)
+        return np.dstack([found.low, found.high, found.input_shares])
+
+    assert net.second_layers[-1].is_cheaper(2, 20)
+    np.testing.assert_allclose(
+        relaxed(slice(None)), np.vstack([relaxed([box]) for box in range(30)]), atol=1e-9
+    )
+
+
+def test_only_the_sign_of_a_stable_unit_counts():
+    net, reference = built([([[1]], [5]), ([[1]], [-5]), ([[1]], [0])], [RELU, (Tanh(), np.tanh)])
+    known = np.array([[1.0, -np.inf]]), np.array([[1.0, np.inf]])
+    low, high = Relaxation(net, np.array([[-1.0]]), np.array([[1.0]]), known).logits()
+    np.testing.assert_allclose([low, high], reference(np.array([[[-1.0]], [[1.0]]])))
+
+
 def mixed(rng):
     """Products, powers, a log-sum-exp and kinks in one network, and the same in plain NumPy."""
     builder, node = Builder(3), Node("mixed")

@@ -57,7 +57,7 @@ def confirm_optimum(blocks: list[Any], solver: SolverCall) -> None:
     try:
         with kept_fresh():
             bounds = SolverFactory("icnn").solve(model, **options).problem
-    except Error:  # as for a nonlinear model
+    except Error:  # as for a model with external functions
         if known and risk > UNSAFE:
             setting = f"{option}={10 ** np.floor(np.log10(UNSAFE / variation)):g}"
             raise Error(f"The solver's optimum cannot be trusted. {advice} the option {setting}.") from None

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 
 Array = NDArray[Any]
 
@@ -248,6 +248,13 @@ class BatchedAffine:
     def signed_parts(self) -> dict[int, tuple[Any, Any]]:
         """The positive and the negative part of each matrix."""
         return {group: ((part + abs(part)) / 2, (part - abs(part)) / 2) for group, part in self.parts.items()}
+
+    def signed_rows(self, rows: Array) -> tuple[dict[int, Array], Array]:
+        """These rows and then their negatives: the coefficients by group, and the constants."""
+        picked = {group: part[rows] for group, part in self.parts.items()}
+        dense = {group: part.toarray() if issparse(part) else part for group, part in picked.items()}
+        bias = self.bias[rows]
+        return {group: np.concatenate([part, -part]) for group, part in dense.items()}, np.append(bias, -bias)
 
     def interval(self, boxes: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
         """Bounds on each row, for finite bounds on each group of values, with a row per box."""

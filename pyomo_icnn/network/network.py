@@ -17,6 +17,7 @@ from .layer import BatchedLayer, Layer
 from .metadata import Metadata
 from .operations import Operation
 from .operations.operation import HUGE, SAFE_EXPONENT
+from .second_layer import SecondLayer
 
 BATCH_ENTRIES = 1 << 22  # values held at once by batched work
 
@@ -61,6 +62,11 @@ class Network:
     @property
     def n_values(self) -> int:
         return int(self.starts[-1])
+
+    @cached_property
+    def widest(self) -> int:
+        """The size of the largest group of values."""
+        return int(np.diff(self.starts).max())
 
     @cached_property
     def starts(self) -> Array:
@@ -141,6 +147,10 @@ class Network:
     @cached_property
     def batched(self) -> list[BatchedLayer]:
         return [BatchedLayer(layer, self.starts) for layer in self.layers]
+
+    @cached_property
+    def second_layers(self) -> list[SecondLayer | None]:
+        return [SecondLayer.of(self.layers, index, self.starts) for index in range(len(self.layers))]
 
     @cached_property
     def batched_output(self) -> BatchedAffine:

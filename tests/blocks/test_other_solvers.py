@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from unittest.mock import Mock
 
 import numpy as np
 import pyomo.environ as pyo
@@ -201,10 +202,11 @@ def test_raw_inputs_give_no_false_optimum(name, seed):
         assert m.cost() != pytest.approx(right, abs=1e-4)
 
 
-def test_raw_inputs_in_a_model_that_cannot_be_tested_are_refused_with_a_way_out():
+def test_raw_inputs_in_a_model_that_cannot_be_tested_are_refused_with_a_way_out(monkeypatch):
     m = raw_inputs(0, 1e7)
     m.y = pyo.Var(bounds=(0, 1))
     m.curve = pyo.Constraint(expr=pyo.sin(m.y) <= 0.5)
+    monkeypatch.setattr(type(pyo.SolverFactory("icnn")), "solve", Mock(side_effect=icnn.Error("refused")))
     with pytest.raises(icnn.Error, match=r"cannot be trusted.*numerics/dualfeastol=1e-09"):
         solved(m, "scip_direct")
     assert solved(m, "scip_direct", options={"numerics/dualfeastol": 1e-9}) == pytest.approx(0.8369, abs=3e-4)

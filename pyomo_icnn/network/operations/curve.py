@@ -10,8 +10,9 @@ are. Any other gets whichever of those two slopes brings its line nearer to f. A
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,8 +22,20 @@ from .operation import HUGE, Interval, Lines, Operation, saturated
 Line = tuple[Array, Array]  # slopes and intercepts
 
 LARGEST = 1e300  # stands in for infinity, at which a formula may give NaN
-ROUNDING = 4 * np.finfo(float).eps
+ROUNDING = 8 * np.finfo(float).eps
 GRID = np.sinh(np.linspace(-6, 6, 4001))  # where the slopes of a curve are tabulated
+
+
+class Ends(NamedTuple):
+    """The ends of intervals, and a curve's values there."""
+
+    low: Array
+    high: Array
+    first: Array
+    last: Array
+
+    def chord_slope(self) -> Array:
+        return (self.last - self.first) / np.maximum(self.high - self.low, 1 / LARGEST)
 
 
 def inside(a: Array) -> Array:
@@ -48,6 +61,10 @@ class Curve(Operation):
     @property
     def limits(self) -> tuple[float, float]:
         return max(self.domain[0], self.known_range[0]), min(self.domain[1], self.known_range[1])
+
+    def value_and_derivative(self, a: Array) -> tuple[Array, Array]:
+        """Worth replacing where the one follows cheaply from the other."""
+        return self.value(a), self.derivative(a)
 
     def second_derivative(self, a: Array) -> Array:
         raise NotImplementedError
@@ -75,9 +92,10 @@ class Curve(Operation):
     def image(self, low: Array, high: Array) -> Interval:
         """The least and the largest value of f between bounds, which may be infinite."""
         low, high = self._within_domain(low, high)
+        points = low, high, *(np.minimum(np.maximum(low, a), high) for a in self.turning_points)
         with np.errstate(over="ignore"):
-            values = self.value(np.array([low, high, *(np.clip(a, low, high) for a in self.turning_points)]))
-        return saturated(values.min(axis=0), values.max(axis=0))
+            values = list(map(self.value, points))
+        return saturated(reduce(np.minimum, values), reduce(np.maximum, values))
 
     def lines(self, low: Array, high: Array) -> Lines:
         return self._lines(low, high, None)
@@ -87,35 +105,50 @@ class Curve(Operation):
 
     def _within_domain(self, low: Array, high: Array) -> Interval:
         start, end = max(self.limits[0], -LARGEST), min(self.limits[1], LARGEST)
-        return low.clip(start, end), high.clip(start, end)
+        return np.minimum(np.maximum(low, start), end), np.minimum(np.maximum(high, start), end)
 
     def _lines(self, low: Array, high: Array, at: Array | None) -> Lines:
-        ends = np.array(self._within_domain(low, high))
-        at = ends[0] / 2 + ends[1] / 2 if at is None else np.fmin(np.fmax(at, ends[0]), ends[1])
+        start, end = self._within_domain(low, high)
+        at = (start + end) / 2 if at is None else np.fmin(np.fmax(at, start), end)
         with np.errstate(all="ignore"):
-            values, width = self.value(ends), ends[1] - ends[0]
-            chord = np.where(width > 0, (values[1] - values[0]) / width, self.derivative(at))
-            under, over = (self._line(sign, ends, sign * values, sign * chord, at) for sign in (1, -1))
-            size = abs(ends).max(axis=0)
-            slope, intercept = self._tamed(1, under, low, high, size)
-            over = self._tamed(-1, over, low, high, size)
+            ends = Ends(start, end, self.value(start), self.value(end))
+            size, (under, over) = np.maximum(-start, end), self._both_lines(ends, at)
+            (slope, intercept), over = self._tamed(0, under, low, high), self._tamed(1, over, low, high)
         # The upper line is stored as a difference from the lower, which must not round it away.
         margin = ROUNDING * (abs(intercept) + abs(slope) * size)
-        return Lines(slope, intercept, -over[0] - slope, -over[1] - intercept + 2 * margin)
+        return Lines(slope, intercept, over[0] - slope, over[1] - intercept + margin)
 
-    def _line(self, sign: int, ends: Array, values: Array, chord: Array, at: Array) -> Line:
-        """A line under `sign * f` that is near it at `at`. `values` and `chord` are those of `sign * f`."""
-        if self.curvature == ("concave" if sign > 0 else "convex"):
-            return chord, (values - chord * ends).min(axis=0)
-        tangent = sign * self.derivative(at)
+    def _both_lines(self, ends: Ends, at: Array) -> tuple[Line, Line]:
+        """The line under f and the line over it, which are near it at `at`."""
+        (value, slope), chord_slope = self.value_and_derivative(at), ends.chord_slope()
+        tangent, chord = (
+            (slope, value - slope * at),
+            (chord_slope, ends.first - chord_slope * ends.low),
+        )
         if self.curvature != "unknown":
-            return tangent, sign * self.value(at) - tangent * at
-        slopes = np.array([tangent, chord])
-        at_ends = np.minimum(values[0] - slopes * ends[0], values[1] - slopes * ends[1])
-        intercepts = np.minimum(at_ends, self._least_inside(sign, slopes, *ends))
-        heights = slopes * at + intercepts
-        by_chord = heights[1] > heights[0]
-        return np.where(by_chord, chord, tangent), np.where(by_chord, intercepts[1], intercepts[0])
+            return (tangent, chord) if self.curvature == "convex" else (chord, tangent)
+        is_convex, is_bent = self._shape(ends.low, ends.high)
+        under, over = _either(is_convex, tangent, chord), _either(is_convex, chord, tangent)
+        if is_bent.any():
+            slopes, bent = np.array([slope[is_bent], chord_slope[is_bent]]), Ends(*(x[is_bent] for x in ends))
+            for sign, line in ((1, under), (-1, over)):
+                line[0][is_bent], line[1][is_bent] = self._nearer(sign, slopes, bent, at[is_bent])
+        return under, over
+
+    def _shape(self, low: Array, high: Array) -> tuple[Array, Array]:
+        """Whether f is convex just after `low`, and whether that changes before `high`."""
+        is_convex, is_bent = np.full(low.shape, self.starts_convex), np.zeros(low.shape, bool)
+        for inflection in self.inflections:
+            is_convex ^= low > inflection
+            is_bent |= (low <= inflection) & (high >= inflection)
+        return is_convex, is_bent
+
+    def _nearer(self, sign: int, slopes: Array, ends: Ends, at: Array) -> Line:
+        """Of the lines with two slopes that lie under f (sign 1) or over it (-1), the one nearer to it."""
+        at_ends = np.minimum(sign * (ends.first - slopes * ends.low), sign * (ends.last - slopes * ends.high))
+        intercepts = sign * np.minimum(at_ends, self._least_inside(sign, sign * slopes, ends.low, ends.high))
+        heights = sign * (slopes * at + intercepts)
+        return _either(heights[1] > heights[0], (slopes[1], intercepts[1]), (slopes[0], intercepts[0]))
 
     def _least_inside(self, sign: int, slope: Array, low: Array, high: Array) -> Array:
         """A bound under the local minima of `g(a) = sign * f(a) - slope * a` between `low` and `high`.
@@ -145,14 +178,16 @@ class Curve(Operation):
             tables[sign].append((points, np.maximum.accumulate(sign * self.derivative(points))))
         return tables
 
-    def _tamed(self, sign: int, line: Line, low: Array, high: Array, size: Array) -> Line:
-        """The line, or a level one where it is too steep or too far off to compute with."""
-        slope, intercept = line
-        is_tame = abs(slope) * (size + 1) + abs(intercept) < HUGE
-        if is_tame.all():
+    def _tamed(self, side: int, line: Line, low: Array, high: Array) -> Line:
+        """The lower (0) or upper (1) line, or a level one where its numbers are too large to work with."""
+        if all(abs(part).max(initial=0.0) < HUGE for part in line):
             return line
-        level = sign * self.image(low, high)[sign < 0]
-        return np.where(is_tame, slope, 0.0), np.where(is_tame, intercept, level.clip(-HUGE, HUGE))
+        level = self.image(low, high)[side].clip(-HUGE, HUGE)
+        return _either((abs(line[0]) < HUGE) & (abs(line[1]) < HUGE), line, (np.zeros(level.shape), level))
+
+
+def _either(condition: Array, first: Line, second: Line) -> Line:
+    return np.where(condition, first[0], second[0]), np.where(condition, first[1], second[1])
 
 
 class SCurve(Curve):
@@ -168,15 +203,21 @@ class SCurve(Curve):
     monotonicity = 1
     steepness = 1.0
 
-    def _line(self, sign: int, ends: Array, values: Array, chord: Array, at: Array) -> Line:
-        near, far = (0, 1) if sign > 0 else (1, 0)  # a line over it mirrors one under it
-        start, end, k = sign * ends[near], sign * ends[far], self.steepness
-        d = (
-            -0.5 / k * np.arcsinh(1.12 * k * end)
-        )  # within a few percent; any point up to 0 gives a valid line
-        contact = sign * np.maximum(np.minimum(sign * at, d), start)
-        slope = self.derivative(contact)
-        slope = sign * np.where(contact == ends[near], np.minimum(slope, sign * chord), slope)
-        return slope, np.minimum(
-            sign * self.value(contact) - slope * contact, values[far] - slope * ends[far]
+    def _both_lines(self, ends: Ends, at: Array) -> tuple[Line, Line]:
+        def contact(u: Array) -> Array:  # d, to a few percent; any point up to 0 gives a valid line
+            v = 1.12 * self.steepness * np.maximum(u, 0.0)
+            return (
+                -0.5 / self.steepness * np.log(v + np.sqrt(v * v + 1))
+            )  # arcsinh(v), in a third of the time
+
+        def line(d: Array, is_at_end: Array, far: Array, far_value: Array, nearer: np.ufunc) -> Line:
+            value, slope = self.value_and_derivative(d)
+            slope = np.where(is_at_end, np.minimum(slope, chord_slope), slope)
+            return slope, nearer(value - slope * d, far_value - slope * far)
+
+        low, high, chord_slope = ends.low, ends.high, ends.chord_slope()
+        left, right = np.minimum(at, contact(high)), np.maximum(at, -contact(-low))
+        return (
+            line(np.maximum(left, low), left <= low, high, ends.last, np.minimum),
+            line(np.minimum(right, high), right >= high, low, ends.first, np.maximum),
         )

@@ -28,6 +28,8 @@ SAFE_EXPONENT = 200.0  # up to here, a solver can compute exp, and the powers of
 
 def saturated(least: Array, most: Array) -> Interval:
     """Bounds in which a huge end is infinite if it lies outward, and finite if it lies inward."""
+    if least.min(initial=0.0) > -HUGE and most.max(initial=0.0) < HUGE:
+        return least, most
     least, most = np.minimum(least, HUGE), np.maximum(most, -HUGE)
     return np.where(least < -HUGE, -np.inf, least), np.where(most > HUGE, np.inf, most)
 
@@ -50,6 +52,18 @@ class Lines:
     def between(cls, under: tuple[Array, Array], over: tuple[Array, Array]) -> "Lines":
         """From the slope and the intercept of each line."""
         return cls(*under, over[0] - under[0], over[1] - under[1])
+
+    @classmethod
+    def side_by_side(cls, parts: Sequence["Lines"]) -> "Lines":
+        """The lines of several layers as those of one."""
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            np.hstack([part.slope for part in parts]),
+            np.hstack([0 * part.slope if part.intercept is None else part.intercept for part in parts]),
+            np.hstack([part.extra_slope for part in parts]),
+            np.hstack([part.extra_intercept for part in parts]),
+        )
 
     def of(self, boxes: Array) -> "Lines":
         """The lines of these boxes."""

@@ -30,9 +30,9 @@ class Power(Curve):
             self.monotonicity = 0 if exponent > 1 and not nonnegative else int(np.sign(exponent))
             self.known_range = TINY * (exponent < 0), np.inf
             self.domain = (-np.inf, np.inf) if nonnegative else self.known_range
-        elif exponent > 0 and exponent % 2:
-            self.monotonicity = 1
-        elif exponent > 0:
+        elif exponent < 0 or exponent % 2:
+            self.monotonicity, self.starts_convex = int(exponent > 0), exponent % 2 == 0
+        else:
             self.curvature, self.turning_points = "convex", (0.0,)
 
     @property
@@ -80,6 +80,9 @@ class Power(Curve):
         if self.has_pole:  # an end at the pole belongs to the branch that the interval lies on
             return np.where(low == 0, TINY, low), np.where(high == 0, np.where(low < 0, -TINY, TINY), high)
         return low, high
+
+    def _shape(self, low: Array, high: Array) -> tuple[Array, Array]:
+        return (low >= 0) | self.starts_convex, (low < 0) & (high > 0)
 
     def _least_inside(self, sign: int, slope: Array, low: Array, high: Array) -> Array:
         """A whole power has a given slope at two points at most, which are opposite."""

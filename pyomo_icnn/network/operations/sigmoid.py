@@ -20,6 +20,10 @@ class Sigmoid(SCurve):
     def derivative(self, a: Array) -> Array:
         return self.value(a) * self.value(-a)
 
+    def value_and_derivative(self, a: Array) -> tuple[Array, Array]:
+        s = self.value(a)
+        return s, s * (1 - s)
+
     def second_derivative(self, a: Array) -> Array:
         return -self.derivative(a) * np.tanh(a / 2)
 

@@ -33,6 +33,10 @@ class Sine(Curve):
         least, negated_most = (self._least_inside(sign, level, low, high) for sign in (1, -1))
         return np.minimum(ends.min(axis=0), least), np.maximum(ends.max(axis=0), -negated_most)
 
+    def _shape(self, low: Array, high: Array) -> tuple[Array, Array]:
+        first, last = np.floor(low / np.pi), np.floor(high / np.pi)
+        return first % 2 == 1, first < last
+
     def _least_inside(self, sign: int, slope: Array, low: Array, high: Array) -> Array:
         """The local minima are a period apart, so the lowest is the first or the last."""
         phase = -sign * np.arccos((sign * slope).clip(-1, 1))

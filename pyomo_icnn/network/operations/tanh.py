@@ -18,6 +18,10 @@ class Tanh(SCurve):
     def derivative(self, a: Array) -> Array:
         return 1 - np.tanh(a) ** 2
 
+    def value_and_derivative(self, a: Array) -> tuple[Array, Array]:
+        t = np.tanh(a)
+        return t, 1 - t * t
+
     def second_derivative(self, a: Array) -> Array:
         t = np.tanh(a)
         return -2 * t * (1 - t * t)
