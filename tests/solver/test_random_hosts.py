@@ -73,6 +73,7 @@ def reference(m):
 def test_agrees_with_highs(seed, monkeypatch):
     if seed % 2:  # bring in the methods that these small networks would not get
         monkeypatch.setattr(unit_search, "FIRST", 0)
+        monkeypatch.setattr(unit_search, "FEW_UNITS", 0)
         monkeypatch.setattr(box_search, "FEW_INPUTS", 2)
         monkeypatch.setattr(box_search, "DEEP_INPUTS", 2)
     m = random_host(seed)

@@ -1,7 +1,7 @@
 """The triangle relaxation of a whole problem: the LP that the unit search branches on.
 
-Each unstable unit has two columns p and q. At a true point one of them is at most 0, and neither is above
-its big-M. The LP keeps only the chord `p / Mp + q / Mq <= 1`.
+Each unstable unit has two columns p and q. At a true point one of them is 0, and the other lies between 0
+and its big-M. The LP keeps only the chord `p / Mp + q / Mq <= 1`.
 """
 
 from dataclasses import replace
@@ -43,9 +43,12 @@ class Triangles:
     @property
     def program(self) -> Program:
         """The LP under the present big-M values."""
-        upper = self._without_chords.upper.copy()
+        lower, upper = self._without_chords.lower.copy(), self._without_chords.upper.copy()
+        lower[self.pairs] = np.maximum(lower[self.pairs], 0.0)
         upper[self.pairs] = np.minimum(upper[self.pairs], self.big_m)
-        return replace(self._without_chords, upper=upper).extended([chord_rows(self.pairs, self.big_m)])
+        return replace(self._without_chords, lower=lower, upper=upper).extended(
+            [chord_rows(self.pairs, self.big_m)]
+        )
 
     def shrink(self) -> float:
         """Lower each big-M to what a point that beats the incumbent needs. Return the mean share removed."""
