@@ -16,6 +16,8 @@ from . import (
     lifted,
     multistart,
     shared_decisions,
+    spatial,
+    taylor_search,
     unit_search,
     warm_start,
 )
@@ -37,9 +39,11 @@ METHODS: dict[str, Method] = {
     "branch_and_cut": branch_and_cut,
     "chain": chain,
     "shared_decisions": shared_decisions,
+    "taylor_search": taylor_search,
     "decomposition": decomposition,
     "box_search": box_search,
     "unit_search": unit_search,
     "multistart": multistart,
+    "spatial": spatial,
     "lifted": lifted,
 }
