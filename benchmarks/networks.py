@@ -47,14 +47,16 @@ def wells(X, rng):
     return np.exp(-(planes**2).sum(axis=2)) @ rng.normal(size=8) + X**3 @ rng.normal(0, 0.6 / np.sqrt(n), n)
 
 
-def fitted(X, Y, hidden, seed, steps=2000):
-    """The layers of a ReLU network that is fitted to rows, as `(weight, bias)` pairs."""
+def fitted(X, Y, hidden, seed, steps=2000, activation="ReLU"):
+    """The layers of a network that is fitted to rows, as `(weight, bias)` pairs."""
     import torch
 
     X, Y = (torch.tensor(a, dtype=torch.float32) for a in (X, Y))
     torch.manual_seed(seed)
     layers = [torch.nn.Linear(*sizes) for sizes in pairwise([X.shape[1], *hidden, Y.shape[1]])]
-    module = torch.nn.Sequential(*[m for layer in layers for m in (layer, torch.nn.ReLU())][:-1])
+    module = torch.nn.Sequential(
+        *[m for layer in layers for m in (layer, getattr(torch.nn, activation)())][:-1]
+    )
     optimiser = torch.optim.Adam(module.parameters(), 3e-3)
     for batch in torch.randint(len(X), (steps, 128)):
         optimiser.zero_grad()
