@@ -13,6 +13,8 @@ from tests.networks import chain, random_layers, runtime
 from tests.solver.test_random_hosts import reference
 
 Condition = pyo.TerminationCondition
+CHANCES = {"residual": 0.5, "memory": 0.2, "free start": 0.2, "integer": 0.25, "switch": 0.2, "ramp": 0.3}
+CHANCES |= {"budget": 0.3, "peak": 0.2, "floor at the end": 0.3, "cycle": 0.15, "unbounded": 0.1}
 
 
 def dynamics(rng, inputs, states, hidden, unit=1.0):
@@ -28,7 +30,7 @@ def random_chain(seed, unit=1.0, money=1.0):
     periods, states, actions, features = rng.integers([3, 1, 1, 0], [6, 3, 3, 2]).tolist()
     hidden = rng.integers(3, 6, rng.integers(1, 3))
     network = icnn.load(dynamics(rng, states + actions + features, states, hidden, unit))
-    has = dict(zip(OPTIONS, rng.random(len(OPTIONS)) < list(OPTIONS.values()), strict=True))
+    has = dict(zip(CHANCES, rng.random(len(CHANCES)) < list(CHANCES.values()), strict=True))
     m = pyo.ConcreteModel()
     m.state = pyo.Var(range(periods + 1), range(states), bounds=(-2 * unit, 2 * unit))
     m.action = pyo.Var(range(periods), range(actions), bounds=(-1, 1))
@@ -40,7 +42,8 @@ def random_chain(seed, unit=1.0, money=1.0):
         state.bounds = start, start + 0.3 * unit * has["free start"]
     for t in range(periods):
         state, action = list(m.state[t, :]), list(m.action[t, :])
-        inputs = [*state, *action, *rng.normal(size=features).tolist()]
+        remembered = m.state[max(t - 1, 0), states - 1] if has["memory"] and states > 1 else state[-1]
+        inputs = [*state[:-1], remembered, *action, *rng.normal(size=features).tolist()]
         m.period[t].net = icnn.NetworkBlock(network=network, inputs=inputs)
         for i, output in m.period[t].net.outputs.items():
             m.rows.add(m.state[t + 1, i] == (0.6 * state[i] + 0.5 * output if has["residual"] else output))
@@ -59,6 +62,10 @@ def random_chain(seed, unit=1.0, money=1.0):
             cost += 0.1 * m.on[t]
         if has["ramp"] and t:
             m.rows.add((-0.5, action[0] - m.action[t - 1, 0], 0.5))
+    if has["peak"]:
+        m.peak = pyo.Var(bounds=(-1, 1 if seed % 2 else None))
+        m.under_peak = pyo.Constraint(range(periods), rule=lambda m, t: m.action[t, 0] <= m.peak)
+        cost += 0.3 * m.peak
     if has["budget"]:
         m.rows.add(sum(m.action[:, 0]) <= rng.uniform(-0.8, 0.2) * periods)
     if has["floor at the end"]:
@@ -71,12 +78,6 @@ def random_chain(seed, unit=1.0, money=1.0):
         cost -= m.gain
     m.cost = pyo.Objective(expr=money * cost)
     return m
-
-
-OPTIONS = {
-    **{"residual": 0.5, "free start": 0.2, "integer": 0.25, "switch": 0.2, "ramp": 0.3, "budget": 0.3},
-    **{"floor at the end": 0.3, "cycle": 0.15, "unbounded": 0.1},
-}
 
 
 @pytest.fixture

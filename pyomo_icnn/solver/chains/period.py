@@ -12,6 +12,7 @@ import numpy as np
 from scipy.sparse import block_diag, csr_array
 
 from ...backends import Rows
+from ...deadline import Deadline
 from ...network import Affine, Array, Builder
 from ..problem import FEASIBILITY, HostProblem
 from .timeline import UNDATED, Timeline, timeline_of
@@ -112,8 +113,8 @@ class Chain:
     constants: Array
 
     @classmethod
-    def of(cls, problem: HostProblem, box: tuple[Array, Array]) -> "Chain | None":
-        """The chain that a problem is over a box, if it is one."""
+    def of(cls, problem: HostProblem, box: tuple[Array, Array], deadline: Deadline) -> "Chain | None":
+        """The chain that a problem is over a box, if it is one and time allows."""
         if (problem.is_result & (~problem.exact | problem.host.integer)).any():
             return None
         timeline = timeline_of(problem, *box)
@@ -124,7 +125,9 @@ class Chain:
         ended = np.bincount(timeline.last[dated] + 1, minlength=count + 1).cumsum()[:-1]
         if (begun - ended).max() > MAX_COLUMNS:
             return None
-        periods = [Period(problem, box, timeline, index) for index in range(count)]
+        periods = [Period(problem, box, timeline, index) for index in range(count) if deadline.left]
+        if len(periods) < count:
+            return None
         if not all(np.isfinite([p.lower[p.actions], p.upper[p.actions]]).all() for p in periods):
             return None
         return cls(

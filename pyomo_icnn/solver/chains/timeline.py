@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array, vstack
-from scipy.sparse.csgraph import connected_components
 
 from ...network import Affine, Array
 from ..problem import Group, HostProblem
@@ -15,6 +14,7 @@ from ..problem import Group, HostProblem
 FIXED = 1e-10  # a scaled column with a range under this is a constant
 MIN_PERIODS = 3
 MAX_LAG = 3  # periods that a row may look back; one that reaches further joins the whole chain
+SHARED = 4  # a column in the rows of more periods than this is part of the state
 MAX_LINK = 40  # columns in an equation that passes a state on
 MAX_HOPS = 3  # equations between a result and the input that it sets
 UNDATED = -1
@@ -50,9 +50,12 @@ def timeline_of(problem: HostProblem, lower: Array, upper: Array) -> Timeline | 
         [_per_copy(Affine.columns(group.results.ravel()), len(group), free) for group in problem.groups],
         "csr",
     )
-    if not _results_reach_inputs(links, inputs, problem.is_result):
+    waiting = _waiting(links, inputs, results)
+    feeds = np.diff(waiting.indptr) > 0
+    if not (feeds & (waiting.sum(axis=0) > 0)).any():  # no three copies in a row
         return None
     order = _Order(links, inputs, results, ~free)
+    order.place(waiting, feeds)
     if len(order.periods) < MIN_PERIODS or 2 * order.followers < len(order.periods):
         return None
     first = _with_other_columns_dated(entries, order.dates, free, len(order.periods))
@@ -60,11 +63,8 @@ def timeline_of(problem: HostProblem, lower: Array, upper: Array) -> Timeline | 
         period = first[_of(inputs, copy)].max(initial=0)
         order.periods[period].append(copy)
         first[_of(results, copy)] = period
-    row, column = entries.nonzero()
-    latest, earliest = np.zeros(len(rows), int), np.full(len(rows), len(order.periods))
-    np.maximum.at(latest, row, first[column])
-    np.minimum.at(earliest, row, first[column])
-    dates, last = np.where(latest - earliest > MAX_LAG, UNDATED, latest), first.copy()
+    is_bounded = np.isfinite(upper - lower) | problem.is_result | (links.sum(axis=0) > 0)
+    dates, last, (row, column) = _row_dates(entries, first, is_bounded), first.copy(), entries.nonzero()
     np.maximum.at(last, column, dates[row])
     for period, members in enumerate(order.periods):
         fed = np.concatenate([_of(inputs, copy) for copy in members])
@@ -96,14 +96,9 @@ class _Order:
         self.unplaced: list[int] = []
         self.dates, self.followers = np.full(len(constant), UNDATED), 0
 
-        # A copy waits for another if it takes a column that is tied to that one's results, and not its input.
-        tied = _marks(results + results @ links.T @ links)
-        onward = diags_array((inputs.sum(axis=0) == 0) * 1.0)  # a tie ends at any copy's input
-        for _ in range(MAX_HOPS - 1):
-            tied = _marks(tied + tied @ onward @ links.T @ links)
-        waiting = _marks((tied - tied * inputs) @ inputs.T)
-        feeds = np.diff(waiting.indptr) > 0
-        self._place_feeders(feeds, waiting, _marks(results @ inputs.T))
+    def place(self, waiting: csr_array, feeds: Array) -> None:
+        """Place all copies, given which wait for each, and whether any does."""
+        self._place_feeders(feeds, waiting, _marks(self._results @ self._inputs.T))
         for copy in sorted(np.flatnonzero(~feeds).tolist(), key=self._earliest, reverse=True):
             if (period := self._earliest(copy)) == UNDATED:
                 self.unplaced.append(copy)
@@ -165,10 +160,26 @@ class _Order:
                     pending.append((unknown, self.dates[members].max(), self._source[members].max()))
 
 
-def _results_reach_inputs(links: csr_array, inputs: csr_array, is_result: Array) -> bool:
-    """A quick test: whether equations connect any result to any input."""
-    part = connected_components(links.T @ links, directed=False)[1]
-    return bool(np.isin(part[inputs.indices], part[is_result]).any())
+def _waiting(links: csr_array, inputs: csr_array, results: csr_array) -> csr_array:
+    """Per copy, those that wait for it: they take a column that is tied to its results, and not its input."""
+    tied = _marks(results + results @ links.T @ links)
+    onward = diags_array((inputs.sum(axis=0) == 0) * 1.0)  # a tie ends at any copy's input
+    for _ in range(MAX_HOPS - 1):
+        tied = _marks(tied + tied @ onward @ links.T @ links)
+    return _marks((tied - tied * inputs) @ inputs.T)
+
+
+def _row_dates(entries: csr_array, first: Array, is_bounded: Array) -> Array:
+    """The period of each row's last column, unless the others cannot or should not be handed on to there.
+
+    A column in the rows of many periods, as a capacity is, is handed on however far.
+    """
+    (row, column), dates = entries.nonzero(), np.zeros(entries.shape[0], int)
+    np.maximum.at(dates, row, first[column])
+    lag = dates[row] - first[column]
+    is_shared = np.bincount(np.unique([column, lag], axis=1)[0], minlength=len(first)) > SHARED
+    dates[row[np.where(is_bounded[column], (lag > MAX_LAG) & ~is_shared[column], lag > 0)]] = UNDATED
+    return dates
 
 
 def _with_other_columns_dated(entries: csr_array, dates: Array, free: Array, count: int) -> Array:

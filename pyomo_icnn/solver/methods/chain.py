@@ -30,7 +30,7 @@ def solve(run: Run) -> None:
 def _chain(run: Run) -> Chain | None:
     if 0 < free_inputs(run.problem, *run.box) <= FEW_DECISIONS:
         return None
-    chain = Chain.of(run.problem, run.box)
+    chain = Chain.of(run.problem, run.box, run.deadline)
     if chain is None or 2 * sum(p.actions.stop > p.actions.start for p in chain.periods) < len(chain.periods):
         return None
     return chain
