@@ -26,7 +26,8 @@ class LiftedCopy(NamedTuple):
 class Lifted:
     """The host's columns and rows, followed by those of each copy. It holds on `box`.
 
-    If `relaxed`, each copy is its triangle relaxation.
+    If `relaxed`, each copy is its triangle relaxation. Only the `groups` are lifted, by default all that
+    bind. With `nonlinear`, they may be smooth, and the caller adds each formulation's nonlinear rows.
 
     Raises:
         TimeoutError: The deadline passed.
@@ -39,18 +40,24 @@ class Lifted:
         deadline: Deadline = NEVER,
         *,
         relaxed: bool = False,
+        groups: list[Group] | None = None,
+        nonlinear: bool = False,
     ) -> None:
-        host, copies = problem.host, sum(map(len, problem.binding))
+        groups = problem.binding if groups is None else groups
+        host, copies = problem.host, sum(map(len, groups))
         self.parts: list[LiftedCopy] = []
         rows, lower, upper, integer = [host.rows], [host.lower.copy()], [host.upper.copy()], [host.integer]
         width, height, embeddings = problem.width, len(host.rows), []  # held, so that equal copies share one
         seconds = TIGHTENING_SHARE * deadline.left / max(copies, 1)
-        for copy in (copy for group in problem.binding for copy in group):
+        for copy in (copy for group in groups for copy in group):
             if not deadline.left:
                 raise TimeoutError
             embedding = embed(copy.network, copy.sides, *copy.inputs.interval(*box), tighten_seconds=seconds)
             embeddings.append(embedding)
-            formulation = embedding.triangles if relaxed else embedding.formulation
+            if nonlinear:
+                formulation = embedding.algebraic
+            else:
+                formulation = embedding.triangles if relaxed else embedding.formulation
             program, inner = formulation.program, formulation.column_groups["inner"]
             offset = width - (program.width - len(inner))
             self.parts.append(LiftedCopy(copy, formulation, offset, height))
