@@ -28,6 +28,7 @@ class Lifted:
 
     If `relaxed`, each copy is its triangle relaxation. Only the `groups` are lifted, by default all that
     bind. With `nonlinear`, they may be smooth, and the caller adds each formulation's nonlinear rows.
+    Without `tighten`, no LP is solved for the units' bounds.
 
     Raises:
         TimeoutError: The deadline passed.
@@ -42,13 +43,14 @@ class Lifted:
         relaxed: bool = False,
         groups: list[Group] | None = None,
         nonlinear: bool = False,
+        tighten: bool = True,
     ) -> None:
         groups = problem.binding if groups is None else groups
         host, copies = problem.host, sum(map(len, groups))
         self.parts: list[LiftedCopy] = []
         rows, lower, upper, integer = [host.rows], [host.lower.copy()], [host.upper.copy()], [host.integer]
         width, height, embeddings = problem.width, len(host.rows), []  # held, so that equal copies share one
-        seconds = TIGHTENING_SHARE * deadline.left / max(copies, 1)
+        seconds = TIGHTENING_SHARE * deadline.left / max(copies, 1) if tighten else 0.0
         for copy in (copy for group in groups for copy in group):
             if not deadline.left:
                 raise TimeoutError
