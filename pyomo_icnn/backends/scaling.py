@@ -134,6 +134,9 @@ def column_variation(
     # 1. No column varies much more than it takes to reach a right-hand side.
     distances = abs(np.array([rows.lower, rows.upper]) - body(shift))
     to_side = least_step(SIDE_FACTOR * np.where(distances > noise, distances, np.inf).min(axis=0))
+    to_bound = np.minimum(shift - program.lower, program.upper - shift)  # where a row is tighter
+    is_open = np.isinf(width) & (to_bound > blur) & (to_side > HUGE)
+    to_side[is_open] = np.minimum(to_side, np.maximum(SIDE_FACTOR * to_bound, HUGE))[is_open]
     variation = np.where(settled, variation, np.maximum(np.fmin(variation, to_side), least))
     # 2. A huge range that dwarfs another term of a row stands for no bound.
     for _ in range(MAX_PASSES if (variation[~settled] > HUGE).any() else 0):

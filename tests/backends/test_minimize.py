@@ -126,3 +126,11 @@ def test_a_watched_solve_gives_the_same_answer(monkeypatch, integer):
 
 def test_the_watchdog_stops_a_job_that_never_ends():
     assert list(watchdog.messages_of(endless, Deadline(1))) in ([], ["started"])
+
+
+@pytest.mark.parametrize("y", [0.0, -1e-4])
+def test_a_far_side_does_not_blur_a_row_into_a_bound(y):
+    body = Affine.dense(np.array([[1.0, 0], [-1, -1], [1, -1]]), np.zeros(3))
+    rows = Rows(body, np.array([y, -np.inf, -np.inf]), np.array([y, 0, 1e9]))
+    program = Program(rows, np.array([-np.inf, -1000]), np.full(2, np.inf), np.zeros(2, bool))
+    assert minimize(program, Affine.columns([1])).value == pytest.approx(-y, abs=1e-9)
