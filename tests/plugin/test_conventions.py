@@ -55,7 +55,7 @@ def test_both_factories_know_it():
     assert isinstance(classic, OptSolver) and isinstance(newer, SolverBase)
     assert classic.available() and newer.available() and classic.name == newer.name == "icnn"
     assert classic.version() == newer.version() and len(classic.version()) == 3
-    assert classic.has_capability("integer") and not classic.has_capability("sos1")
+    assert classic.has_capability("integer") and classic.has_capability("sos2")
 
 
 def test_the_usual_keywords(tmp_path, capsys):
@@ -170,7 +170,8 @@ def test_duals_and_reduced_costs_match_highs(how):
 def test_old_duals_do_not_outlive_their_solution():
     m = priced()
     solve(m)
-    m.x[1].domain = pyo.Integers
+    m.bent = icnn.NetworkBlock(network=ABS, inputs=[m.x[1] - 1])
+    m.far = pyo.Constraint(expr=m.bent.outputs[0] >= 0.5)
     solve(m)
     assert not m.dual and not m.rc
 

@@ -45,8 +45,7 @@ def test_freeing_a_variable_that_was_read_as_a_number():
     m.row = pyo.Constraint(expr=m.on * m.x <= 4)
     assert best(m, solver) == approx(6)
     m.on.unfix()
-    with pytest.raises(icnn.Error, match="'row' is nonlinear"):
-        solver.solve(m)
+    assert best(m, solver) == approx(12) and m.on.value == 0
     m.x.fix(3)
     assert best(m, solver) == approx(5)
     m.row.set_value(pyo.inequality(m.x, 5 * m.y, 4))

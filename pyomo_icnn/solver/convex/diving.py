@@ -9,7 +9,7 @@ WHOLE = 1e-6
 LOOSE, ROUNDS = 1e-3, 4  # the cuts between two steps of a dive
 SHARE = 0.4  # of the fractional integers, fixed in one step
 SETBACKS = 12  # steps that end in no point, before a dive gives up
-REPAIR_ROUNDS = 200
+MAX_STEPS, REPAIR_ROUNDS = 200, 200
 
 
 class Diver:
@@ -41,7 +41,9 @@ class Diver:
                 Otherwise the nearest to a whole number go first.
         """
         bounds, share, setbacks = self.free, 1.0 if upwards else SHARE, 0
-        while setbacks < SETBACKS and not self.run.is_over:
+        for _ in range(MAX_STEPS):
+            if setbacks >= SETBACKS or self.run.is_over:
+                break
             values = point[self.integer]
             whole = np.ceil(values) if upwards else values.round()
             fractional = np.flatnonzero(abs(values - values.round()) > WHOLE)

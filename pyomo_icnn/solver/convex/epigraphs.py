@@ -126,8 +126,11 @@ def with_input_columns(problem: HostProblem) -> tuple[Program, list[Epigraphs], 
         room = 1 + abs(upper - lower)
         program = program.extended([definitions], lower - room, upper + room)
     if program.integer.any():
+        whole = np.ceil(program.lower - 1e-6), np.floor(program.upper + 1e-6)
+        lower, upper = np.where(program.integer, whole, (program.lower, program.upper))
+        program = replace(program, lower=lower, upper=upper)
         found = switches(program)
-        epigraphs = [part for whole in epigraphs for part in _by_switch(whole, *found) if len(part)]
+        epigraphs = [part for each in epigraphs for part in _by_switch(each, *found) if len(part)]
     return program, epigraphs, links
 
 

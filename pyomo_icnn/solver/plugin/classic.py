@@ -22,7 +22,7 @@ from ...network import Array
 from .compile import Compiled
 from .contrib import package_version
 from .driver import Driver
-from .loading import SolvedModel
+from .loading import SolvedModel, import_suffixes
 from .options import SolveOptions
 
 ENDINGS = {
@@ -40,7 +40,7 @@ ABOUT_FILES = {"keepfiles", "symbolic_solver_labels", "file_determinism", "solnf
 
 
 class Solver(OptSolver):
-    """Solves linear models that hold network blocks. Keep one to solve a changed model again faster.
+    """Solves models that hold network blocks. Keep one to solve a changed model again faster.
 
     Args:
         options: Options for every solve, as `solve` takes them. They are kept in `solver.options`.
@@ -64,7 +64,7 @@ class Solver(OptSolver):
 
     def has_capability(self, cap: str) -> bool:
         """Whether it takes this kind of model, by Pyomo's names for them."""
-        return cap in ("linear", "integer")
+        return cap in ("linear", "integer", "quadratic_objective", "quadratic_constraint", "sos1", "sos2")
 
     def solve(
         self,
@@ -121,7 +121,9 @@ class Solver(OptSolver):
         _refuse_others(set(usual) - ABOUT_FILES)
 
         streams = [] if not tee else [sys.stdout if isinstance(tee, int | np.bool_) else tee]
-        solved = self._driver.solve(model, merged, timer, streams=streams, warmstart=warmstart)
+        solved = self._driver.solve(
+            model, merged, timer, streams=streams, warmstart=warmstart, priced=bool(suffixes)
+        )
         if must_be_optimal and solved.answer.status != Status.OPTIMAL:
             raise NoOptimalSolutionError()
         results = _results(solved)
@@ -166,6 +168,8 @@ def _results(solved: SolvedModel) -> SolverResults:
     solver, problem = results.solver, results.problem
     solver.name, solver.message = "icnn", solved.message
     solver.status, solver.termination_condition = ENDINGS[answer.status]
+    if answer.status == Status.INFEASIBLE:
+        solver.termination_message = "pyomo_icnn.find_conflict(model) names the constraints that conflict."
     problem.name = solved.model.name
     ends = (-np.inf, -np.inf) if answer.status == Status.UNBOUNDED else (answer.bound, answer.value)
     problem.lower_bound, problem.upper_bound = sorted(float(solved.sign * end) for end in ends)
@@ -189,7 +193,7 @@ def _suffix_values(solved: SolvedModel, names: set[str]) -> list[tuple[str, Any,
     """The duals and reduced costs that were asked for: a table of `Solution`, a component and its entry."""
     return [
         ("constraint" if name == "dual" else "variable", item, {name.capitalize(): number})
-        for name in sorted(names | set(solved.import_suffixes()))
+        for name in sorted(names | set(import_suffixes(solved.model)))
         for item, number in (solved.sensitivities(name) or {}).items()
     ]
 

@@ -10,6 +10,7 @@ from pyomo.core.base.component import Component
 from pyomo.core.base.constraint import ConstraintData
 from pyomo.core.base.indexed_component import IndexedComponent
 from pyomo.core.base.objective import ObjectiveData
+from pyomo.core.base.sos import SOSConstraintData
 from pyomo.core.kernel.block import IBlock
 from pyomo.dae import ContinuousSet
 from pyomo.mpec import Complementarity
@@ -27,7 +28,7 @@ PASSIVE = frozenset(
 
 _BY_BIG_M = "Reformulate it first, as with TransformationFactory('gdp.bigm')."
 _DISCRETISE = "Discretise the model first, as with TransformationFactory('dae.finite_difference')."
-_BY_BINARIES = "State it with binaries, as Piecewise does with pw_repn='INC', or use a solver that has SOS."
+_BY_BINARIES = "State it with binaries, as Piecewise does with pw_repn='INC'."
 WAYS_OUT = {  # by the name of a component type
     "Disjunct": _BY_BIG_M,
     "Disjunction": _BY_BIG_M,
@@ -50,6 +51,7 @@ class Contents:
     blocks: list[EmbeddedData] = field(default_factory=list)
     constraints: list[ConstraintData] = field(default_factory=list)
     objective: ObjectiveData | None = None
+    sos: list[SOSConstraintData] = field(default_factory=list)
 
 
 def contents_of(
@@ -60,7 +62,7 @@ def contents_of(
     Args:
         model: A concrete model, or one block of it.
         reader: Who reads it, as the subject of an error message.
-        also: Component types to let pass, as the reader takes them too.
+        also: Component types to let pass, as the reader takes them too. SOS constraints are then listed.
         as_rows: The ids of network blocks that count as plain rows, as any block with edited rows does.
 
     Returns:
@@ -86,15 +88,17 @@ def contents_of(
         children: list[BlockData] = []
         for component in components:
             ctype = component.ctype
-            if ctype in PASSIVE or ctype in also or not component.active:
+            if ctype in PASSIVE or not component.active:
                 continue
-            if ctype is core.Constraint:
+            if ctype in also:
+                contents.sos += _active(component) if ctype is core.SOSConstraint else ()
+            elif ctype is core.Constraint:
                 contents.constraints += _active(component)
             elif ctype is core.Objective:
                 objectives += _active(component)
             elif ctype is core.Suffix:
                 if component.local_name in SOS_SUFFIXES and component.export_enabled() and len(component):
-                    _refuse(reader, "SOS suffix", component, _BY_BINARIES)
+                    _refuse(reader, "SOS suffix", component, "State the set as an SOSConstraint.")
             elif ctype is core.Block or isinstance(component, CustomBlock):
                 children += _active(component)
                 if isinstance(component, Complementarity):
@@ -105,7 +109,7 @@ def contents_of(
                     _refuse(reader, ctype.__name__, item, way_out)
         stack += reversed(children)
 
-    contents.constraints = _distinct(contents.constraints)
+    contents.constraints, contents.sos = _distinct(contents.constraints), _distinct(contents.sos)
     contents.objective, *others = _distinct(objectives) or [None]
     if others:
         raise Error(f"The model has several active objectives. Deactivate '{others[0].name}' or the rest.")

@@ -160,6 +160,7 @@ class Loader(LoaderBase):
     def _sensitivities(
         self, name: str, items: Sequence[Any] | None, lacking: type[Exception]
     ) -> ComponentMap:
+        self._solved = self._solved.priced()
         known = self._solved.sensitivities(name)
         if known is None:
             raise lacking()

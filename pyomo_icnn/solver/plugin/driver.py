@@ -15,10 +15,12 @@ from ...errors import Error
 from ...network import Array
 from ..solving import Answer, solve
 from .compile import Compiler, OutOfTime
-from .loading import SolvedModel, load
+from .loading import SolvedModel, import_suffixes, load
 from .options import SolveOptions
+from .prices import can_be_priced, with_prices
 
 LOADING_SHARE = 0.05  # at most this share of a time limit is kept back for loading
+PRICING_SHARE = 0.1  # and this share for prices
 
 
 class Driver:
@@ -38,8 +40,12 @@ class Driver:
         *,
         streams: Sequence[TextIO],
         warmstart: bool,
+        priced: bool = False,
     ) -> SolvedModel:
-        """Read and solve a model within the time limit, and leave time to load the answer."""
+        """Read and solve a model within the time limit, and leave time to load the answer.
+
+        If `priced`, or if the model has an import suffix, a model with integers gets prices too.
+        """
         deadline = Deadline(options.time_limit)
         try:
             with _timing(timer, "reading"):
@@ -53,10 +59,14 @@ class Driver:
             start = np.array([variable.value for variable in compiled.variables], dtype=float)
         start, trail = None if start is None else compiled.padded(start), [*map(compiled.padded, trail)]
         kept_back = min(deadline.elapsed, LOADING_SHARE * deadline.left)  # loading is quicker than reading
+        deadline = Deadline(max(deadline.left - kept_back, 0.0))
+        priced = (priced or bool(import_suffixes(model))) and can_be_priced(compiled.problem)
         with _timing(timer, "solving"), _logging(streams, options.log_file) as log:
-            settings = options.settings(compiled.sign, Deadline(max(deadline.left - kept_back, 0.0)), log)
+            settings = options.settings(compiled.sign, deadline.share(1 - PRICING_SHARE * priced), log)
             answer = solve(compiled.problem, settings, start, trail)
-        solved = SolvedModel(model, compiled, answer)
+            if priced and answer.status != Status.INTERRUPTED:
+                answer = with_prices(compiled.problem, answer, settings, deadline)
+        solved = SolvedModel(model, compiled, answer, settings)
         if solved.found:
             self._last_variables = compiled.variables
             self._last_points = np.array([answer.point, *(answer.trail if answer.nodes > 1 else trail)])

@@ -1,6 +1,6 @@
 """From an answer in columns back to a Pyomo model's variables and suffixes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pyomo.common.collections import ComponentMap
 from pyomo.common.gc_manager import PauseGC
@@ -9,9 +9,12 @@ from pyomo.core.base.block import BlockData
 from pyomo.core.staleflag import StaleFlagManager
 
 from ...backends import Status
+from ...deadline import NEVER
 from ...network import Array
+from ..run import Settings
 from ..solving import Answer
 from .compile import Compiled
+from .prices import can_be_priced, with_prices
 
 
 def load(compiled: Compiled, point: Array) -> None:
@@ -31,6 +34,12 @@ def load(compiled: Compiled, point: Array) -> None:
     StaleFlagManager.mark_all_as_stale(delayed=True)
 
 
+def import_suffixes(model: BlockData) -> dict[str, Suffix]:
+    """Those of "dual" and "rc" that a model asks for."""
+    found = {name: model.component(name) for name in ("dual", "rc")}
+    return {name: s for name, s in found.items() if isinstance(s, Suffix) and s.active and s.import_enabled()}
+
+
 @dataclass(frozen=True, eq=False)
 class SolvedModel:
     """A model with its answer. `compiled` is None if time ran out while the model was being read."""
@@ -38,6 +47,7 @@ class SolvedModel:
     model: BlockData
     compiled: Compiled | None
     answer: Answer
+    settings: Settings | None = None
 
     @property
     def sign(self) -> int:
@@ -57,22 +67,22 @@ class SolvedModel:
         return f"{self.answer.method}, {self.answer.nodes} nodes" if self.answer.nodes else self.answer.method
 
     def sensitivities(self, name: str) -> ComponentMap | None:
-        """The constraints' duals ("dual") or the variables' reduced costs ("rc"), if it solved as an LP."""
+        """The constraints' duals ("dual") or the variables' reduced costs ("rc"), if there are any."""
         if self.compiled is None or self.answer.duals is None:
             return None
         items = self.compiled.constraints if name == "dual" else self.compiled.variables
         numbers = self.sign * self.answer.duals[name == "rc"][: len(items)] + 0.0
         return ComponentMap(zip(items, numbers.tolist(), strict=True))
 
-    def import_suffixes(self) -> dict[str, Suffix]:
-        """Those of "dual" and "rc" that the model asks for."""
-        found = {name: self.model.component(name) for name in ("dual", "rc")}
-        return {
-            name: s for name, s in found.items() if isinstance(s, Suffix) and s.active and s.import_enabled()
-        }
+    def priced(self) -> "SolvedModel":
+        """With prices for its integers, if it can have those and has none yet."""
+        if self.compiled is None or self.settings is None or not can_be_priced(self.compiled.problem):
+            return self
+        duals = with_prices(self.compiled.problem, self.answer, self.settings, NEVER).duals
+        return replace(self, answer=replace(self.answer, duals=duals))
 
     def load_suffixes(self) -> None:
         """Fill the import suffixes, or empty them if there are no duals."""
-        for name, suffix in self.import_suffixes().items():
+        for name, suffix in import_suffixes(self.model).items():
             suffix.clear()
             suffix.update(self.sensitivities(name) or {})
