@@ -10,6 +10,69 @@ from .errors import Error
 Names = Sequence[str] | None
 
 
+class Indicator(str):
+    """The name of an input that is 1 if a column holds a category, and otherwise 0: "region=north"."""
+
+    column: str
+    category: Any
+
+    def __new__(cls, column: str, category: Any) -> "Indicator":
+        name = super().__new__(cls, f"{column}={category}")
+        name.column, name.category = column, category
+        return name
+
+    def __getnewargs__(self) -> tuple[str, Any]:  # type: ignore[override]
+        return self.column, self.category
+
+
+def columns_of(names: Names) -> dict[str, list[int]]:
+    """The columns of the user's data, each with the places of its inputs: one, or one per category."""
+    found: dict[str, list[int]] = {}
+    for place, name in enumerate(names or ()):
+        found.setdefault(name.column if isinstance(name, Indicator) else name, []).append(place)
+    return found
+
+
+def categories_of(names: Names) -> dict[str, list[Indicator]]:
+    """The indicators of each column that is a category."""
+    found: dict[str, list[Indicator]] = {}
+    for name in names or ():
+        if isinstance(name, Indicator):
+            found.setdefault(name.column, []).append(name)
+    return found
+
+
+def indicator_values(cells: Any, indicators: Sequence[Indicator]) -> np.ndarray:
+    """For each indicator, its value for a category or for each of several. An unknown one is an error."""
+    cells, known = np.asarray(cells, dtype=object), [name.category for name in indicators]
+    values = np.zeros((len(known), *cells.shape))
+    # A file holds a category that is a fraction in float32, and text for any other object.
+    places = {category: place for place, category in enumerate(known)}
+    for index, cell in np.ndenumerate(cells):
+        forms = (cell, float(np.float32(cell))) if isinstance(cell, float) else (cell, str(cell))
+        place = next((places[form] for form in forms if form in places), None)
+        if place is None:
+            raise Error(f"{cell!r} is no category of '{indicators[0].column}', which has {_listed(known)}.")
+        values[(place, *index)] = 1.0
+    return values
+
+
+def _encoded(given: Any, names: Names) -> Any:
+    """A data frame, a Series or a dict, with indicators for the columns that are categories."""
+    if not hasattr(given, "keys"):
+        return given
+    for column, indicators in categories_of(names).items():
+        if column in given:
+            new = dict(zip(indicators, indicator_values(given[column], indicators), strict=True))
+            if hasattr(given, "columns"):
+                given = given.assign(**new)
+            else:
+                known = {column, *columns_of(names), *(names or ())}
+                kept = (key for key in given.keys() if isinstance(given, Mapping) or key in known)  # noqa: SIM118
+                given = {key: given[key] for key in kept if key != column} | new
+    return given
+
+
 def order_by_name(labels: Iterable[Any], names: Names, what: str, *, extra: bool = False) -> list[int] | None:
     """Match the labels of something given to the names of a network's inputs.
 
@@ -69,6 +132,7 @@ def in_order(given: Any, names: Names, what: str) -> Any:
     if isinstance(given, list | tuple):
         has_labels = bool(given) and hasattr(given[0], "keys")
         return [in_order(row, names, what) for row in given] if has_labels else given
+    given = _encoded(given, names)
     if hasattr(given, "columns"):
         labels = list(given.columns)
         order = order_by_name(labels, names, what, extra=True)
@@ -179,6 +243,8 @@ def points(given: Any, name: str, width: int, names: Names = None, *, finite: bo
     Raises:
         Error: If the labels match only in part, the width is wrong, or a cell is no number.
     """
+    if categories_of(names) and isinstance(given, np.ndarray) and given.shape[-1] == len(columns_of(names)):
+        given = dict(zip(columns_of(names), np.atleast_2d(given).T, strict=True))
     ordered = in_order(given, names, name)
     cells = _floats(ordered, name)
     if isinstance(given, Mapping):
@@ -247,7 +313,7 @@ def _floats(given: Any, name: str) -> np.ndarray:
 
 def _is_number(cell: Any) -> bool:
     try:
-        float(cell.item() if isinstance(cell, np.complexfloating) else cell)
+        float(cell.item() if isinstance(cell, np.complexfloating) else cell)  # type: ignore[arg-type]
     except (TypeError, ValueError):
         return False
     return True

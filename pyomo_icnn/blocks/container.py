@@ -18,7 +18,8 @@ from ..errors import Error
 from ..network import Network
 from ..onnx_io import load, open_reader
 from .building import build
-from .inputs import Slices, context_values, flat_context, inputs_of
+from .by_name import InputReader, add_one_category_each
+from .inputs import Slices, context_values, flat_context
 from .pyomo_hooks import init_block
 
 CALLABLE_VALUES = (ComponentBase, ComponentData, NumericValue, IndexedComponent_slice)
@@ -34,6 +35,7 @@ class Recipe:
     def forget(self) -> None:
         """Drop what was kept to make many blocks at once."""
         self._slices = Slices()
+        self._read_inputs = InputReader(self._slices)
         self._shared: dict[Any, Any] = {}
 
     def option(self, name: str, block: Any, index: tuple[Any, ...]) -> Any:
@@ -42,6 +44,11 @@ class Recipe:
         if _is_rule(given):
             return self._slices.expanded(given(block.parent_block(), *index))
         return given
+
+    def inputs(self, block: Any, index: tuple[Any, ...], network: Network) -> list[Any]:
+        """The flat inputs for one index."""
+        is_own = _is_rule(self.options["inputs"])
+        return self._read_inputs(self.option("inputs", block, index), network, () if is_own else index)
 
     def shared(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """`function(*arguments)`, computed once for all the copies that pass these same objects."""
@@ -135,5 +142,6 @@ def _make_block(block: Any, *index: Any) -> None:
     context = flat_context(recipe.option("context", block, index), recipe.source.metadata.context_names)
     source, values = recipe.source, context_values(context)
     network = load(source, context=values) if isinstance(source, Network) else source(values)
-    inputs = inputs_of(recipe.option("inputs", block, index), network)
+    inputs = recipe.inputs(block, index, network)
+    add_one_category_each(block, network, inputs)
     container.unbuilt.append((block, block.declare(network, inputs, context, recipe, index)))

@@ -48,7 +48,7 @@ def flatten(given: Any, what: str) -> Iterator[Node]:
     given = given.tolist() if isinstance(given, np.ndarray) else with_labels(given)
     if isinstance(given, NumericValue):
         yield given
-    elif isinstance(given, Real):
+    elif isinstance(given, Real | np.bool_):
         if not isfinite(given):
             raise Error(f"{what} holds {given}, but numbers must be finite.")
         yield float(given)
@@ -218,7 +218,9 @@ def intervals_of(
         return [
             (item, item)
             if type(item) is float
-            else (of_variable if isinstance(item, VarData) else of_expression)(item)
+            else of_variable(item)
+            if isinstance(item, VarData)
+            else of_expression(item)
             for item in inputs
         ]
     except (ValueError, TypeError) as error:

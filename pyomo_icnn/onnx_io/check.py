@@ -1,7 +1,8 @@
 """Checking a reading against a runtime, so that a misreading is an error and never a model.
 
 The test points come in three groups: around zero, around where the network's units switch, and so far
-out that no offset can hide a wrong slope. At each point, each output must meet
+out that no offset can hide a wrong slope. For trees, they lie in random cells between the thresholds.
+At each point, each output must meet
 
     |ours - runtime's| <= 0.001 * (range of that output over the group) + the runtime's rounding error,
 
@@ -13,13 +14,17 @@ from contextlib import suppress
 
 import numpy as np
 
+from ..arguments import Indicator, categories_of, columns_of
 from ..errors import Error
 from ..network import Affine, Array, Network
+from ..network.jumps import Jumps
+from ..network.trees.thresholds import ROUNDING
 from .runtime import Feeds, Runtime
 
 SHARE_OF_RANGE = 1e-3
 NEAR, FAR = np.array([[0.3], [1.0], [5.0]]), np.array([[1e4], [1e5], [1e6]])  # a spread for each point
 ROUNDINGS_OF_RESULT, ROUNDINGS_OF_TERMS = 16, 128  # how many may add up
+TREE_GROUPS = 16
 LARGEST_INTEGER = 10_000  # at a test point, so that no product overflows
 
 
@@ -27,15 +32,66 @@ def check(
     network: Network, runtime: Runtime, dtypes: dict[str, np.dtype], context: Feeds, roundoff: float
 ) -> None:
     """Raise an Error unless the runtime gives what `network` does, up to the `roundoff` of its floats."""
-    feeds = [_feeds(point, network.shapes["inputs"], dtypes) for point in _test_points(network)]
-    points = np.array([np.concatenate([*map(np.ravel, fed.values())], dtype=float) for fed in feeds])
-    feeds = [fed | context for fed in feeds]
-    mismatch = _mismatch(network, points, runtime.run(feeds), roundoff)
+    shapes = network.shapes["inputs"]
+    types = [dtypes[name] for name, shape in shapes.items() for _ in range(math.prod(shape))]
+    points, columns = trial_points(network, types)
+    feeds = [_feeds(row, shapes, dtypes) | context for row in columns]
+    mismatch = difference(network, points, runtime.run(feeds), roundoff)
     if mismatch and runtime.is_older:
         with suppress(Exception):  # the reference may lack an operator
-            mismatch = _mismatch(network, points, runtime.run_reference(feeds), roundoff)
+            mismatch = difference(network, points, runtime.run_reference(feeds), roundoff)
     if mismatch:
         raise Error(f"{mismatch} Export the network in float64, or report this file.")
+
+
+def trial_points(network: Network, types: list[np.dtype]) -> tuple[Array, Array]:
+    """The points to test: as the network's inputs, and as columns of these types, which hold any categories."""
+    points, rng = _test_points(network), np.random.default_rng(0)
+    names = network.metadata.input_names or ()
+    if network.has_jumps:
+        points = _in_cells(network, np.tile(points[len(NEAR) : 2 * len(NEAR)], (TREE_GROUPS, 1)), rng)
+    places = list(columns_of(names).values()) if categories_of(names) else np.arange(len(types))[:, None]
+    kinds = np.array([dtype.name for dtype in types])
+    first = np.array([at[0] for at in places])
+    is_category = np.array([isinstance(names[at], Indicator) for at in first] if names else False)
+    for kind in map(np.dtype, np.unique(kinds[~is_category & (kinds != "object")])):
+        values = points[:, at := first[~is_category & (kinds == kind.name)]]
+        if kind.kind in "iu" and not network.has_jumps:
+            values = values.clip(-LARGEST_INTEGER, LARGEST_INTEGER)
+        if kind.kind in "iu":
+            values = values.clip(np.iinfo(kind).min, np.iinfo(kind).max)
+        points[:, at] = (values > 0 if kind.kind == "b" else values).astype(kind)
+    columns = points[:, first].astype(object if is_category.any() else float)
+    for column in np.flatnonzero(is_category):
+        chosen = np.resize(rng.permutation(places[column]), len(points))
+        points[:, places[column]] = chosen[:, None] == places[column]
+        columns[:, column] = [getattr(names[place], "category") for place in chosen]  # noqa: B009
+    if network.has_jumps:  # a whole number can lie within rounding of a scaled threshold
+        is_clear = _is_clear(network, points)
+        kept = np.resize(np.flatnonzero(is_clear), len(points)) if is_clear.any() else slice(None)
+        return points[kept], columns[kept]
+    return points, columns
+
+
+def _in_cells(network: Network, points: Array, rng: np.random.Generator) -> Array:
+    """The points, with each input that trees split moved to the middle of a random cell."""
+    everywhere = np.full(network.n_inputs, np.inf)
+    thresholds = Jumps(network, -everywhere, everywhere).thresholds
+    for index in np.unique(thresholds.feature):
+        own = thresholds[(thresholds.feature == index) & (abs(thresholds.boundary) < 1e30)]
+        if len(own):
+            ends = np.concatenate(
+                [own.boundary[:1] - own.span[0], own.boundary, own.boundary[-1:] + own.span[0]]
+            )
+            points[:, index] = rng.choice(ends[:-1] / 2 + ends[1:] / 2, len(points))
+    return points
+
+
+def _is_clear(network: Network, points: Array) -> Array:
+    """Which points lie on a known side of every threshold."""
+    thresholds = Jumps(network, points.min(axis=0) - 1, points.max(axis=0) + 1).thresholds
+    doubtful = thresholds[thresholds.doubt > 4 * ROUNDING * (abs(thresholds.place) + thresholds.span)]
+    return np.array([(abs(x[doubtful.feature] - doubtful.place) > doubtful.doubt).all() for x in points])
 
 
 def _test_points(network: Network) -> Array:
@@ -64,25 +120,22 @@ def _switching_point(network: Network, width: Array) -> Array:
     return width * lsqr(scaled, -first.bias, atol=1e-12, btol=1e-12, iter_lim=50)[0]
 
 
-def _feeds(point: Array, shapes: dict[str, tuple[int, ...]], dtypes: dict[str, np.dtype]) -> Feeds:
-    """A point as the graph's inputs, each of its shape and type."""
-    feeds, start = {}, 0
-    for name, shape in shapes.items():
-        dtype, size = dtypes[name], math.prod(shape)
-        values = point[start : start + size]
-        if dtype.kind in "iu":
-            limits = np.iinfo(dtype)
-            values = values.clip(max(limits.min, -LARGEST_INTEGER), min(limits.max, LARGEST_INTEGER))
-        feeds[name] = (values > 0 if dtype.kind == "b" else values).astype(dtype).reshape(shape)
-        start += size
-    return feeds
+def _feeds(row: Array, shapes: dict[str, tuple[int, ...]], dtypes: dict[str, np.dtype]) -> Feeds:
+    """A row of columns as the graph's inputs, each of its shape and type."""
+    parts = np.split(row, np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1])
+    return {
+        name: part.astype(dtypes[name]).reshape(shapes[name])
+        for name, part in zip(shapes, parts, strict=True)
+    }
 
 
-def _mismatch(network: Network, points: Array, expected: Array, roundoff: float) -> str | None:
+def difference(
+    network: Network, points: Array, expected: Array, roundoff: float, source: str = "onnxruntime"
+) -> str | None:
     """How the network differs from what is expected, if it does."""
     ours = network(points)
     if ours.shape != expected.shape:
-        return f"We read {ours.shape[1]} outputs, but onnxruntime gives {expected.shape[1]}."
+        return f"We read {ours.shape[1]} outputs, but {source} gives {expected.shape[1]}."
     comparable = np.isfinite(expected)
     if network.is_smooth.any():  # one unit that is undefined, or that overflows, spoils the whole point
         ours = np.where(np.isfinite(ours), ours, np.nan)
@@ -99,7 +152,7 @@ def _mismatch(network: Network, points: Array, expected: Array, roundoff: float)
         return None
     row, column = np.unravel_index(wrong.argmax(), wrong.shape)
     return (
-        f"Our reading gives {ours[row, column]:.9g} for output {column} at a test point, but onnxruntime "
+        f"Our reading gives {ours[row, column]:.9g} for output {column} at a test point, but {source} "
         f"gives {expected[row, column]:.9g}."
     )
 

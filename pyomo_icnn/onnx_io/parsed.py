@@ -29,6 +29,7 @@ class ParsedModel:
         constants: The stored tensors, by name.
         nodes: The graph's nodes, in order.
         dtypes, shapes: Of each input, by name. An axis without a fixed size has size 1.
+        class_labels: Those of a classifier, as text.
         outputs: The names of the outputs that are not labels.
     """
 
@@ -41,6 +42,7 @@ class ParsedModel:
         if opsets_of(model).get("", 7) < 7:
             model = to_opset_7(model)
         self.roundoff = widen(model)
+        self.class_labels = _class_labels(model.graph)
         _drop_zip_maps(model.graph)
         self._model, graph, opsets = model, model.graph, opsets_of(model)
         self.constants = constants(graph)
@@ -57,6 +59,11 @@ class ParsedModel:
     @cached_property
     def runtime(self) -> Runtime:
         return Runtime(self._model, self.outputs)
+
+
+def _class_labels(graph: onnx.GraphProto) -> tuple[str, ...]:
+    found = [item for node in graph.node for item in node.attribute if item.name.startswith("classlabels_")]
+    return (*map(str, found[-1].ints), *map(bytes.decode, found[-1].strings)) if found else ()
 
 
 def _drop_zip_maps(graph: onnx.GraphProto) -> None:

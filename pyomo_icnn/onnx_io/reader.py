@@ -1,6 +1,7 @@
 """From an ONNX model, and a context if it has one, to a checked `Network`."""
 
 import hashlib
+import math
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,11 +14,13 @@ import onnx
 
 from ..errors import Error
 from ..network import Array, Metadata, Network
+from .categories import CategoryInterpreter, find_categories, with_indicators
 from .check import check
 from .context import context_arrays
 from .floats import ROUNDOFF
-from .interpreter import Interpreter
+from .interpreter import Interpreter, Shapes
 from .parsed import ParsedModel
+from .rules.lookups import ENCODERS
 from .rules.refusals import CURED_BY_CONTEXT
 
 # What is still in use, by the digest of the model's content.
@@ -65,6 +68,11 @@ class Reader:
             return self._parsed.shapes
 
     @property
+    def input_types(self) -> dict[str, np.dtype]:
+        """The type of each input of the graph."""
+        return self._parsed.dtypes
+
+    @property
     def metadata(self) -> Metadata:
         """What the model says about itself."""
         with reading(self.name):
@@ -87,7 +95,13 @@ class Reader:
         free = {name: shape for name, shape in model.shapes.items() if name not in context}
         if not free:
             raise Error("it has no inputs left to optimise over.")
-        interpreter = Interpreter(free, model.dtypes, model.constants | context)
+        known, names = model.constants | context, _input_names(model, free)
+        if categories := find_categories(model.nodes, free, model.dtypes, known):
+            count = sum(map(math.prod, free.values()))
+            names = with_indicators(names or tuple(f"x{place}" for place in range(count)), categories)
+            interpreter: Interpreter = CategoryInterpreter(names, free, model.dtypes, known)
+        else:
+            interpreter = Interpreter(free, model.dtypes, known)
         interpreter.run(model.nodes)
         try:
             network, outputs = interpreter.network(model.outputs)
@@ -98,13 +112,13 @@ class Reader:
             raise
         if model.metadata.context in free and network.is_smooth.any():
             raise Error(f"it takes a context. Give context={{'{model.metadata.context}': its values}}.")
-        names = model.metadata.input_names
-        if names is None and len(model.shapes) > 1 and network.n_inputs == len(free):
-            names = tuple(free)  # each input is one number, as when a data frame was exported
         network = replace(
             network,
             metadata=replace(
-                model.metadata, input_names=names, context=next(iter(context)) if len(context) == 1 else None
+                model.metadata,
+                input_names=names,
+                output_names=_output_names(model, outputs),
+                context=next(iter(context)) if len(context) == 1 else None,
             ),
             shapes={"inputs": free, "outputs": outputs},
             reread=self if context else None,
@@ -114,6 +128,20 @@ class Reader:
         roundoff = min(model.roundoff, ROUNDOFF[onnx.TensorProto.FLOAT])  # 16 bits run as float32
         check(network, model.runtime, model.dtypes, context, roundoff)
         return network
+
+
+def _input_names(model: ParsedModel, free: Shapes) -> tuple[str, ...] | None:
+    """The saved names, or those of the graph's inputs if each is one number, as from a data frame."""
+    is_frame = all(math.prod(shape) == 1 for shape in free.values())
+    is_frame &= len(model.shapes) > 1 or any(node.kind in ENCODERS for node in model.nodes)
+    return model.metadata.input_names or (tuple(free) if is_frame else None)
+
+
+def _output_names(model: ParsedModel, outputs: Shapes) -> tuple[str, ...] | None:
+    """The saved names, or a classifier's labels, or the names of the graph's outputs if each is one number."""
+    count = sum(map(math.prod, outputs.values()))
+    options = model.metadata.output_names, model.class_labels, tuple(outputs)
+    return next((names for names in options if names and len(names) == count), None)
 
 
 def _validate(network: Network) -> None:

@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from ..errors import Error
+from .estimators import estimator_reader, is_estimator
 from .protos import tensors_of
 from .reader import Reader, reading
 
@@ -23,7 +24,7 @@ OTHER_FORMATS = {  # by the file's suffix: what it is, and how to get ONNX from 
     ),
     **dict.fromkeys(
         [".pkl", ".pickle", ".joblib"],
-        ("a pickle", "If you trust it, open it yourself, and export the model, as skl2onnx.to_onnx does"),
+        ("a pickle", "If you trust it, open it yourself, and pass the model to load, or to skl2onnx.to_onnx"),
     ),
     **dict.fromkeys([".gz", ".zip", ".xz", ".bz2"], ("an archive", "Unpack it first")),
     ".ort": ("a file in onnxruntime's own format", "Give the .onnx file that it was made from"),
@@ -44,11 +45,13 @@ def reader_of(source: Any, example_input: Any) -> Reader:
         from .torch_export import export
 
         model, name = export(source, example_input), f"the {type(source).__name__} module"
+    elif is_estimator(source):
+        return estimator_reader(source)
     else:
         raise Error(
             f"Cannot read a network from a {type(source).__name__}. Give an ONNX path or ModelProto, a "
-            "result of learn, or a torch module. Convert a scikit-learn model with skl2onnx.to_onnx, and a "
-            f"Keras model with {KERAS}."
+            "result of learn, a torch module, or a fitted model of scikit-learn, XGBoost or LightGBM. "
+            f"Convert a Keras model with {KERAS}."
         )
     with reading(name):
         if not model.graph.output:

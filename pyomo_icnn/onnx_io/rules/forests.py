@@ -12,7 +12,7 @@ from ...network.operations import Sigmoid, Softmax
 from ..node import GraphNode
 from ..tensors import Tensor, Unreadable
 from . import smooth
-from .splits import LEAF, MEMBER, MODES, Splits, add_trees
+from .splits import LEAF, MEMBER, MODES, Splits, add_trees, require_size
 
 AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
 POST_TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
@@ -97,6 +97,7 @@ def _floats(attributes: dict[str, Any], name: str) -> Array:
 
 def _listed_by_id(attributes: dict[str, Any], prefix: str, outputs: int) -> tuple[Splits, csr_array]:
     """The older operators, which name a node by the ids of its tree and of itself."""
+    require_size(len(attributes["nodes_modes"]))
     trees, ids = np.array(attributes["nodes_treeids"]), np.array(attributes["nodes_nodeids"])
     keys = (trees << 32) + ids
     order = np.argsort(keys)
