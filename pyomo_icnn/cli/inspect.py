@@ -4,11 +4,13 @@ from collections import Counter
 from textwrap import indent
 
 import click
+import numpy as np
 
 from ..analysis.query import box, brief
 from ..errors import Error
 from ..formulation import embed
 from ..network import Array, Network, Sides, margin
+from ..network.jumps import forests
 from ..onnx_io import load
 from .options import ContextValues, context_option, number_list
 
@@ -34,6 +36,11 @@ def inspect(
         kind: ", ".join(f"{n!r} {list(s)}" for n, s in shapes.items()) for kind, shapes in net.shapes.items()
     }
     facts["units"] = f"{net.n_units} in {len(net.layers)} layers"
+    if ensembles := [forest.ensemble for forest in forests(net)]:
+        trees, leaves, thresholds = np.sum(
+            [(e.n_trees, e.n_leaves, len(e.thresholds)) for e in ensembles], axis=0
+        )
+        facts["trees"] = f"{trees} trees with {leaves} leaves and {thresholds} thresholds"
     curvature = net.curvature()
     counted = (f"{count} {name}" for name, count in Counter(curvature).items())
     facts["curvature"] = ", ".join(curvature if len(curvature) <= LISTED else counted)
@@ -41,6 +48,8 @@ def inspect(
         facts["head"] = f"{net.head.name} (the curvature is that of its logits)"
     if net.metadata.input_names:
         facts["names"] = ", ".join(map(repr, net.metadata.input_names))
+    if net.metadata.output_names and net.n_outputs > 1:
+        facts["labels"] = ", ".join(map(repr, net.metadata.output_names))
     if net.metadata.levels:
         facts["levels"] = ", ".join(f"{name!r} {level:.6g}" for name, level in net.metadata.levels.items())
     facts["box"] = f"{brief(low)} to {brief(high)}"

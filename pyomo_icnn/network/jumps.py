@@ -34,15 +34,15 @@ class Jumps:
     Args:
         network: The network.
         lower, upper: A box, or several with a row each. An input that none of them lets move has no edges.
-        strict: As for `Thresholds.edges`.
 
     Attributes:
         edges: For each input, where the cells to the left of its thresholds end, and where those to the
             right begin. What lies between the two belongs to no cell.
+        thresholds, boundaries: All of them, and for each input the values above which it goes right.
         is_complete: Whether every feature that can move follows a single input.
     """
 
-    def __init__(self, network: Network, lower: Array, upper: Array, *, strict: bool = False) -> None:
+    def __init__(self, network: Network, lower: Array, upper: Array) -> None:
         n, (lower, upper) = network.n_inputs, np.atleast_2d(lower, upper)
         moves = np.append((lower < upper).any(axis=0), np.zeros(network.n_units, bool))
         for layer, span in zip(network.layers, network.spans, strict=True):
@@ -60,14 +60,14 @@ class Jumps:
         thresholds = Thresholds.joined(parts)
         self.thresholds = thresholds = thresholds[thresholds.inside(*box)]
         starts = np.searchsorted(thresholds.feature, np.arange(1, n))
-        below, above = thresholds.edges(*box, strict=strict)
+        below, above = thresholds.edges(*box)
         self.edges = list(zip(np.split(below, starts), np.split(above, starts), strict=True))
-        self._boundaries = np.split(thresholds.boundary, starts)
+        self.boundaries = np.split(thresholds.boundary, starts)
 
     def split(self, lower: Array, upper: Array) -> tuple[Array, Array]:
         """For each box and input, the two edges of the middle threshold inside, or NaN if there is none."""
         below, above = np.full((2, *lower.shape), np.nan)
-        for index, (boundaries, edges) in enumerate(zip(self._boundaries, self.edges, strict=True)):
+        for index, (boundaries, edges) in enumerate(zip(self.boundaries, self.edges, strict=True)):
             first, end = (np.searchsorted(boundaries, side[:, index]) for side in (lower, upper))
             cut = first < end
             below[cut, index], above[cut, index] = (edge[(first + end)[cut] // 2] for edge in edges)

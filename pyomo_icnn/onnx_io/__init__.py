@@ -15,7 +15,7 @@ def load(source: Any, example_input: Any = None, *, context: Any = None) -> Netw
 
     Args:
         source: An ONNX path or `ModelProto`, a result of `learn`, a `Network`, a torch module, or a fitted
-            estimator or pipeline of scikit-learn, XGBoost or LightGBM, which is checked against its `predict`.
+            estimator or pipeline of scikit-learn, XGBoost or LightGBM, checked against its `predict`.
         example_input: For a torch module: a tensor, or a tuple of tensors, with a batch of one.
         context: The inputs that are fixed, as `{input name: values}`: numbers, or text for a category.
             The values alone are enough if the input is called "context" or the file's metadata names it.

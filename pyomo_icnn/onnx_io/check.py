@@ -45,7 +45,7 @@ def check(
 
 
 def trial_points(network: Network, types: list[np.dtype]) -> tuple[Array, Array]:
-    """The points to test: as the network's inputs, and as columns of these types, which hold any categories."""
+    """The points to test: as the network's inputs, and as columns of these types or categories."""
     points, rng = _test_points(network), np.random.default_rng(0)
     names = network.metadata.input_names or ()
     if network.has_jumps:

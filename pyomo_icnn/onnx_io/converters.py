@@ -147,7 +147,7 @@ def _encoded_columns(step: Any, places: list[int], labels: tuple[str, ...]) -> d
 
 
 def _without_imputers(step: Any) -> Any:
-    """A copy without the imputers that precede encoders. No input is missing, and skl2onnx refuses most."""
+    """A copy without the imputers that precede encoders. Nothing is missing, and skl2onnx refuses most."""
     step = copy.copy(step)
     if isinstance(step, ColumnTransformer):
         step.transformers_ = [(name, _without_imputers(x), chosen) for name, x, chosen in step.transformers_]

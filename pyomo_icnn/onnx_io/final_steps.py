@@ -43,7 +43,7 @@ def columns_of_fit(estimator: Any) -> tuple[tuple[str, ...] | None, int]:
 
 
 def own_categories(estimator: Any) -> dict[int, list[Any]]:
-    """The categories of the data frame's columns that a booster took as they were, in the order of their codes."""
+    """The categories of the columns that a booster took from a data frame, in the order of their codes."""
     library, booster = library_of(estimator), _booster(estimator)
     if library == "lightgbm" and booster.pandas_categorical:
         places = sorted(booster.params.get("categorical_column") or ())
@@ -124,7 +124,7 @@ def _from_scikit_learn(estimator: Any, width: int) -> onnx.ModelProto:
 
 
 def _from_xgboost(estimator: Any, convert: Any) -> onnx.ModelProto:
-    """The converter loses feature names, targets and some links. So it is given the trees as a plain regressor."""
+    """The converter loses feature names, targets and some links. So it is given a plain regressor."""
     import xgboost
 
     booster, best = _booster(estimator), _booster(estimator).attr("best_iteration")

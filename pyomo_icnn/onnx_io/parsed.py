@@ -15,6 +15,7 @@ from .metadata import read_metadata
 from .node import GraphNode
 from .opset6 import to_opset_7
 from .protos import opsets_of, tensors_of
+from .rules import forests
 from .runtime import Runtime
 
 LABEL_TYPES = ("INT", "UINT", "BOOL", "STRING")  # outputs of these types, of any size, are left out
@@ -52,6 +53,11 @@ class ParsedModel:
         for value in graph.input:
             if value.name not in self.constants:
                 self.dtypes[value.name], self.shapes[value.name] = _type_of(value)
+        is_exact = np.float32 not in self.dtypes.values() and all(x.kind != "Scaler" for x in self.nodes)
+        is_exact &= np.float64 in self.dtypes.values()
+        for node in self.nodes:
+            if node.kind in forests.RULES:
+                node.attributes[forests.EXACT_FEATURES] = is_exact
         self.outputs = [value.name for value in graph.output if not _is_label(value)]
         if not self.outputs:
             raise Error("it has no float output. Export it with its scores as an output.")

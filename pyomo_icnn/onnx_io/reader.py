@@ -138,7 +138,7 @@ def _input_names(model: ParsedModel, free: Shapes) -> tuple[str, ...] | None:
 
 
 def _output_names(model: ParsedModel, outputs: Shapes) -> tuple[str, ...] | None:
-    """The saved names, or a classifier's labels, or the names of the graph's outputs if each is one number."""
+    """The saved names, or a classifier's labels, or those of the graph's outputs if each is one number."""
     count = sum(map(math.prod, outputs.values()))
     options = model.metadata.output_names, model.class_labels, tuple(outputs)
     return next((names for names in options if names and len(names) == count), None)

@@ -1,18 +1,11 @@
 """Fitted models of three libraries, against their own predictions."""
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
 import pytest
-
-import pyomo_icnn as icnn
-from pyomo_icnn.onnx_io.rules import splits
-from tests.networks import runtime
-
-pytest.importorskip("skl2onnx")
-pytest.importorskip("onnxmltools")
-lightgbm, xgboost = pytest.importorskip("lightgbm"), pytest.importorskip("xgboost")
-
+import xgboost
 from skl2onnx import to_onnx
 from sklearn import ensemble, linear_model, tree
 from sklearn.compose import make_column_transformer
@@ -22,6 +15,10 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, PolynomialFeatures, StandardScaler
+
+import pyomo_icnn as icnn
+from pyomo_icnn.onnx_io.rules import splits
+from tests.networks import runtime
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -6,9 +6,10 @@ solver's tolerance could carry it into the next one. So a sliver around each thr
     left cell ---------|  doubt  place  gap  |--------- right cell      (mirrored if `place` goes right)
                      below                 above
 
-`place` is the number that is likely to occur: the threshold itself, or a whole number within rounding of it.
-On its own side, the sliver is only as wide as the *doubt* about how the model rounds. A whole number stays
-in its cell even so, as an integer variable has to reach it. On the other side is a *gap* that solvers can see.
+`place` is the number that is likely to occur: the threshold itself, or a whole number within rounding of
+it. On its own side, the sliver is only as wide as the *doubt* about how the model rounds. A whole number
+stays in its cell even so, as an integer variable has to reach it. On the other side is a *gap*, which is
+wide enough for solvers to see.
 """
 
 from collections.abc import Sequence
@@ -109,16 +110,16 @@ class Thresholds:
         """Which are followed by another of the same feature."""
         return np.diff(self.feature, append=-1) == 0
 
-    def edges(self, low: Array, high: Array, *, strict: bool = False) -> tuple[Array, Array]:
+    def edges(self, low: Array, high: Array) -> tuple[Array, Array]:
         """Where the cell to the left of each threshold ends, and where that to its right begins.
 
         All the thresholds must be inside the box. No cell is lost: one that is narrower than its slivers
-        keeps a single point. If `strict`, the doubt is left out around whole numbers too.
+        keeps a single point.
         """
         low, high, place, goes_left = low[self.feature], high[self.feature], self.place, self.goes_left
         count = (place - self.zero) / self.one
         is_whole = abs(count - count.round()) <= ROUNDING * (abs(place) + self.span) / self.one
-        doubt, count = self.doubt * (strict | ~is_whole), np.where(is_whole, count.round(), count)
+        doubt, count = self.doubt * ~is_whole, np.where(is_whole, count.round(), count)
         gap = GAP * np.minimum(high - low, LOOSE * self.span)
         to_whole = self.one * np.where(goes_left, np.floor(count) + 1 - count, count + 1 - np.ceil(count))
         gap = np.where(gap < self.one / 2, np.minimum(gap, to_whole), gap)
@@ -131,7 +132,7 @@ class Thresholds:
         end = np.where(goes_left, place, self.boundary)[left + 1]
         whole = (self.zero + self.one * np.floor(np.roll(count, -1)))[left]
         point = np.where(
-            (self.boundary[left] < whole) & (whole <= self.boundary[left + 1]) & (not strict),
+            (self.boundary[left] < whole) & (whole <= self.boundary[left + 1]),
             whole,
             (start + end) / 2,
         )

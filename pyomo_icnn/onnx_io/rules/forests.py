@@ -1,5 +1,6 @@
 """The three operators for tree ensembles, each restated as `Splits` and the weights of its leaves."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..tensors import Tensor, Unreadable
 from . import smooth
 from .splits import LEAF, MEMBER, MODES, Splits, add_trees, require_size
 
+EXACT_FEATURES = "exact_features"  # an attribute of our own, which is set if the graph computes in float64
 AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
 POST_TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
 
@@ -134,6 +136,7 @@ def _scores(
     base: Array,
 ) -> Tensor:
     """The trees' aggregated values and the base values, for each row of `x`."""
+    splits = replace(splits, has_exact_features=node.attributes.get(EXACT_FEATURES, False))
     trees, outputs, rows = len(splits.roots), weights.shape[1], []
     is_extreme, origin = aggregate in ("MIN", "MAX"), Node(node.label, x.via)
     if aggregate not in AGGREGATES:

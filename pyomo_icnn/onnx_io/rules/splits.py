@@ -18,6 +18,7 @@ from ..tensors import MAX_WEIGHTS, check_size
 MODES = (*(f"BRANCH_{name}" for name in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ", "MEMBER")), "LEAF")
 LEQ, LT, GTE, GT, EQ, NEQ, MEMBER, LEAF = range(len(MODES))
 MAX_NODES, MAX_DEPTH = 2_000_000, 1000
+SMALL_INTEGER = 2**13
 ROUNDINGS = 4  # that may add up as a runtime shifts and scales a feature
 
 
@@ -28,6 +29,7 @@ class Splits:
     Attributes:
         members: For each node that tests for membership, its values.
         is_double: Whether the comparisons are made in float64, and not in float32.
+        has_exact_features: Whether the graph computes the features in float64.
     """
 
     roots: Array
@@ -38,6 +40,7 @@ class Splits:
     false: Array
     members: dict[int, list[float]] = field(default_factory=dict)
     is_double: bool = False
+    has_exact_features: bool = False
 
 
 def require_size(nodes: int) -> None:
@@ -165,8 +168,7 @@ def _on_plain_inputs(builder: Builder, features: Affine, splits: Splits) -> tupl
     It also returns, for each node, the `tie` and the `doubt` that `Thresholds.of_splits` takes.
     """
     weight, at = features.weight, np.where(splits.mode == LEAF, 0, splits.feature)
-    is_single = (np.diff(weight.indptr) == 1) & (weight.indices.size > 0)
-    is_single &= features.row_max(weight.indices) < builder.n_inputs
+    is_single = (np.diff(weight.indptr) == 1) & (features.row_max(weight.indices) < builder.n_inputs)
     factor, bias = np.where(is_single, weight.sum(axis=1), 1.0), features.bias * is_single
     listed = splits.value.clip(-3e38, 3e38)
     value = (listed - bias[at]) / factor[at]
@@ -176,14 +178,18 @@ def _on_plain_inputs(builder: Builder, features: Affine, splits: Splits) -> tupl
     true, false = np.where(is_lower, [splits.true, splits.false], [splits.false, splits.true])
     mode = np.where(splits.mode == LEAF, LEAF, np.where(goes_left, LEQ, LT))
 
-    # A plain input is only rounded to float32. LightGBM compares it unrounded, by LEQ, with a threshold that
-    # the file has rounded. Even a file in float64 may come from a library that rounds.
-    single = np.float32(listed)
-    step = abs(np.nextafter(single, np.where(goes_left, np.inf, -np.inf).astype(np.float32)) - single)
-    tie, doubt = step.astype(float) / 2 * (not splits.is_double), 2.0**-23 * abs(value) * goes_left
-    is_computed = (~is_single | (factor != 1) | (bias != 0))[at]
-    noise = ROUNDINGS * 2.0**-24 * (abs(value) + abs(features.bias / factor)[at])
-    rounding = np.where(is_computed, noise, [tie, doubt])
+    # A feature is rounded to float32, even if the file is in float64: its library may do so. LightGBM
+    # compares it unrounded, by LEQ, with a threshold that the file has rounded, unless it is a small integer.
+    is_upper_end, single = np.isin(splits.mode, (LEQ, GT)), listed.astype(np.float32)
+    step = abs(np.nextafter(single, np.where(is_upper_end, np.inf, -np.inf).astype(np.float32)) - single)
+    is_rounded = is_upper_end & ((value != value.round()) | (abs(value) > SMALL_INTEGER))
+    rounding = np.array([step * (not splits.is_double) / 2, 2.0**-23 * abs(listed) * is_rounded]) / abs(
+        factor[at]
+    )
+    is_computed = (~is_single | (factor != 1) | (bias != 0))[at] & (not splits.has_exact_features)
+    rounding[:, is_computed] = (ROUNDINGS * 2.0**-24 * (abs(value) + abs(features.bias / factor)[at]))[
+        is_computed
+    ]
     plain = features.shifted(-bias).scaled(1 / factor)
     plain.weight.data[is_single[plain.entry_rows]] = 1.0
     return plain, replace(splits, mode=mode, value=value, true=true, false=false), rounding

@@ -1,0 +1,93 @@
+"""Inputs that lie next to a tree's threshold, in the sliver that its rows leave out (see `Thresholds`).
+
+A fixed input can lie there, and is then nudged into its own cell for the solver. A free one can end there by
+a solver's tolerance, and is then moved to the side that the solver meant.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ..network import Array, Network
+from ..network.jumps import Jumps
+from ..network.trees import Thresholds
+from ..network.trees.thresholds import GAP, LOOSE
+from .expressions import Linear, Node
+from .inputs import box_of, intervals_of, values_of
+from .pyomo_hooks import overwrite_value
+from .scaled import unscaled
+
+CLEAR = 0.75  # of the doubt, which is twice what rounding needs
+
+
+def nudges(block: Any) -> Array:
+    """For each input, the step that takes it into its cell if it is fixed, and otherwise 0."""
+    (low, high), (lower, upper) = box_of(unscaled(block, block.inputs), may_unfix=False), block.plan.box()
+    steps, fixed = np.zeros(len(low)), np.flatnonzero((low == high) & (lower < upper))
+    near = [index for index in fixed.tolist() if _nearest(block.function, index, low[index], np.inf)]
+    if near:
+        jumps = Jumps(block.function, lower, upper)
+        for index in near:
+            (below, above), cell = jumps.edges[index], np.searchsorted(jumps.boundaries[index], low[index])
+            ends = np.append(-np.inf, above)[cell], np.append(below, np.inf)[cell]
+            steps[index] = np.clip(low[index], *ends) - low[index]
+    return steps
+
+
+def leave_slivers(block: Any) -> None:
+    """Move each free input that rounding could carry over a threshold. It moves by a solver's tolerance."""
+    if not block.function.has_jumps:
+        return
+    inputs = unscaled(block, block.inputs)
+    x = np.nan_to_num(values_of(inputs))
+    for index, item in enumerate(inputs):
+        if type(item) is float:
+            continue
+        low, high = block.plan.intervals[index]
+        found = _nearest(block.function, index, x[index], high - low)
+        if found is None or found[0] >= CLEAR or (move := _move(item, found[1] - x[index])) is None:
+            continue
+        variable, value, step = move
+        moved = x + step * (np.arange(len(x)) == index)
+        before, after = (block.violation(true).sum() for true in block.function.logits([x, moved]))
+        if after <= before:  # else the solver meant a narrow cell on the other side
+            overwrite_value(variable, value)
+            x = np.nan_to_num(values_of(inputs))
+
+
+def _move(item: Node, step: float) -> tuple[Any, float, float] | None:
+    """A variable and its new value that move an input by up to a step, and how far they do."""
+    linear = Linear(item)
+    terms = zip(
+        linear.variables, linear.coefficients, intervals_of(linear.variables, may_unfix=False), strict=True
+    )
+    moves = []
+    for variable, weight, (low, high) in terms:
+        if weight and variable.value is not None:
+            wanted = variable.value + step / weight if variable.is_continuous() else round(variable.value)
+            value = float(min(max(wanted, low), high))
+            moves.append((variable, value, weight * (value - variable.value)))
+    return max(moves, key=lambda move: move[2] * step, default=None)
+
+
+def _nearest(network: Network, index: int, x: float, width: float) -> tuple[float, float] | None:
+    """If `x` is in reach of a threshold: how many doubts inside its place it is, and the sure value there."""
+    own = _thresholds(network)[index]
+    if not len(own):
+        return None
+    k = int(abs(own.place - x).argmin())
+    inward, distance = (-1.0 if own.goes_left[k] else 1.0), x - own.place[k]
+    reach = GAP * min(width, LOOSE * own.span[k]) + abs(own.boundary[k] - own.place[k]) + own.doubt[k]
+    if abs(distance) > reach:
+        return None
+    neighbour = k + int(inward)
+    room = abs(own.place[neighbour] - own.place[k]) if 0 <= neighbour < len(own) else np.inf
+    return inward * distance / own.doubt[k], own.place[k] + inward * min(own.doubt[k], room / 2)
+
+
+@lru_cache(maxsize=8)
+def _thresholds(network: Network) -> list[Thresholds]:
+    everywhere = np.full(network.n_inputs, np.inf)
+    found = Jumps(network, -everywhere, everywhere).thresholds
+    return [found[found.feature == index] for index in range(network.n_inputs)]
