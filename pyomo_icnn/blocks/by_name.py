@@ -44,7 +44,7 @@ class InputReader:
         elif categories and len(parts) == len(columns):
             given = dict(zip(columns, parts, strict=True))
         if categories and isinstance(given, Mapping):
-            given = _with_indicators(given, categories)
+            given = with_indicators(given, categories)
         try:
             return inputs_of(given, network)
         except Error as error:
@@ -136,7 +136,7 @@ def _is_mapping_of(given: Any, columns: Mapping[str, Any]) -> bool:
     return isinstance(given, Mapping) and any(name in columns for name in given)
 
 
-def _with_indicators(
+def with_indicators(
     given: Mapping[Any, Any], categories: Mapping[str, Sequence[Indicator]]
 ) -> dict[Any, Any]:
     """The dict with an entry for each indicator, in place of each category or dict of binaries."""

@@ -4,35 +4,32 @@ A fixed input can lie there, and is then nudged into its own cell for the solver
 a solver's tolerance, and is then moved to the side that the solver meant.
 """
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from ..network import Array, Network
-from ..network.jumps import Jumps
-from ..network.trees import Thresholds
-from ..network.trees.thresholds import GAP, LOOSE
+from ..network.jumps import CLEAR, Jumps, nearest_threshold
 from .expressions import Linear, Node
 from .inputs import box_of, intervals_of, values_of
 from .pyomo_hooks import overwrite_value
 from .scaled import unscaled
 
-CLEAR = 0.75  # of the doubt, which is twice what rounding needs
 
-
-def nudges(block: Any) -> Array:
-    """For each input, the step that takes it into its cell if it is fixed, and otherwise 0."""
+def set_nudges(block: Any) -> None:
+    """Set the Param that is added to each input: the step into its cell if it is fixed, and otherwise 0."""
+    if not block.function.has_jumps:
+        return
     (low, high), (lower, upper) = box_of(unscaled(block, block.inputs), may_unfix=False), block.plan.box()
     steps, fixed = np.zeros(len(low)), np.flatnonzero((low == high) & (lower < upper))
-    near = [index for index in fixed.tolist() if _nearest(block.function, index, low[index], np.inf)]
+    near = [index for index in fixed.tolist() if nearest_threshold(block.function, index, low[index], np.inf)]
     if near:
         jumps = Jumps(block.function, lower, upper)
         for index in near:
             (below, above), cell = jumps.edges[index], np.searchsorted(jumps.boundaries[index], low[index])
             ends = np.append(-np.inf, above)[cell], np.append(below, np.inf)[cell]
             steps[index] = np.clip(low[index], *ends) - low[index]
-    return steps
+    for index, nudge in block.interior.parts["nudges"].sparse_items():
+        nudge.set_value(float(steps[index]))
 
 
 def leave_slivers(block: Any) -> None:
@@ -45,7 +42,7 @@ def leave_slivers(block: Any) -> None:
         if type(item) is float:
             continue
         low, high = block.plan.intervals[index]
-        found = _nearest(block.function, index, x[index], high - low)
+        found = nearest_threshold(block.function, index, x[index], high - low)
         if found is None or found[0] >= CLEAR or (move := _move(item, found[1] - x[index])) is None:
             continue
         variable, value, step = move
@@ -69,25 +66,3 @@ def _move(item: Node, step: float) -> tuple[Any, float, float] | None:
             value = float(min(max(wanted, low), high))
             moves.append((variable, value, weight * (value - variable.value)))
     return max(moves, key=lambda move: move[2] * step, default=None)
-
-
-def _nearest(network: Network, index: int, x: float, width: float) -> tuple[float, float] | None:
-    """If `x` is in reach of a threshold: how many doubts inside its place it is, and the sure value there."""
-    own = _thresholds(network)[index]
-    if not len(own):
-        return None
-    k = int(abs(own.place - x).argmin())
-    inward, distance = (-1.0 if own.goes_left[k] else 1.0), x - own.place[k]
-    reach = GAP * min(width, LOOSE * own.span[k]) + abs(own.boundary[k] - own.place[k]) + own.doubt[k]
-    if abs(distance) > reach:
-        return None
-    neighbour = k + int(inward)
-    room = abs(own.place[neighbour] - own.place[k]) if 0 <= neighbour < len(own) else np.inf
-    return inward * distance / own.doubt[k], own.place[k] + inward * min(own.doubt[k], room / 2)
-
-
-@lru_cache(maxsize=8)
-def _thresholds(network: Network) -> list[Thresholds]:
-    everywhere = np.full(network.n_inputs, np.inf)
-    found = Jumps(network, -everywhere, everywhere).thresholds
-    return [found[found.feature == index] for index in range(network.n_inputs)]

@@ -1,6 +1,7 @@
 """Where a network with trees jumps, along each of its inputs."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,9 @@ from .affine import Affine, Array
 from .network import Network
 from .operations.trees import Trees
 from .trees import Ensemble, Thresholds
+from .trees.thresholds import GAP, LOOSE
+
+CLEAR = 0.75  # of a threshold's doubt, which is twice what rounding needs
 
 
 class Forest(NamedTuple):
@@ -72,3 +76,39 @@ class Jumps:
             cut = first < end
             below[cut, index], above[cut, index] = (edge[(first + end)[cut] // 2] for edge in edges)
         return np.maximum(below, lower), np.minimum(above, upper)
+
+
+def clear_of_thresholds(network: Network, x: Array, lower: Array, upper: Array) -> Array:
+    """A point in the same cell and box that no rounding carries over a threshold, if there is one."""
+    for index in range(len(x) if network.has_jumps and np.isfinite(x).all() else 0):
+        found = nearest_threshold(network, index, x[index], upper[index] - lower[index])
+        if found is not None and found[0] < CLEAR:
+            moved = np.where(np.arange(len(x)) == index, found[1], x).clip(lower, upper)
+            x = moved if np.allclose(*_sums_of_trees(network, np.array([x, moved])), 0, 1e-12) else x
+    return x
+
+
+def _sums_of_trees(network: Network, X: Array) -> Array:
+    return np.hstack(network.forward(X)[0])[:, np.concatenate([part.outputs for part in forests(network)])]
+
+
+def nearest_threshold(network: Network, index: int, x: float, width: float) -> tuple[float, float] | None:
+    """If `x` is in reach of a threshold: how many doubts inside its place it is, and the sure value there."""
+    own = _thresholds(network)[index]
+    if not len(own):
+        return None
+    k = int(abs(own.place - x).argmin())
+    inward, distance = (-1.0 if own.goes_left[k] else 1.0), x - own.place[k]
+    reach = GAP * min(width, LOOSE * own.span[k]) + abs(own.boundary[k] - own.place[k]) + own.doubt[k]
+    if abs(distance) > reach:
+        return None
+    neighbour = k + int(inward)
+    room = abs(own.place[neighbour] - own.place[k]) if 0 <= neighbour < len(own) else np.inf
+    return inward * distance / own.doubt[k], own.place[k] + inward * min(own.doubt[k], room / 2)
+
+
+@lru_cache(maxsize=8)
+def _thresholds(network: Network) -> list[Thresholds]:
+    everywhere = np.full(network.n_inputs, np.inf)
+    found = Jumps(network, -everywhere, everywhere).thresholds
+    return [found[found.feature == index] for index in range(network.n_inputs)]

@@ -38,7 +38,7 @@ def find_categories(
     return {place: list(categories) for place, categories in finder.found.items()}
 
 
-def with_indicators(names: tuple[str, ...], categories: dict[int, list[Any]]) -> tuple[str, ...]:
+def indicator_names(names: tuple[str, ...], categories: dict[int, list[Any]]) -> tuple[str, ...]:
     """The names of the inputs, with indicators in place of each that is a category."""
     parts = (
         [Indicator(n, c) for c in categories[i]] if i in categories else [n] for i, n in enumerate(names)
@@ -68,7 +68,7 @@ class CategoryInterpreter(Interpreter):
     """An interpreter whose free inputs are `names`, which hold indicators.
 
     Args:
-        names: As `with_indicators` gives them.
+        names: As `indicator_names` gives them.
         shapes, dtypes, known: Of the graph, as for `Interpreter`.
     """
 

@@ -18,7 +18,6 @@ from ..arguments import Indicator, categories_of, columns_of
 from ..errors import Error
 from ..network import Affine, Array, Network
 from ..network.jumps import Jumps
-from ..network.trees.thresholds import ROUNDING
 from .runtime import Feeds, Runtime
 
 SHARE_OF_RANGE = 1e-3
@@ -80,9 +79,7 @@ def _in_cells(network: Network, points: Array, rng: np.random.Generator) -> Arra
     for index in np.unique(thresholds.feature):
         own = thresholds[(thresholds.feature == index) & (abs(thresholds.boundary) < 1e30)]
         if len(own):
-            ends = np.concatenate(
-                [own.boundary[:1] - own.span[0], own.boundary, own.boundary[-1:] + own.span[0]]
-            )
+            ends = np.concatenate([own.place[:1] - own.span[0], own.place, own.place[-1:] + own.span[0]])
             points[:, index] = rng.choice(ends[:-1] / 2 + ends[1:] / 2, len(points))
     return points
 
@@ -90,7 +87,7 @@ def _in_cells(network: Network, points: Array, rng: np.random.Generator) -> Arra
 def _is_clear(network: Network, points: Array) -> Array:
     """Which points lie on a known side of every threshold."""
     thresholds = Jumps(network, points.min(axis=0) - 1, points.max(axis=0) + 1).thresholds
-    doubtful = thresholds[thresholds.doubt > 4 * ROUNDING * (abs(thresholds.place) + thresholds.span)]
+    doubtful = thresholds[thresholds.is_doubtful]
     return np.array([(abs(x[doubtful.feature] - doubtful.place) > doubtful.doubt).all() for x in points])
 
 
@@ -188,6 +185,8 @@ def _rounding_error(network: Network, points: Array, roundoff: float) -> Array:
 
     values = abs(np.hstack(network.forward(points)[0]))
     terms = sum(sizes(piece, values) + abs(piece.bias) for piece in network.pieces)
+    is_of_trees = ~network.is_kinked & ~network.is_smooth  # their leaves are scaled to about 1
+    terms = terms + is_of_trees * (1 + values[:, network.n_inputs :])
     error = from_inputs + share * sizes(network.output, np.hstack([abs(points), terms]))
     if network.is_smooth.any():
         error += np.fmax.reduce([abs(_rounded(network, points, share, seed) - logits) for seed in range(8)])

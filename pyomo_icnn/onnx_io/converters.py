@@ -24,7 +24,7 @@ from .final_steps import OPSETS, columns_of_fit, converted, library_of, own_cate
 from .metadata import write_metadata
 from .protos import opsets_of
 
-IR_VERSION = 8
+IR_VERSION, OUTPUT = 8, "prediction"
 
 
 class Converted:
@@ -55,6 +55,9 @@ class Converted:
         else:
             back = converted(final)
             self.model = _model_of(back.graph, back)
+        for value in self.model.graph.output[-1:]:
+            self.model.graph.node.append(helper.make_node("Identity", [value.name], [OUTPUT]))
+            value.name = OUTPUT
         classes = getattr(final, "classes_", ()) if hasattr(source, "predict_proba") else ()
         names = None if [value.name for value in self.model.graph.input] != ["X"] else self._names
         write_metadata(self.model, Metadata(names, output_names=tuple(map(str, classes)) or None))
@@ -147,7 +150,7 @@ def _encoded_columns(step: Any, places: list[int], labels: tuple[str, ...]) -> d
 
 
 def _without_imputers(step: Any) -> Any:
-    """A copy without the imputers that precede encoders. Nothing is missing, and skl2onnx refuses most."""
+    """A copy without imputers before encoders. Nothing is missing, and skl2onnx fails on most."""
     step = copy.copy(step)
     if isinstance(step, ColumnTransformer):
         step.transformers_ = [(name, _without_imputers(x), chosen) for name, x, chosen in step.transformers_]

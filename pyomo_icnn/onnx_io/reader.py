@@ -14,7 +14,7 @@ import onnx
 
 from ..errors import Error
 from ..network import Array, Metadata, Network
-from .categories import CategoryInterpreter, find_categories, with_indicators
+from .categories import CategoryInterpreter, find_categories, indicator_names
 from .check import check
 from .context import context_arrays
 from .floats import ROUNDOFF
@@ -98,7 +98,7 @@ class Reader:
         known, names = model.constants | context, _input_names(model, free)
         if categories := find_categories(model.nodes, free, model.dtypes, known):
             count = sum(map(math.prod, free.values()))
-            names = with_indicators(names or tuple(f"x{place}" for place in range(count)), categories)
+            names = indicator_names(names or tuple(f"x{place}" for place in range(count)), categories)
             interpreter: Interpreter = CategoryInterpreter(names, free, model.dtypes, known)
         else:
             interpreter = Interpreter(free, model.dtypes, known)
@@ -138,9 +138,9 @@ def _input_names(model: ParsedModel, free: Shapes) -> tuple[str, ...] | None:
 
 
 def _output_names(model: ParsedModel, outputs: Shapes) -> tuple[str, ...] | None:
-    """The saved names, or a classifier's labels, or those of the graph's outputs if each is one number."""
+    """The saved names, or a classifier's labels."""
     count = sum(map(math.prod, outputs.values()))
-    options = model.metadata.output_names, model.class_labels, tuple(outputs)
+    options = model.metadata.output_names, model.class_labels
     return next((names for names in options if names and len(names) == count), None)
 
 

@@ -256,7 +256,7 @@ def test_probabilities_that_are_divided_by_their_sum():
 @pytest.mark.parametrize(
     ("steps", "message"),
     [
-        ([OneHotEncoder(), LogisticRegression()], "one binary input"),
+        ([StandardScaler(), OneHotEncoder(), LogisticRegression()], "one binary input"),
         ([Normalizer("l1"), LogisticRegression()], "divides each row"),
     ],
 )

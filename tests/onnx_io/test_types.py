@@ -91,7 +91,7 @@ def test_a_sum_over_the_edges_of_a_graph():
         y = Relu (sums) }""")
     assert icnn.load(model)([1, -2, 4]).ravel() == approx([0, 5, 0])
     model.graph.node[1].attribute[1].s = b"mul"
-    with pytest.raises(icnn.Error, match="ScatterElements 'sums': it multiplies"):
+    with pytest.raises(icnn.Error, match="ScatterElements 'sums': it takes a product"):
         icnn.load(model)
 
 
@@ -129,7 +129,7 @@ def test_categories_as_context():
 @pytest.mark.parametrize(
     ("context", "message"),
     [
-        (None, "'region' is text. Fix it, with context="),
+        (None, r"Gather 'slope'.*one of \['x', 'region', 'size'\] is a context"),
         ({"region": "north"}, r"Gather 'slope'.*one of \['x', 'size'\] is a context"),
         ({"region": "west", "size": 0}, "OneHotEncoder 'hot'.*'west' is none of.*'north', 'south'"),
         ({"region": 1, "size": 0}, "takes text"),

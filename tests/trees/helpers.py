@@ -1,6 +1,6 @@
 """Random ensembles in each of ONNX's three operators, and their optima by enumeration of cells."""
 
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import onnxruntime
@@ -129,5 +129,5 @@ def cells(lower, upper, places=GRID):
     sides = []
     for low, high in zip(lower, upper, strict=True):
         ends = np.unique(np.clip([low, *places, high], low, high)).repeat(2)
-        sides.append(list(zip(ends[:-1], ends[1:], strict=True)))
+        sides.append(list(pairwise(ends)))
     return np.moveaxis(np.array(list(product(*sides))), 2, 0)

@@ -22,7 +22,9 @@ def solved(m, solver):
 
 def boxed(model, lower, upper, domain=pyo.Reals, **options):
     m = pyo.ConcreteModel()
-    m.x = pyo.Var(range(len(lower)), bounds=lambda m, i: (float(lower[i]), float(upper[i])), domain=domain)
+    m.x = pyo.Var(
+        range(len(lower)), bounds=dict(enumerate(np.array([lower, upper], float).T.tolist())), domain=domain
+    )
     m.trees = icnn.NetworkBlock(network=model, inputs=m.x, **options)
     return m
 
@@ -196,3 +198,15 @@ def test_analysis_agrees_with_enumeration(seed):
     )
     for margin, status in ((-1e-3, "safe"), (1e-3, "unsafe")):
         assert analysis.verify(model, [0, 0.1], [2, 1.9], [[1]], [values.min() + margin]).status == status
+
+
+@pytest.mark.parametrize("norm", [0, 1, np.inf])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_counterfactual_is_the_nearest_cell_that_will_do(seed, norm):
+    model, (low, high), x = regressor(seed, modes=MODES[:4]), cells([0, 0], [2, 2]), np.array([0.9, 1.1])
+    values = run(model, (low + high) / 2)[:, 0]
+    wanted = (values.max() + run(model, x).item()) / 2 + 1e-3
+    found = analysis.counterfactual(model, x, 0, 2, at_least=wanted, norm=norm)
+    distances = np.linalg.norm(x.clip(low, high) - x, norm, axis=1)[values >= wanted]
+    assert found.distance == pytest.approx(distances.min(initial=np.inf), abs=1e-3)
+    assert found.status == "none" or (found.status == "optimal" and run(model, found.point) >= wanted)

@@ -41,7 +41,7 @@ class Trees(Operation):
         for units in np.arange(len(z)).reshape(-1, self.width):
             outputs, features = np.split(units, [self.ensemble.n_outputs])
             at_least, at_most = terms.at_least[outputs], terms.at_most[outputs]
-            if (needed := at_least | at_most).any():
+            if (needed := (at_least | at_most) & z.varies[outputs]).any():
                 sums = write_rows(draft, self.ensemble, a[features], *(end[features] for end in terms.exact))
                 ends = np.where(at_least, 0, -np.inf)[needed], np.where(at_most, 0, np.inf)[needed]
                 draft.add_rows("sums of trees", ends[0], (z[outputs] - sums)[needed], ends[1])

@@ -119,7 +119,7 @@ class Thresholds:
         low, high, place, goes_left = low[self.feature], high[self.feature], self.place, self.goes_left
         count = (place - self.zero) / self.one
         is_whole = abs(count - count.round()) <= ROUNDING * (abs(place) + self.span) / self.one
-        doubt, count = self.doubt * ~is_whole, np.where(is_whole, count.round(), count)
+        doubt, count = self.doubt * (self.is_doubtful & ~is_whole), np.where(is_whole, count.round(), count)
         gap = GAP * np.minimum(high - low, LOOSE * self.span)
         to_whole = self.one * np.where(goes_left, np.floor(count) + 1 - count, count + 1 - np.ceil(count))
         gap = np.where(gap < self.one / 2, np.minimum(gap, to_whole), gap)
@@ -138,6 +138,11 @@ class Thresholds:
         )
         above[left] = below[left + 1] = point
         return below, above
+
+    @property
+    def is_doubtful(self) -> Array:
+        """Where the doubt is more than the rounding of float64."""
+        return self.doubt > 4 * ROUNDING * (abs(self.place) + self.span)
 
     @cached_property
     def goes_left(self) -> Array:

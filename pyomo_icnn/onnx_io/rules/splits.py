@@ -18,7 +18,7 @@ from ..tensors import MAX_WEIGHTS, check_size
 MODES = (*(f"BRANCH_{name}" for name in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ", "MEMBER")), "LEAF")
 LEQ, LT, GTE, GT, EQ, NEQ, MEMBER, LEAF = range(len(MODES))
 MAX_NODES, MAX_DEPTH = 2_000_000, 1000
-SMALL_INTEGER = 2**13
+SHORT_BITS, SMALL_INTEGER = 8, 2**13
 ROUNDINGS = 4  # that may add up as a runtime shifts and scales a feature
 
 
@@ -30,6 +30,7 @@ class Splits:
         members: For each node that tests for membership, its values.
         is_double: Whether the comparisons are made in float64, and not in float32.
         has_exact_features: Whether the graph computes the features in float64.
+        compared_exactly: The features that are tested for equality, and so must reach their thresholds.
     """
 
     roots: Array
@@ -41,6 +42,7 @@ class Splits:
     members: dict[int, list[float]] = field(default_factory=dict)
     is_double: bool = False
     has_exact_features: bool = False
+    compared_exactly: tuple[int, ...] = ()
 
 
 def require_size(nodes: int) -> None:
@@ -115,6 +117,7 @@ def _without_equalities(
     tests = np.flatnonzero(np.isin(splits.mode, (EQ, NEQ, MEMBER)))
     if not len(tests):
         return features, splits
+    splits = replace(splits, compared_exactly=tuple(np.unique(splits.feature[tests])))
     swapped = splits.mode == NEQ
     true, false = np.where(swapped, splits.false, splits.true), np.where(swapped, splits.true, splits.false)
     sets = {n: (int(splits.feature[n]), splits.members.get(n, [splits.value[n]])) for n in tests.tolist()}
@@ -137,7 +140,7 @@ def _without_equalities(
     matrix = np.zeros((len(sums), len(pairs)))
     for row, terms in enumerate(sums):
         matrix[row, list(terms)] = 1.0
-    equals = _equalities(builder, origin, features, list(pairs), splits.is_double)
+    equals = _equalities(builder, origin, features, list(pairs), splits)
     mode, value = splits.mode.copy(), splits.value.copy()
     mode[tests], value[tests] = GT, 0.5
     changed = replace(splits, mode=mode, feature=feature, value=value, true=true, false=false)
@@ -145,7 +148,7 @@ def _without_equalities(
 
 
 def _equalities(
-    builder: Builder, origin: Node, features: Affine, pairs: list[tuple[int, float]], is_double: bool
+    builder: Builder, origin: Node, features: Affine, pairs: list[tuple[int, float]], whole: Splits
 ) -> Affine:
     """For each feature and value, 1 where they are equal and otherwise 0."""
     column, value = map(np.array, zip(*pairs, strict=True))
@@ -156,9 +159,11 @@ def _equalities(
         roots = 5 * np.arange(len(at))
         first = roots.repeat(5)
         mode, true, false = np.tile([[LT, GT, LEAF, LEAF, LEAF], [2, 3, 0, 0, 0], [1, 4, 0, 0, 0]], len(at))
-        small = Splits(roots, mode, 0 * mode + index, value[at].repeat(5), first + true, first + false)
+        small = replace(whole, roots=roots, mode=mode, feature=0 * mode + index, value=value[at].repeat(5))
         ones = csr_array((np.ones(len(at)), (roots + 4, np.arange(len(at)))))
-        parts.append(add_trees(builder, origin, features, replace(small, is_double=is_double), ones))
+        parts.append(
+            add_trees(builder, origin, features, replace(small, true=first + true, false=first + false), ones)
+        )
     return Affine.stack(parts)[np.argsort(np.concatenate(order))]
 
 
@@ -179,10 +184,13 @@ def _on_plain_inputs(builder: Builder, features: Affine, splits: Splits) -> tupl
     mode = np.where(splits.mode == LEAF, LEAF, np.where(goes_left, LEQ, LT))
 
     # A feature is rounded to float32, even if the file is in float64: its library may do so. LightGBM
-    # compares it unrounded, by LEQ, with a threshold that the file has rounded, unless it is a small integer.
+    # compares it unrounded, by LEQ, with a threshold that the file has rounded, unless it has few digits.
     is_upper_end, single = np.isin(splits.mode, (LEQ, GT)), listed.astype(np.float32)
     step = abs(np.nextafter(single, np.where(is_upper_end, np.inf, -np.inf).astype(np.float32)) - single)
-    is_rounded = is_upper_end & ((value != value.round()) | (abs(value) > SMALL_INTEGER))
+    is_short = (np.frexp(value)[0] * 2**SHORT_BITS % 1 == 0) | (
+        (value % 1 == 0) & (abs(value) < SMALL_INTEGER)
+    )
+    is_rounded = is_upper_end & ~is_short & ~np.isin(at, splits.compared_exactly)
     rounding = np.array([step * (not splits.is_double) / 2, 2.0**-23 * abs(listed) * is_rounded]) / abs(
         factor[at]
     )
