@@ -32,7 +32,6 @@ FILLING = 12_000  # boxes times units that cost about as much as an empty batch
 LP_ROWS = 8  # of F, per box: those that it comes nearest to breaking
 DESCENT_STEPS = 3
 NARROW = 1e-11  # a box is not split below this width, relative to the size of its ends
-QUAD, QUAD2 = 1.0, 0.0
 UNBOUNDED = -1e30  # a plane with this constant says nothing
 MAX_WAIT = 256  # batches between two local solves
 
@@ -230,10 +229,7 @@ class TaylorSearch:
                 d = (d - stride * (gradient + 2 * bent)).clip(-1, 1)
                 bent = np.einsum("bij,bj->bi", hessian, d)
             constant -= np.vecdot(d, bent)
-            gradient, scores = (
-                gradient + 2 * bent,
-                scores + QUAD * off_diagonal + QUAD2 * np.maximum(-diagonal, 0),
-            )
+            gradient, scores = (gradient + 2 * bent, scores + off_diagonal)
         slopes, constant = self._over_columns(gradient[:, None], constant[:, None], nodes)
         plane = weights @ composite.linear
         plane[:, :n] += slopes[:, 0]

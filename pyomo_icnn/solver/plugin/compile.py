@@ -18,13 +18,14 @@ from ...backends import Program, Rows
 from ...blocks import EmbeddedData, owner_of, refresh
 from ...blocks.expressions import Linear, Node, UnreadableExpression, free_variables
 from ...blocks.inputs import variables_in
+from ...blocks.thresholds import is_head_output
 from ...deadline import NEVER, Deadline
 from ...errors import Error
 from ...network import Affine, Array, Network, Sides
 from ..problem import Group, HostProblem
 from .columns import Ends, as_bounds, read_columns, require_in_model, stated_range
 from .components import Contents, contents_of
-from .terms import Sum, Term, Terms, UnknownFunction, is_head_output
+from .terms import Sum, Term, Terms, UnknownFunction
 
 Nonlinear = Literal["refuse", "lock", "terms"]
 T = TypeVar("T")

@@ -17,6 +17,7 @@ from scipy.sparse import csr_array
 
 from ...blocks import NetworkBlockData
 from ...blocks.expressions import Linear, Node, UnreadableExpression, value_of
+from ...blocks.thresholds import is_head_output
 from ...network import Bounds, Builder, Metadata, Network, with_head_inside
 from ...network import Node as Origin
 from ...network.operations import Exp, Log, Power, Sigmoid, Sine, Softplus, Tanh
@@ -83,15 +84,6 @@ def form(name: str, exponent: float = 1.0, *, nonnegative: bool = False, guarded
         value = builder.curve(curve, x, origin)
     network = builder.finish(value)
     return replace(network, metadata=Metadata(lower=(0.0,), upper=(math.inf,))) if guarded else network
-
-
-def is_head_output(named: Any) -> bool:
-    """Whether a named expression is an output of a block's head, as the block wrote it."""
-    block = named.parent_block()
-    written = getattr(block, "head_expressions", ())
-    return (
-        bool(written) and named.parent_component() is block.outputs and named.expr is written[named.index()]
-    )
 
 
 class Terms:

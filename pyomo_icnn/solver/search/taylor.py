@@ -5,14 +5,10 @@ A box is mapped to the cube of d in [-1, 1]^n, and each value v of the network i
     v = centre + sum of linear[i] d[i] + sum of quadratic[k] m[k](d) + an error of at most `remainder`,
 
 where the monomials m are 2 d[i]^2 - 1 and d[i] d[j], so that all lie in [-1, 1] too. An affine map acts on
-the coefficients exactly, so large weights that cancel in the network cancel here. A curve f is replaced by
-the parabola through three Chebyshev points of its argument's range, of radius r, which is within
-
-    max |f'''| r^3 / 24
-
-of it. What the parabola makes of the argument beyond the second order goes into the remainder. So errors fall
-with the cube of a box's width, where those of planes fall with its square. Plain intervals are carried
-along, as they are better on wide boxes and near poles. The method is that of Berz and Makino (1998).
+the coefficients exactly, so large weights that cancel in the network cancel here. A curve is replaced by a
+parabola, whose error goes into the remainder, as does what it makes of its argument beyond the second order.
+So errors fall with the cube of a box's width, where those of planes fall with its square. Plain intervals
+are carried along, as they are better on wide boxes and near poles (Berz and Makino, 1998).
 
 Coefficients have the shape (monomials, boxes, values), and everything else (boxes, values).
 """
@@ -25,11 +21,10 @@ import numpy as np
 
 from ...network import Affine, Array, Network
 from ...network.affine import BatchedAffine
-from ...network.operations import HUGE, Curve, Power, Product
+from ...network.operations import Curve, Product
+from .parabolas import UNKNOWN, fit
 
-UNKNOWN = HUGE**2  # stands for infinity, which would spoil every sum that has it with the weight 0
-NODE = np.sqrt(3) / 2  # of the outer Chebyshev points
-POOR_FIT = 0.15  # a parabola whose error is this share of a curve's own range is compared with a line
+FEW_BOXES = 4000  # a search that ends within so many would not earn back a table of fits
 
 
 @dataclass(slots=True)
@@ -42,6 +37,19 @@ class Model:
     remainder: Array
     low: Array
     high: Array
+
+    def add(self, other: "Model") -> "Model":
+        """Add other models to these, in place."""
+        self.centre += other.centre
+        self.linear += other.linear
+        self.remainder += other.remainder
+        self.low += other.low
+        self.high += other.high
+        if self.quadratic is None:
+            self.quadratic = other.quadratic
+        elif other.quadratic is not None:
+            self.quadratic += other.quadratic
+        return self
 
     def spreads(self) -> tuple[Array, Array]:
         """How far the linear part can move each value from its centre, and how far the rest can."""
@@ -87,17 +95,23 @@ class _Map:
 
     def __call__(self, values: list[Model]) -> Model:
         n, boxes, _ = values[0].linear.shape
-        centre = np.tile(self.bias, (boxes, 1))
-        total = Model(centre, np.zeros((n, *centre.shape)), None, 0 * centre, centre.copy(), centre.copy())
+        total = None
         for group, matrix, sizes, positive, negative in self.parts:
             part = values[group]
-            total.centre += part.centre @ matrix
-            total.linear += _times(part.linear, matrix)
-            total.remainder += part.remainder @ sizes
-            total.low += part.low @ positive + part.high @ negative
-            total.high += part.high @ positive + part.low @ negative
-            if part.quadratic is not None:
-                total.quadratic = _added(_times(part.quadratic, matrix), total.quadratic)
+            mapped = Model(
+                part.centre @ matrix,
+                _times(part.linear, matrix),
+                None if part.quadratic is None else _times(part.quadratic, matrix),
+                part.remainder @ sizes,
+                part.low @ positive + part.high @ negative,
+                part.high @ positive + part.low @ negative,
+            )
+            total = mapped if total is None else mapped.add(total)
+        if total is None:
+            zeros = np.zeros((4 + n, boxes, len(self.bias)))
+            total = Model(zeros[0], zeros[4:], None, *zeros[1:4])
+        for numbers in (total.centre, total.low, total.high):
+            numbers += self.bias
         return total
 
 
@@ -106,12 +120,14 @@ class TaylorModels:
 
     def __init__(self, network: Network) -> None:
         self.network, self._steps = network, list[_Step]()
+        self.boxes = 0
         self._output = _Map(network.output, network.starts)
         self._arguments = [_Map(layer.pre_activation, network.starts) for layer in network.layers]
         self._linear_parts = [_Map(layer.linear_part, network.starts) for layer in network.layers]
 
     def __call__(self, lower: Array, upper: Array) -> Model:
         """The models of the logits, on finite boxes with a row each. They hold where it is defined."""
+        self.boxes += len(lower)
         radius = (upper - lower) / 2
         along_axes = np.eye(radius.shape[1])[:, None] * radius
         values, self._steps = [Model(lower + radius, along_axes, None, 0 * radius, lower, upper)], []
@@ -121,7 +137,7 @@ class TaylorModels:
             ):
                 units = self._apply(layer.operation, argument(values))
                 if linear_part.parts or linear_part.bias.any():
-                    _add(units, linear_part(values))
+                    units.add(linear_part(values))
                 values.append(units)
         return self._output(values)
 
@@ -156,18 +172,19 @@ class TaylorModels:
         straight, curved = a.spreads()
         reach = (straight + curved) * (1 + 1e-13)
         low, high = np.maximum(a.low, a.centre - reach), np.minimum(a.high, a.centre + reach)
-        rule = _products if isinstance(operation, Product) else _curves
-        units, slope, error = rule(operation, a, straight, curved, low, np.maximum(low, high))
+        high = np.maximum(low, high)
+        if isinstance(operation, Product):
+            units, slope, error = _products(operation, a, straight, curved, low, high)
+        else:
+            parabolas = fit(operation, low, high, by_table=self.boxes > FEW_BOXES)
+            units, slope, error = _curves(parabolas, a, straight, curved)
         self._steps.append(_Step(slope, error, a.linear, straight, curved))
         return units
 
 
-def _curves(
-    operation: Any, a: Model, straight: Array, curved: Array, low: Array, high: Array
-) -> tuple[Model, Array, Array]:
+def _curves(parabolas: Array, a: Model, straight: Array, curved: Array) -> tuple[Model, Array, Array]:
     """With a = centre + L + e, for the linear part L, the parabola holds L^2, and 2 L e + e^2 as an error."""
-    fit = _kink_fit if operation.is_piecewise_linear else _curve_fit
-    least, most, middle, (value, slope, bend, error) = fit(operation, low, high)
+    least, most, middle, value, slope, bend, error = parabolas
     offset = a.centre - middle
     value, slope = value + offset * (slope + offset * bend), slope + 2 * offset * bend
     value += bend * curved**2 / 2
@@ -194,42 +211,6 @@ def _curves(
         slope,
         error,
     )
-
-
-def _curve_fit(curve: Curve, low: Array, high: Array) -> tuple[Array, Array, Array, Array]:
-    """A curve's range, the middle of its argument's, and a parabola around that: three terms and an error."""
-    start, end = max(curve.domain[0], curve.known_range[0]), min(curve.domain[1], curve.known_range[1])
-    if start > -np.inf or end < np.inf:
-        low, high = low.clip(start, end), high.clip(start, end)
-    least, most = curve.image(low, high)
-    if isinstance(curve, Power) and curve.has_pole:  # at the pole, a quotient can be anything
-        at_pole = (low <= 0) & (high >= 0)
-        least, most = np.where(at_pole, -np.inf, least), np.where(at_pole, np.inf, most)
-    least, most = np.fmax(least, -UNKNOWN), np.fmin(most, UNKNOWN)
-    middle, radius = (low + high) / 2, (high - low) / 2
-    step = NODE * radius
-    before, value, after = curve.value(np.array([middle - step, middle, middle + step]))
-    error = curve.third_derivative_bound(low, high) * (radius * radius * radius / 24)
-    fit = np.array(
-        [value, (after - before) / (2 * step), (after + before - 2 * value) / (2 * step * step), error]
-    )
-    poor = np.nonzero(~(error <= POOR_FIT * (most - least)) & (most - least > 1e-9 * abs(most)))
-    if len(poor[0]):
-        lines, at, reach = curve.lines(low[poor], high[poor]), middle[poor], radius[poor]
-        gap = (lines.extra_slope * at + lines.extra_intercept) / 2
-        centre = lines.slope * at + lines.intercept + gap
-        line = centre, lines.slope + lines.extra_slope / 2, 0 * at, gap + abs(lines.extra_slope) * reach / 2
-        fit[:, *poor] = np.where(error[poor] < line[3], fit[:, *poor], line)
-        fit[3][poor] = np.where(line[3] < HUGE / 10, fit[3][poor], np.inf)
-    return least, most, middle, fit
-
-
-def _kink_fit(_: Any, low: Array, high: Array) -> tuple[Array, Array, Array, Array]:
-    """The same for relu, which lies between its chord and the parallel line through its kink."""
-    least, most, middle = np.maximum(low, 0.0), np.maximum(high, 0.0), (low + high) / 2
-    slope = np.where(low >= 0, 1.0, most / np.maximum(high - low, 1e-300))
-    error = slope * np.maximum(-low, 0.0) / 2
-    return least, most, middle, np.array([slope * middle + error, slope, 0 * slope, error])
 
 
 def _products(
@@ -275,12 +256,3 @@ def _where_poor(is_poor: Array, least: Array, most: Array, value: Array, error: 
 def _times(coefficients: Array, matrix: Any) -> Array:
     count, boxes, width = coefficients.shape
     return (coefficients.reshape(-1, width) @ matrix).reshape(count, boxes, -1)
-
-
-def _added(own: Array, other: Array | None) -> Array:
-    return own if other is None else np.add(own, other, out=own)
-
-
-def _add(total: Model, part: Model) -> None:
-    for name in ("centre", "linear", "remainder", "low", "high", "quadratic"):
-        _added(getattr(total, name), getattr(part, name))
