@@ -1,7 +1,7 @@
 """From a Pyomo model to a `HostProblem`. Constraints that have not changed are not read again."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, compress, count
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -10,6 +10,7 @@ from pyomo.common.gc_manager import PauseGC
 from pyomo.core.base.block import BlockData
 from pyomo.core.base.constraint import ConstraintData, ScalarConstraint
 from pyomo.core.base.objective import ObjectiveData
+from pyomo.core.base.sos import SOSConstraint, SOSConstraintData
 from pyomo.core.base.var import VarData
 from pyomo.core.expr import ExternalFunctionExpression
 from scipy.sparse import csr_array
@@ -25,6 +26,7 @@ from ...network import Affine, Array, Network, Sides
 from ..problem import Group, HostProblem
 from .columns import Ends, as_bounds, read_columns, require_in_model, stated_range
 from .components import Contents, contents_of
+from .sos import members_of, with_sos
 from .terms import Sum, Term, Terms, UnknownFunction
 
 Nonlinear = Literal["refuse", "lock", "terms"]
@@ -47,6 +49,7 @@ class Compiled:
             no column, unless it is a block's result.
         constraints: One for each of the host's first rows.
         blocks: One for each copy of the first groups; those of nonlinear terms follow.
+        sos, sos_rows: The SOS constraints, and the number of the one behind each of the host's last rows.
     """
 
     problem: HostProblem
@@ -54,6 +57,8 @@ class Compiled:
     constraints: list[ConstraintData]
     blocks: list[EmbeddedData]
     objective: ObjectiveData | None
+    sos: list[SOSConstraintData] = field(default_factory=list)
+    sos_rows: Array = field(default_factory=lambda: np.zeros(0, int))
 
     @property
     def sign(self) -> int:
@@ -112,9 +117,13 @@ class Compiler:
         with PauseGC():  # with a large model in memory, collections take longer than the reading
             as_rows: set[int] = set()
             while True:
-                contents = contents_of(model, self._reader, as_rows=as_rows)
+                also = () if self._nonlinear == "refuse" else (SOSConstraint,)
+                contents = contents_of(model, self._reader, also=also, as_rows=as_rows)
                 table, ends = self._read_host(contents, deadline)
-                if not (entered := _entered(contents.blocks, table.variables())):
+                members = [variable for each in contents.sos for variable in members_of(each)]
+                if self._nonlinear == "lock":
+                    table.locked, contents.sos = [*table.locked, *free_variables(members)], []
+                if not (entered := _entered(contents.blocks, table.variables() + members)):
                     break
                 as_rows |= entered
             refresh(contents.blocks, deadline)
@@ -247,6 +256,10 @@ def _assemble(
     for term in _watching(deadline, terms):
         for argument in term.arguments:
             table.add_sum(argument, term.owner)
+    first_member = len(table.row_ends)
+    for each in contents.sos:
+        for variable in members_of(each):
+            table.add(_read(variable, each), each)
     variables, (items, locked, results, _) = _numbered(
         [
             table.items,
@@ -290,7 +303,10 @@ def _assemble(
     sign = 1 if contents.objective is None else int(contents.objective.sense)
     cost, offset = sign * _between(matrix, n, n + 1).weight.toarray()[0], sign * float(matrix.bias[n])
     problem = HostProblem(Program(Rows.stack(rows), lower, upper, integer), cost, offset, groups)
-    return Compiled(problem, variables, contents.constraints, blocks, contents.objective)
+    problem, sos_rows = with_sos(problem, contents.sos, _between(matrix, first_member, len(matrix)))
+    return Compiled(
+        problem, variables, contents.constraints, blocks, contents.objective, contents.sos, sos_rows
+    )
 
 
 def _numbered(lists: list[list[Any]], last: list[Term]) -> tuple[list[VarData], list[Array]]:
