@@ -7,6 +7,7 @@ Accept orders, see their profits fall, and then produce, repair or outsource eac
 
 import json
 import time
+from bisect import bisect_left
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from pyomo_icnn.progress import progress
 
 CORRELATIONS = "UN", "WC", "ASC", "SC"
 ITEM_DATA = "p_bar", "p_hat", "c", "t", "f"
+CORE = 24  # orders in the first dynamic programme
 LARGEST_TABLE = 50_000_000  # entries of the dynamic programme
 
 
@@ -44,8 +46,8 @@ def generate(seed, n=None):
     }
 
 
-def problem(instance):
-    """The instance as a robust problem."""
+def problem(instance, tailored=True):
+    """The instance as a robust problem. If `tailored`, `best_production` solves its recourse, and not HiGHS."""
     n, capacity, gamma, p_bar, p_hat, c, t, f = _numbers(instance)
     m = pyo.ConcreteModel()
     m.orders = pyo.RangeSet(0, n - 1)
@@ -74,37 +76,66 @@ def problem(instance):
         recourse=[m.produce, m.repair],
         uncertain=m.fall,
         uncertainty=robust.Polyhedron.budget(n, gamma),
-        recourse_solver=partial(best_production, capacity, p_hat, c, t, f) if tabular else None,
+        recourse_solver=partial(best_production, capacity, p_hat, c, t, f) if tailored and tabular else None,
         features=robust.Features(items, items),
     )
 
 
 def best_production(capacity, p_hat, c, t, f, accepted, fall):
-    """The best recourse, by dynamic programming over the capacity that is given up.
+    """The best recourse: from producing and repairing all that pays, free the excess at the least loss.
 
-    It starts from producing and repairing all that pays, and frees the excess at the least loss.
+    Each accepted order has three options: it is kept, left unrepaired, or outsourced.
     """
-    damage = p_hat * fall
-    produce = accepted > 0.5
-    repair = produce & (damage > 0)
-    excess = int(np.ceil(c @ produce + t @ repair - capacity))
-    items = np.flatnonzero(produce) if excess > 0 else []
-    drop, skip = (c + t * repair).astype(int), t.astype(int)  # what outsourcing frees, and not repairing
-    pad = drop.max()
-    loss = np.full((len(items) + 1, pad + max(excess, 0) + 1), np.inf)  # of freeing at least column - pad
-    loss[:, : pad + 1] = 0
-    for before, after, i in zip(loss, loss[1:], items, strict=False):
-        np.minimum(before[pad:], before[pad - drop[i] :][: excess + 1] + f[i], out=after[pad:])
-        if repair[i]:
-            np.minimum(after[pad:], before[pad - skip[i] :][: excess + 1] + damage[i], out=after[pad:])
-    at = pad + excess
-    for row, i in reversed(list(enumerate(items))):
-        if at <= pad or loss[row + 1, at] == loss[row, at]:
-            continue
-        produce[i] = loss[row + 1, at] != loss[row, at - drop[i]] + f[i]
-        at -= skip[i] if produce[i] else drop[i]
-        repair[i] = False
-    return np.append(produce, repair)
+    damage, produce = p_hat * fall, accepted > 0.5
+    repair, option = produce & (damage > 0), np.zeros(len(c), int)
+    if (excess := int(np.ceil(c @ produce + t @ repair - capacity))) > 0:
+        freed = np.column_stack([0 * t, t * repair, c + t * repair])[produce].astype(int)
+        loss = np.column_stack([0 * f, damage.clip(0), f])[produce]
+        option[produce] = (_cheapest if len(freed) <= CORE else _cheapest_by_core)(freed, loss, excess)
+    return np.append(produce & (option < 2), repair & (option == 0))
+
+
+def _cheapest(freed, loss, needed):
+    """An option for each order, such that they free at least `needed` at the least loss."""
+    pad, width, freed, loss = freed.max(), max(needed, 0) + 1, freed.tolist(), loss.tolist()
+    table = np.zeros(
+        (len(freed) + 1, pad + width)
+    )  # the least loss of freeing column - pad, by orders so far
+    table[0, pad + 1 :] = np.inf
+    for before, after, (_, skip, drop), (_, damage, fee) in zip(table, table[1:], freed, loss, strict=False):
+        np.minimum(before[pad:], before[pad - drop :][:width] + fee, out=after[pad:])
+        if skip:
+            np.minimum(after[pad:], before[pad - skip :][:width] + damage, out=after[pad:])
+    at, options = pad + width - 1, [0] * len(freed)
+    for row in reversed(range(len(freed))):
+        if table[row + 1, at] != table[row, at]:
+            options[row] = 2 if table[row + 1, at] == table[row, at - freed[row][2]] + loss[row][2] else 1
+            at = max(at - freed[row][options[row]], pad)
+    return options
+
+
+def _cheapest_by_core(freed, loss, needed):
+    """The same, for many orders. A price on capacity picks an option for each, and gives a bound.
+
+    The table is only for the orders that are nearly indifferent at that price. This core widens until a
+    change to any other order is proved not to pay.
+    """
+    orders, pairs = np.arange(len(freed)), ([1, 2, 2], [0, 0, 1])
+    more_loss, more_freed = (part[:, pairs[0]] - part[:, pairs[1]] for part in (loss, freed))
+    prices = np.sort((more_loss / more_freed.clip(1)).clip(0), axis=None) * (1 + 1e-9) + 1e-12
+    price = prices[
+        bisect_left(prices, needed, key=lambda p: freed[orders, (loss - p * freed).argmin(1)].sum())
+    ]
+    net = loss - price * freed
+    option, (least, second, _) = net.argmin(axis=1), np.sort(net).T
+    regret, bound = second - least, price * needed + least.sum()
+    by_regret, size = np.argsort(regret, kind="stable"), CORE
+    while True:
+        core, rest = by_regret[:size], by_regret[size:]
+        option[core] = _cheapest(freed[core], loss[core], needed - freed[rest, option[rest]].sum())
+        if (doubtful := (regret < loss[orders, option].sum() - bound).sum()) <= size:
+            return option
+        size = min(2 * size, doubtful)
 
 
 def _numbers(instance):

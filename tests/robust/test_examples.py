@@ -24,6 +24,16 @@ def test_fast_recourse_matches_highs(example, seed):
     assert fast is None if slow is None else cost(fast) == pytest.approx(cost(slow))
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_core_of_orders_gives_the_best_recourse(seed):
+    instance, scenario = knapsack.generate(seed, 45), np.random.default_rng(seed).uniform(-1, 1, 45).clip(0)
+    problems = [knapsack.problem(instance, tailored) for tailored in (True, False)]
+    fast, slow = (
+        problem.cost.at(scenario)(best_point(problem, np.ones(45), scenario)) for problem in problems
+    )
+    assert fast == pytest.approx(slow, rel=1e-9)
+
+
 def test_published_knapsack_scores():
     for record in list(published("knapsack").values())[::50]:
         found = robust.score(knapsack.problem(record), record["neur2ro"]["x"])

@@ -13,7 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...backends import HighsModel, Status
+from ...backends import HighsModel, Status, session
 from ...deadline import Deadline
 from ...errors import Error
 from ...network import Array
@@ -28,6 +28,8 @@ from .recourse import Plan
 SATISFIED, VIOLATED, COSTS = range(3)
 NEAR = 1e-5  # a region with this relative gap is searched at its costliest scenario
 SHARE = 0.1  # of a wider gap, that a scenario must be able to close
+STEP = 0.4  # of the way from the worst scenario so far to the LP's, if only the cost is uncertain
+PLAIN_STEPS = 10  # before that
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +108,7 @@ class ScenarioSearch:
         self._plans: list[Plan] = []
         self._costs = self._rows = np.zeros((0, problem.n_uncertain + 1))  # of those plans, stacked
         self._starts = np.zeros(0, int)
+        self._last: list[Array] = []
         self._everywhere: Region = ()  # the costs of plans that are feasible in every scenario
 
     @cached_property
@@ -151,7 +154,9 @@ class ScenarioSearch:
                 if self.cost >= cutoff:
                     tree.close(inherited)
                     break
-                if (found := self._worst(region)) is None:
+                with session():
+                    found = self._worst(region)
+                if found is None:
                     continue
                 scenario, bound = found[0], min(found[1], -inherited)
                 if -bound > self._cutoff():
@@ -161,6 +166,8 @@ class ScenarioSearch:
                     tree.close(-bound)
                     break
                 bar.update()
+                if not len(self.problem.rows):
+                    scenario = self._steadied(scenario)
                 if plan := self._known_plan(scenario) or self.visit(scenario):
                     push(tree, -bound, self._split(region, plan))
         return Score(
@@ -191,6 +198,18 @@ class ScenarioSearch:
         # The costliest scenario barely violates the last plan, so its own plan would cover little more.
         scenario = self._lp.deepest(conditions, self.cost + SHARE * (found[1] - self.cost))
         return found if scenario is None else (scenario, found[1])
+
+    def _steadied(self, scenario: Array) -> Array:
+        """A scenario between the LP's and the worst so far (Ben-Ameur and Neto's in-out rule).
+
+        If only the cost is uncertain it is concave in the scenario. So the plan there either cuts off the
+        LP's scenario, or shows a worse one than before. In the second case the LP's own is taken next.
+        """
+        is_repeated = self.problem.is_among(scenario, self._last)
+        self._last = [scenario]
+        if is_repeated or self.steps < PLAIN_STEPS:
+            return scenario
+        return self.scenario + STEP * (scenario - self.scenario)
 
     def _known_plan(self, scenario: Array) -> Plan | None:
         """The roomiest kept plan that shows this scenario to be no worse than the worst so far."""

@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 
 from ...arguments import require_counts
+from ...backends import session
 from ...deadline import Deadline
 from ...network import Array
 from ...progress import progress
@@ -73,7 +74,8 @@ def k_adaptable(
         if solved.point is None or closed(solved.bound, best_cost, gap):
             continue
         plans = [Plan.constant(problem, problem.scaled.unscaled(solved.point[own])) for own in columns]
-        worst = ScenarioSearch(problem, partial(_best_of, plans)).run(None, limits.deadline)
+        with session():
+            worst = ScenarioSearch(problem, partial(_best_of, plans)).run(None, limits.deadline)
         if worst.most_cost < best_cost:
             best, best_cost = master.decision(solved.point), worst.most_cost
         if not closed(solved.bound, worst.most_cost, gap):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...backends import Limits, Outcome
+from ...backends import Limits, Outcome, Status
 from ...deadline import Deadline
 from ...network import Array
 from ..adversary.deepest import repair_problem
@@ -15,6 +15,7 @@ from ..results import Result, Score
 from .generation import Challenge, generate
 from .master import MasterProblem
 
+FIRST_NODES, GROWTH, MOST_NODES = 200, 10, 2 * 10**9  # of a master problem
 REPAIRS = 30  # steps of a search for the scenario that refutes a decision most
 
 
@@ -58,9 +59,14 @@ def with_copies(
     iterations: int | None,
     relaxed: bool = False,
 ) -> Result:
-    """The loop with true scores. Finding a bad scenario is quick and proving the worst is not, so a
-    decision gets only a short search until it looks like the best."""
-    master, inner = MasterProblem(problem), replace(limits, rel_gap=limits.rel_gap / 2)
+    """The loop with true scores.
+
+    Finding a bad scenario is quick and proving the worst is not, so a decision gets only a short search
+    until it looks like the best. Likewise a master problem gets more nodes only when the scenarios have
+    nothing to say against its decision (after Tsang, Shehadeh and Curtis, 2023).
+    """
+    master, solved = MasterProblem(problem), Outcome(Status.UNKNOWN)
+    inner = replace(limits, rel_gap=limits.rel_gap / 2, nodes=limits.nodes or FIRST_NODES)
     probe = Scorer(problem, min(scorer.steps or PROBE, PROBE), scorer.deadline)
     closed = problem.cost_scale.closed
     creeps = problem.has_uncertain_inputs and not problem.program.integer[: problem.n_first].all()
@@ -76,19 +82,31 @@ def with_copies(
         return scores[key]
 
     def propose(scenarios: list[Array]) -> Outcome:
-        master.add(scenarios[-1:], relaxed=relaxed)
-        return master.propose(inner)
+        nonlocal solved
+        if not problem.is_among(scenarios[-1], scenarios[:-1]):
+            master.add(scenarios[-1:], relaxed=relaxed)
+        solved = master.propose(inner)
+        return solved
 
     def adversary(decision: Array, bound: float, scenarios: list[Array]) -> Challenge:
-        key = decision.tobytes()
+        nonlocal inner
+        key, is_final = (
+            decision.tobytes(),
+            solved.status == Status.OPTIMAL or inner.nodes in (limits.nodes, MOST_NODES),
+        )
         found = scores[key] = scores.get(key) or probe(decision, scenarios[-3:])
-        if closed(bound, found.least_cost, limits.rel_gap) or problem.is_among(found.scenario, scenarios):
+        if closed(bound, found.least_cost, limits.rel_gap) or (
+            is_final and problem.is_among(found.scenario, scenarios)
+        ):
             found = finish(decision)
         if repair and found.feasible is False:
             found = replace(found, scenario=repair(decision, [found.scenario]).scenario)
+        is_old = problem.is_among(found.scenario, scenarios)
+        if not is_final and (is_old or closed(solved.value, found.least_cost, limits.rel_gap)):
+            inner = replace(inner, nodes=min(GROWTH * (inner.nodes or 0), MOST_NODES))
         best = min(other.most_cost for other in scores.values())
         settled = best < np.inf and closed(bound, best, limits.rel_gap)
-        return Challenge(found.scenario, settled or problem.is_among(found.scenario, scenarios), found)
+        return Challenge(found.scenario, settled or (is_old and is_final), found)
 
     history, bound = generate(problem, propose, adversary, iterations, limits.deadline)
     while history:

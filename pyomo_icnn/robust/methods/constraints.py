@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...backends import Limits, Outcome, minimize
+from ...backends import Limits, Outcome, Status, minimize
 from ...deadline import Deadline
 from ...errors import Error
 from ...network import Affine, Array
+from ..adversary.scoring import SEARCH
 from ..problem import MARGIN, Problem
 from ..programs import OPTIONS, milp_limits, nonpositive
 from ..results import Result, Score
@@ -15,11 +16,12 @@ from ..sets.convex import UnionSet
 from ..sets.one_class import OneClassSet
 from ..sets.polyhedron import Polyhedron, WorstCase
 from .generation import Challenge, generate
+from .levels import Iterates
 from .master import MasterProblem
 
 METHOD = "constraint generation"
+SPARE = 10  # further scenarios that are taken from one quick look
 DEEP = 0.3  # a search goes on until it finds this share of the last violation
-STEP = 0.5  # the share of the way from one decision to the next optimum
 
 
 def generate_constraints(
@@ -49,18 +51,22 @@ def generate_constraints(
     """
     if problem.n_recourse:
         raise Error("generate_constraints is for problems without recourse. Use solve, with a convex set.")
-    turns = _CuttingPlanes(problem, milp_limits(gap, nodes, Deadline(timelimit)))
-    history, bound = generate(problem, turns.propose, turns.adversary, iterations, turns.limits.deadline)
+    deadline = Deadline(timelimit)
+    turns = _CuttingPlanes(problem, milp_limits(gap, nodes, deadline))
+    share = SEARCH if isinstance(problem.uncertainty, OneClassSet) else 1  # its trials prove nothing
+    history, bound = generate(problem, turns.propose, turns.adversary, iterations, deadline.share(share))
     result = Result.best_of(problem, METHOD, history, bound, gap)
+
+    def finish(decision: Array) -> Result:
+        score = turns.score(decision, np.inf)
+        history[:] = [replace(s, score=score) if np.array_equal(s.decision, decision) else s for s in history]
+        return Result.best_of(problem, METHOD, history, bound, gap)
+
     # The best guarantee may come from a search that stopped early. Finish the likeliest decisions' scores.
-    for decision in (history[-1].decision, result.decision) if result.decision is not None else ():
-        if result.value is None and turns.limits.deadline.left:
-            score = turns.score(decision, np.inf)
-            history = [
-                replace(step, score=score) if np.array_equal(step.decision, decision) else step
-                for step in history
-            ]
-            result = Result.best_of(problem, METHOD, history, bound, gap)
+    if turns.iterates.least_cost < np.inf and result.status != Status.OPTIMAL and deadline.left:
+        result = finish(turns.iterates.best)
+    if result.decision is not None and result.value is None and deadline.left:
+        result = finish(result.decision)
     return result
 
 
@@ -70,25 +76,36 @@ class _CuttingPlanes:
     def __init__(self, problem: Problem, limits: Limits) -> None:
         self.problem, self.limits, self.master = problem, limits, MasterProblem(problem)
         self.is_curved = not isinstance(problem.uncertainty, Polyhedron | UnionSet)
-        self.previous: Array | None = None  # the last decision, while a scenario raises its cost
-        self.is_optimum, self.least = True, np.inf  # whether the decision is the master problem's own
+        self.iterates, self.least = Iterates(problem), np.inf  # the least cost that is proved
+        self.scenarios: list[Array] = []
+        self.spare: list[Array] = []  # found beside the last scenario
+        self.is_trial = False  # whether the decision is only a step on the way, not worth a whole search
         self.rows, self.violation = Affine.constant([]), 0.0  # the scenarios' rows, and the last excess
 
     def propose(self, scenarios: list[Array]) -> Outcome:
-        """On a curved set, optima jump about and are never quite feasible, so propose a point near one."""
+        """On a curved set, optima jump about and are never quite feasible, so propose steadier points."""
         problem = self.problem
-        self.master.add(scenarios[-1:])
-        self.rows = Affine.stack([self.rows, problem.scaled.rows.at(scenarios[-1])])
+        self._add([*self.spare, scenarios[-1]])
         solved = self.master.propose(replace(self.limits, rel_gap=self.limits.rel_gap / 4, nodes=None))
-        self.is_optimum = True
+        self.is_trial, hoped = False, self.iterates.least_cost
         if solved.point is None or not self.is_curved or problem.program.integer.any():
             return solved
         if self.violation:
             return self._roomiest(solved)
-        if self.previous is None:
+        if hoped == np.inf:
             return solved
-        self.is_optimum = False
-        return replace(solved, point=self.previous + STEP * (solved.point - self.previous))
+        if problem.cost_scale.closed(solved.bound, hoped, self.limits.rel_gap * 2 / 3):
+            return replace(solved, point=self.iterates.best)
+        self.is_trial = True
+        return replace(solved, point=self.iterates.next_decision(self.master, solved.point, solved.bound))
+
+    def _add(self, scenarios: list[Array]) -> None:
+        self.scenarios, self.spare = self.scenarios + scenarios, []
+        self.master.add(scenarios)
+        if len(self.problem.rows):
+            self.rows = Affine.stack([self.rows, *map(self.problem.scaled.rows.at, scenarios)])
+        for scenario in scenarios:
+            self.iterates.meet(scenario)
 
     def _roomiest(self, solved: Outcome) -> Outcome:
         """The nearly optimal decision with the most slack in the uncertain rows."""
@@ -100,18 +117,17 @@ class _CuttingPlanes:
         return solved if found.point is None else replace(solved, point=master.decision(found.point))
 
     def adversary(self, decision: Array, bound: float, scenarios: list[Array]) -> Challenge:
-        cost, gap = self.problem.cost.given(self.problem.completed(decision))[0], self.limits.rel_gap
-        known = max(cost @ np.append(scenario, 1) for scenario in scenarios)
-        enough = known + self.problem.cost_scale.tolerance(known, gap / 2)
-        score = self.score(decision, enough)
+        problem, gap = self.problem, self.limits.rel_gap
+        cost = problem.cost.given(problem.completed(decision))[0]
+        known = float((np.array(self.scenarios) @ cost[:-1]).max() + cost[-1])
+        enough = known + problem.cost_scale.tolerance(known, gap / 4)
+        is_quick = self.is_trial and isinstance(problem.uncertainty, OneClassSet)
+        score = self._quick_score(decision, known) if is_quick else self.score(decision, enough)
+        self.iterates.add(decision, max(known, score.least_cost))
         self.least = min(self.least, score.most_cost)
-        is_news = score.least_cost > enough and not self.problem.is_among(score.scenario, scenarios)
-        self.previous = decision if is_news and score.least_cost < np.inf else None
-        return Challenge(
-            score.scenario,
-            self.problem.cost_scale.closed(bound, self.least, gap) or (self.is_optimum and not is_news),
-            score,
-        )
+        is_news = score.least_cost > enough and not problem.is_among(score.scenario, self.scenarios)
+        is_stuck = not self.is_trial and not is_news
+        return Challenge(score.scenario, is_stuck or problem.cost_scale.closed(bound, self.least, gap), score)
 
     def score(self, decision: Array, enough: float) -> Score:
         """Bounds on a decision's worst cost, which are left open once it exceeds `enough`."""
@@ -125,6 +141,20 @@ class _CuttingPlanes:
             proved &= found.bound <= MARGIN
         found = self._worst(problem.cost.given(decision)[0], enough)
         return Score(problem.cost_scale, found.value, found.bound if proved else np.inf, found.point)
+
+    def _quick_score(self, decision: Array, known: float) -> Score:
+        """What a look at a one-class set's likely patterns shows. It proves nothing to be safe."""
+        problem, region, point = self.problem, self.problem.uncertainty, self.problem.completed(decision)
+        assert isinstance(region, OneClassSet)
+        for row in problem.rows.given(point):
+            if row[:-1].any() and len(found := region.bad_scenarios(row[:-1], MARGIN - row[-1])):
+                self.violation = float(row[:-1] @ found[0] + row[-1])
+                return Score(problem.cost_scale, np.inf, np.inf, found[0])
+        cost = problem.cost.given(point)[0]
+        found = region.bad_scenarios(cost[:-1], known - cost[-1])
+        self.spare = list(found[1 : 1 + SPARE])
+        scenario = found[0] if len(found) else max(self.scenarios, key=lambda other: cost[:-1] @ other)
+        return Score(problem.cost_scale, float(cost[:-1] @ scenario + cost[-1]), np.inf, scenario)
 
     def _worst(self, row: Array, enough: float) -> WorstCase:
         region, direction, constant = self.problem.uncertainty, row[:-1], float(row[-1])

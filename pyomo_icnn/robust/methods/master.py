@@ -34,11 +34,10 @@ class MasterProblem:
         """Add one recourse that must serve all these scenarios. Return the columns of x and of it."""
         scaled, n = self.problem.scaled, self.problem.n_early
         columns = np.append(np.arange(n), self.program.width + np.arange(self.problem.n_recourse))
-        variables, whole, certain = Affine.columns(columns), scaled.program, scaled.stage_rows[1]
-        rows = [replace(certain, body=certain.body.of(variables))]
-        for scenario in scenarios:
-            rows.append(nonpositive(scaled.rows.at(scenario).of(variables)))
-            rows.append(nonpositive(scaled.cost.at(scenario).of(variables) - self.cost))
+        whole, certain, width = scaled.program, scaled.stage_rows[1], self.program.width + len(columns) - n
+        rows = [replace(certain, body=certain.body.renumbered(columns, width))]
+        position = np.append(columns, n)  # θ is the last column of `charged_rows`
+        rows += [nonpositive(scaled.charged_rows.at(each).renumbered(position, width)) for each in scenarios]
         integer = whole.integer[n:] & (not relaxed)
         self.program = self.program.extended(rows, whole.lower[n:], whole.upper[n:], integer)
         return columns

@@ -115,6 +115,11 @@ class ScaledStatement:
         later = rows.body.row_max(rows.body.weight.indices >= self.n_early)
         return rows[~later], rows[later]
 
+    @cached_property
+    def charged_rows(self) -> Biaffine:
+        """The uncertain rows, and then the cost minus one more column."""
+        return self.rows.joined(self.cost.plus(-Affine.columns([self.program.width])))
+
     def at(self, scenario: Array) -> Program:
         """What a recourse must meet in one scenario."""
         return replace(

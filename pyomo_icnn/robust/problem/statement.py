@@ -136,7 +136,7 @@ class Problem:
     def is_among(self, scenario: Array, scenarios: Sequence[Array]) -> bool:
         """Whether a scenario equals one of some others, but for rounding."""
         room = 1e-9 * self.extent + 1e-14 * abs(scenario)
-        return any((abs(scenario - other) <= room).all() for other in scenarios)
+        return bool((abs(np.reshape(scenarios, (-1, len(room))) - scenario) <= room).all(axis=1).any())
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy for a worker process holds the arrays, but not the model."""

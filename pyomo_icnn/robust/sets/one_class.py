@@ -13,9 +13,9 @@ from ...network import Affine, Array, Builder, Network
 from ...onnx_io import load
 from ..components import require_piecewise_linear
 from ..programs import milp_limits
-from .base import SEEN, ScenarioSet
+from .base import SEEN, TOLERANCE, ScenarioSet
 from .names import picked
-from .patterns import GAP, Patterns, PatternSearch
+from .patterns import GAP, RECENT, Patterns, PatternSearch
 from .polyhedron import WHOLE, WorstCase
 from .relaxation import normalised
 
@@ -154,6 +154,19 @@ class OneClassSet(ScenarioSet):
         value = float(weights @ point)
         gap = 0.0 if best.bound <= best.value + GAP else float(offset + scale * best.bound) - value
         return WorstCase(value, point, gap, self.scope)
+
+    def bad_scenarios(self, direction: Array, floor: float) -> Array:
+        """Some scenarios with `direction @ ξ > floor`, the worst first. It is quick, and may miss others."""
+        if self.norm != 2 or not (len(self.seen) or self._shared.recent):
+            found = self.worst_case(direction, nodes=RECENT).point[None]
+        else:
+            scale = abs(direction * self.extent).max() or 1.0
+            least = (floor - direction @ self.lower) / scale
+            found = self.lower + self.extent * self._shared.likely_maxima(
+                direction * self.extent / scale, least
+            )
+        found = found[(found @ direction > floor) & self._contains(found, TOLERANCE / 2)]
+        return found[np.argsort(-found @ direction)]
 
     def arguments(self) -> dict[str, Any]:
         norm = "inf" if self.norm == np.inf else self.norm

@@ -10,6 +10,7 @@ from ...progress import progress
 from ...solver.tree import Tree
 from ..nodes import best_first, push
 from .base import TOLERANCE
+from .pieces import Pieces
 from .relaxation import BallRelaxation, BallSolution
 
 GAP = 1e-7  # of a direction whose largest entry is 1, over the unit cube
@@ -46,6 +47,27 @@ class Patterns:
         self.seen, first = np.unique(self.lp.patterns(seen), axis=0, return_index=True)
         self.anchors = dict(zip((pattern.tobytes() for pattern in self.seen), seen[first], strict=True))
         self.recent: list[Array] = []
+        self._known = {
+            pattern.tobytes(): (pattern, seen[i]) for pattern, i in zip(self.seen, first, strict=True)
+        }
+        self._pieces: Pieces | None = None
+
+    def record(self, pattern: Array, point: Array) -> None:
+        """Remember a pattern that has won a search."""
+        others = [other for other in self.recent if (other != pattern).any()]
+        self.recent = [pattern, *others][:RECENT]
+        if pattern.tobytes() not in self._known:
+            self._known, self._pieces = {pattern.tobytes(): (pattern, point), **self._known}, None
+
+    def likely_maxima(self, direction: Array, floor: float) -> Array:
+        """About the best point of each seen or winning pattern that may rise above `floor`, in the 2-norm."""
+        if self._pieces is None:
+            patterns, points = map(np.array, zip(*self._known.values(), strict=True))
+            network = self.lp.formulation.network
+            whole = network.pattern(points)
+            whole[:, self.lp.kinks.units] = patterns
+            self._pieces = Pieces(network, whole, points)
+        return self._pieces.maxima(direction, floor)
 
 
 class PatternSearch:
@@ -73,8 +95,7 @@ class PatternSearch:
             if whole:
                 self._search_all()
         if self.point is not None:
-            others = [pattern for pattern in shared.recent if (pattern != self.pattern).any()]
-            shared.recent = [self.pattern, *others][:RECENT]
+            shared.record(self.pattern, self.point)
 
     @property
     def _is_over(self) -> bool:
