@@ -47,7 +47,7 @@ def generate(seed, n=None):
 
 
 def problem(instance, tailored=True):
-    """The instance as a robust problem. If `tailored`, `best_production` solves its recourse, and not HiGHS."""
+    """The instance as a robust problem. Unless `tailored`, HiGHS solves its recourse."""
     n, capacity, gamma, p_bar, p_hat, c, t, f = _numbers(instance)
     m = pyo.ConcreteModel()
     m.orders = pyo.RangeSet(0, n - 1)

@@ -13,7 +13,7 @@ from ..arguments import numbers
 from ..backends import Program, Rows
 from ..blocks.inputs import bounds_of
 from ..errors import Error
-from ..network import Affine, Array, Network, largest_logit, margin
+from ..network import Affine, Array, Network, before_head, largest_logit, margin
 from ..onnx_io import load
 from ..solver import Compiler
 from .neighbourhood import GAP, Nearest, Neighbourhood
@@ -73,7 +73,7 @@ def adversarial_example(
         A `Nearest`, whose `radius` is the certified robustness radius.
 
     Raises:
-        Error: An argument does not fit the network, or `change` is asked of a smooth head.
+        Error: An argument does not fit the network, or `change` is asked of a Softmax of many classes.
     """
     budget, net = Budget(timelimit, seed), load(network)
     _require_norm(norm, (1, np.inf))
@@ -82,7 +82,7 @@ def adversarial_example(
     if change is not None:
         if not numbers(change, (), "change") > 0:
             raise Error(f"change must be positive, not {change}.")
-        here = logits[_output_index(net, output)]
+        here = net(start[None])[0, _output_index(net, output)]
         goals = [_between(net, output, here + change, None), _between(net, output, None, here - change)]
     else:
         unit = np.eye(len(logits))
@@ -140,7 +140,7 @@ def counterfactual(
         A `Nearest`.
 
     Raises:
-        Error: An argument does not fit the network, or limits are asked of a smooth head.
+        Error: An argument does not fit the network, or limits are asked of a Softmax of many classes.
     """
     budget, net = Budget(timelimit, seed), load(network)
     _require_norm(norm, (0, 1, np.inf))
@@ -219,23 +219,23 @@ def _require_norm(norm: float, norms: tuple[float, ...]) -> None:
 
 
 def _output_index(net: Network, output: int) -> int:
-    if net.head is not None:
-        raise Error(
-            f"The outputs of a {net.head.name} head are not piecewise linear. Ask for a class instead."
-        )
     if output not in range(net.n_outputs):
         raise Error(f"output must be from 0 to {net.n_outputs - 1}, not {output!r}.")
     return int(output)
 
 
 def _between(net: Network, output: int, at_least: float | None, at_most: float | None) -> Goal:
-    """The goal max(at_least - y, y - at_most) <= 0 for one output y."""
-    logits = np.array([_output_index(net, output)])
+    """The goal max(at_least - y, y - at_most) <= 0 for one output y, stated on the logits."""
     ends = {"at_least": (-1.0, at_least), "at_most": (1.0, at_most)}
     limits = {sign: float(numbers(end, (), name)) for name, (sign, end) in ends.items() if end is not None}
-    excesses = Affine.stack([net.output[logits].shifted(-end).scaled(sign) for sign, end in limits.items()])
-    room = (limits.get(1.0, np.inf) - limits.get(-1.0, -np.inf)) / 2
-    return Goal(largest_logit(bare(net, excesses)), logits, is_class=False, room=room)
+    A = np.outer([*limits], np.arange(net.n_outputs) == _output_index(net, output))
+    try:
+        A, b = before_head(net, A, np.array([sign * end for sign, end in limits.items()]))
+    except Error:
+        raise Error("This output of the head depends on several logits. Ask for a class instead.") from None
+    room = b.sum() / 2 if len(b) == 2 and A.any(axis=1).all() else np.inf
+    excesses = bare(net, net.output.mapped(A).shifted(-b))
+    return Goal(largest_logit(excesses), np.flatnonzero(A.any(axis=0)), is_class=False, room=room)
 
 
 def _marked(net: Network, features: Iterable[int | str], what: str) -> Array:
@@ -265,7 +265,7 @@ def _constrained(allowed: Program, constraints: Callable[[pyo.Var], Any]) -> Pro
     made = constraints(m.x)
     for row in [made] if isinstance(made, RelationalExpression) else made:
         m.rows.add(row)
-    compiled = Compiler()(m)
+    compiled = Compiler("counterfactual")(m)
     variables = list({id(v): v for v in [*m.x.values(), *compiled.variables]}.values())
     column = {id(variable): index for index, variable in enumerate(variables)}
     rows = compiled.problem.host.rows

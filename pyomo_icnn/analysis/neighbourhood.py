@@ -7,6 +7,7 @@ import numpy as np
 
 from ..backends import Program
 from ..network import Affine, Array, Network
+from ..network.jumps import Jumps
 from .query import TOLERANCE, Budget, Query, brief
 from .scales import Coordinates, spread
 
@@ -53,6 +54,7 @@ class Neighbourhood:
         norm, costs: The distance of y is that norm of `costs * (y - x)`. Norm 0 sums the costs of the
             inputs that change.
         scale: A typical change of each input.
+        start: `x`, moved out of the slivers that solvers leave out around the thresholds of trees.
     """
 
     x: Array
@@ -60,6 +62,7 @@ class Neighbourhood:
     norm: float
     costs: Array
     scale: Array
+    start: Array
     budget: Budget
 
     @classmethod
@@ -67,8 +70,15 @@ class Neighbourhood:
         cls, goal: Network, x: Array, allowed: Program, norm: float, costs: Array, budget: Budget
     ) -> "Neighbourhood":
         """With the scale that suits a goal."""
-        scale = Coordinates.around_kinks(goal, allowed.lower[: len(x)], allowed.upper[: len(x)]).scale
-        return cls(x, allowed, norm, costs, scale, budget)
+        lower, upper = allowed.lower[: len(x)], allowed.upper[: len(x)]
+        scale, start = Coordinates.around_kinks(goal, lower, upper).scale, x.copy()
+        if goal.has_jumps:
+            cuts = Jumps(goal, lower, upper).thresholds
+            (below, above), i = cuts.edges(lower, upper), cuts.feature
+            scale[i] = np.minimum(cuts.span, (upper - lower)[i]) / 2
+            in_sliver = (below < x[i]) & (x[i] < above)
+            start[i[in_sliver]] = np.where(x[i] > cuts.boundary, above, below)[in_sliver]
+        return cls(x, allowed, norm, costs, scale, start, budget)
 
     @property
     def box(self) -> tuple[Array, Array]:
@@ -121,10 +131,10 @@ class Neighbourhood:
         if (box[0] > box[1]).any():
             return None, np.inf
         query, n = self.query(goal, *box, margin), len(self.x)
-        change = query.coordinates.inputs.shifted(-self.x)
+        change = query.coordinates.inputs.shifted(-self.start)
         if self.norm == 0:
             unit, steps = self.costs.min(), query.add_columns(np.zeros(n), 1.0, True)
-            up, down = (box[1] - self.x).clip(0), (self.x - box[0]).clip(0)
+            up, down = (box[1] - self.start).clip(0), (self.start - box[0]).clip(0)
             per_step = 1 / np.where(up + down > 0, up + down, 1.0)
             excess = [
                 (change - steps.scaled(up)).scaled(per_step),
@@ -142,11 +152,18 @@ class Neighbourhood:
         answer, point = query.minimize(cost, self.budget, cutoff=cutoff, **limits)
         if point is not None and answer.point is not None:
             sizes = np.maximum(query.coordinates.scale, np.minimum(self.scale, radius / self.costs))
-            unmoved = abs(point - self.x) <= 1e-10 * sizes + 4 * np.spacing(abs(self.x))
+            unmoved = abs(point - self.start) <= 1e-10 * sizes + 4 * np.spacing(abs(self.x))
             unmoved |= self.norm == 0 and steps(answer.point) < 0.5
             point = np.where(unmoved, self.x.clip(*box), point)
         beyond = answer.bound >= radius / unit * (1 + 5 * TOLERANCE)
-        return point, np.inf if beyond else unit * answer.bound
+        return point, np.inf if beyond else unit * answer.bound - self._slivers(goal, box)
+
+    def _slivers(self, goal: Network, box: tuple[Array, Array]) -> float:
+        """How much distance a point could save in the slivers around thresholds, at both ends of its way."""
+        if not goal.has_jumps or self.norm == 0:
+            return 0.0
+        widths = np.array([(above - below).max(initial=0) for below, above in Jumps(goal, *box).edges])
+        return self.distance(self.x + widths + abs(self.start - self.x))
 
     def nearest(self, goals: list[Network], clearance: float = 0.0) -> tuple[Array | None, float, int]:
         """The nearest point at which some goal is at most 0, a proved radius, and the index of that goal.
@@ -173,9 +190,8 @@ class Neighbourhood:
             bounds, searched = [], radius
             for done, index in enumerate(np.argsort(estimates)):
                 box = self.ball(radius)
-                margin = (
-                    clearance and (box[0] <= box[1]).all() and clearance * spread(goals[index], *box).item()
-                )
+                is_cleared = clearance and (box[0] <= box[1]).all()
+                margin = clearance * spread(goals[index], *box).item() if is_cleared else 0.0
                 found, bound = self.nearest_in(
                     goals[index], box, margin, radius, share=min(2, len(goals) - done)
                 )

@@ -11,10 +11,28 @@ from ..backends import Limits, Program, Rows, Status
 from ..deadline import Deadline
 from ..errors import Error
 from ..network import Affine, Array, Network, Sides
+from ..network.requirements import require_piecewise_linear
+from ..onnx_io import load
 from ..solver import Answer, Group, HostProblem, Settings, solve
 from .scales import Coordinates, rebuilt
 
 TOLERANCE = 1e-6  # of a quantity's scale
+
+
+def piecewise_linear(network: Any, question: str) -> Network:
+    """The loaded network, for a question about its units or regions."""
+    require_piecewise_linear(net := load(network), question)
+    return net
+
+
+def continuous(network: Any, question: str) -> Network:
+    """The loaded network, for a question that trees cannot answer."""
+    if (net := load(network)).has_jumps:
+        raise Error(
+            f"{question} does not take tree ensembles. Use output_range, counterfactual or "
+            "adversarial_example, or state the question as a model with a block."
+        )
+    return net
 
 
 def inequalities(
@@ -118,7 +136,7 @@ class Query:
         """
         width, n = len(self._host.lower), len(self.t)
         problem = HostProblem(self._host, cost.matrix(width).toarray()[0], cost.bias[0], tuple(self._groups))
-        gaps = {"rel_gap": TOLERANCE, "abs_gap": TOLERANCE / 10}
+        gaps: dict[str, Any] = {"rel_gap": TOLERANCE, "abs_gap": TOLERANCE / 10}
         settings = Settings(limits=Limits(budget.share(1 / share), **(gaps | limits)), seed=budget.seed)
         if start is not None:
             start = np.append(self.coordinates.restate(start), np.full(width - n, np.nan))

@@ -12,10 +12,9 @@ from ..arguments import numbers, points
 from ..errors import Error
 from ..formulation import tighten
 from ..network import Affine, Array, Bounds, Builder, Network, Node, Sides, without_stable_units
-from ..onnx_io import load
 from ..onnx_io.write import save, to_onnx
 from ..progress import progress
-from .query import Budget, Query, box, input_name
+from .query import Budget, Query, box, input_name, piecewise_linear
 from .scales import Coordinates, rebuilt, spread
 
 SAMPLES = 4000  # in which most unstable units are seen both on and off
@@ -89,9 +88,9 @@ def compress(
         A `Reduced` that is equal on the box. The box is saved with it, so that blocks enforce it.
 
     Raises:
-        Error: The box does not fit the network.
+        Error: The network is not piecewise linear, or the box does not fit it.
     """
-    budget, net = Budget(timelimit, seed), load(network)
+    budget, net = Budget(timelimit, seed), piecewise_linear(network, "compress")
     low, high = box(net, lower, upper)
     low, high = np.maximum(low, net.domain[0]), np.minimum(high, net.domain[1])
     if (low > high).any():
@@ -114,7 +113,7 @@ def compress(
         variation = spread(restated.with_output(signed), *corners)
         query = Query(coordinates)
         cost = query.add_network(restated.with_output(signed.scaled(1 / variation)), ">=")
-        ends = {"cutoff": 0.0, "target": -TOUCH, "rel_gap": 0.0, "abs_gap": TOUCH / 10}
+        ends: dict[str, Any] = {"cutoff": 0.0, "target": -TOUCH, "rel_gap": 0.0, "abs_gap": TOUCH / 10}
         answer, x = query.minimize(cost, budget, share=min(4, len(doubtful) - done), **ends)
         if answer.bound >= -TOUCH:
             (bounds.low if seen_on[unit] else bounds.high)[unit] = 0.0
@@ -151,9 +150,9 @@ def prune(
         A `Reduced`.
 
     Raises:
-        Error: `X` is empty or does not fit the network, or `tolerance` is negative.
+        Error: The network is not piecewise linear, `X` is empty or does not fit, or `tolerance` is negative.
     """
-    budget, net = Budget(timelimit, seed), load(network)
+    budget, net = Budget(timelimit, seed), piecewise_linear(network, "prune")
     rows = points(X, "X", net.n_inputs, net.metadata.input_names)
     if not len(rows) or numbers(tolerance, (), "tolerance") < 0:
         raise Error("Pruning needs at least one row in X, and a tolerance that is not negative.")

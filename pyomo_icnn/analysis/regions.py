@@ -11,11 +11,10 @@ from numpy.typing import ArrayLike
 
 from ..deadline import Deadline
 from ..network import Array, Network
-from ..onnx_io import load
 from ..progress import progress
 from ..solver.search.node_lps import batched_simplex
 from ..solver.tree import Nodes, join, select
-from .query import box, per_input
+from .query import box, per_input, piecewise_linear
 from .scales import RESOLVED, Coordinates, sampled_values, term_sizes
 
 THIN = 1e-7  # a part of a cell that is thinner than this share of the box does not count
@@ -99,9 +98,9 @@ def region_at(network: Any, x: ArrayLike) -> Region:
         A `Region`: the activation pattern, the polyhedron and the affine map.
 
     Raises:
-        Error: The point does not fit the network.
+        Error: The network is not piecewise linear, or the point does not fit it.
     """
-    net = load(network)
+    net = piecewise_linear(network, "region_at")
     return Region.of(net, net.pattern(per_input(net, x, "x")[None])[0])
 
 
@@ -123,13 +122,15 @@ def linear_regions(
         The `Regions`. Parts that are thinner than 1e-7 of the box are not counted.
 
     Raises:
-        Error: The box does not fit the network.
+        Error: The network is not piecewise linear, or the box does not fit it.
     """
-    deadline, given = Deadline(timelimit), load(network)
+    deadline, given = Deadline(timelimit), piecewise_linear(network, "linear_regions")
     low, high = box(given, lower, upper)
     net, ones = Coordinates.of_box(low, high).network(given, 0.0, 1.0), np.ones((1, len(low)))
     sizes = abs(sampled_values(net, -ones[0], ones[0])).max(axis=0)
-    noise = RESOLVED * sum(term_sizes(piece, sizes) for piece in net.pieces) + np.finfo(float).tiny
+    noise = (
+        RESOLVED * np.sum([term_sizes(piece, sizes) for piece in net.pieces], axis=0) + np.finfo(float).tiny
+    )
     chunk = max(2, CHUNK_ENTRIES // ((net.n_inputs + 1) * (net.n_values + 2 * net.n_inputs)))
     whole = {"pattern": np.zeros((1, net.n_units), bool), "walls": np.zeros((1, 0, net.n_inputs + 1))}
     stack = [(-1, whole | {"lower": -ones, "upper": ones, "unstable": np.zeros((1, 0), bool)})]
@@ -230,8 +231,11 @@ def region_bound(network: Any) -> int:
 
     Returns:
         The bound, for all inputs.
+
+    Raises:
+        Error: The network is not piecewise linear.
     """
-    net = load(network)
+    net = piecewise_linear(network, "region_bound")
     seconds = net.pieces[1]
     only_relus = not (seconds.varies.any() or seconds.bias.any())
     is_chain = only_relus and all(set(layer.arguments[0].parts) == {i} for i, layer in enumerate(net.batched))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..errors import Error
 from ..network import Affine, Array, Bounds, Builder, Metadata, Network
 
 SAMPLES = 64  # for an estimate of how much something varies
@@ -49,6 +50,8 @@ class Coordinates:
         residual *= residual > RESOLVED * (abs(W) @ abs(centre) + abs(b)).mean()
         trial = residual or 1.0
         X = _samples(centre - trial * step, centre + trial * step)
+        if g.is_smooth.any():  # it may be undefined outside the box
+            X = sampled_values(g, *np.clip([X.min(axis=0), X.max(axis=0)], lower, upper))[:, : g.n_inputs]
         change, to_level = float(np.ptp(g(X))), abs(g(centre[None]).item())
         reaches_level = RESOLVED * change < to_level < change / RESOLVED**1.5
         extent = max(residual, trial * to_level / change if reaches_level else 0.0)
@@ -116,7 +119,14 @@ def rebuilt(net: Network) -> Network:
 
 def sampled_values(net: Network, lower: Array, upper: Array) -> Array:
     """The inputs and all units at some points of a box, a row for each."""
-    return np.hstack(net.forward(_samples(lower, upper))[0])
+    with np.errstate(all="ignore"):
+        values = np.hstack(net.forward(_samples(lower, upper))[0])
+    if net.is_smooth.any() and not np.isfinite(values).all():
+        raise Error(
+            f"The network, with its {net.name}, is undefined or overflows on a part of the box. "
+            "Narrow lower and upper."
+        )
+    return values
 
 
 def term_sizes(rows: Affine, sizes: Array) -> Array:

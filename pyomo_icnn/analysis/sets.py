@@ -11,8 +11,7 @@ from ..arguments import order_by_name
 from ..backends import Status
 from ..blocks.set_block import resolve_level
 from ..errors import Error
-from ..network import Affine, Array, Builder, Network, Sides, is_linear_use, margin
-from ..onnx_io import load
+from ..network import Affine, Array, Builder, Network, Sides, is_convex_use, margin
 from .neighbourhood import Nearest, Neighbourhood
 from .query import (
     TOLERANCE,
@@ -21,6 +20,7 @@ from .query import (
     bare,
     box,
     brief,
+    continuous,
     inequalities,
     input_name,
     only_bounds,
@@ -28,6 +28,7 @@ from .query import (
 )
 from .scales import Coordinates, spread
 from .verification import Range, extremes
+from .vertices import search_vertices
 
 MAX_ROUNDS = 100  # of tangents, in a Euclidean projection
 
@@ -71,7 +72,7 @@ def _add_function(query: Query, function: Network, relation: str, at_most: float
     """Add a function of the inputs, in units of how much it varies around the set."""
     coordinates = query.coordinates
     unbounded = np.isinf(coordinates.upper - coordinates.lower) & (function.input_weights > 0)
-    if unbounded.any() and not is_linear_use(function, Sides.of(relation, 1)):
+    if unbounded.any() and not is_convex_use(function, Sides.of(relation, 1)):
         raise Error(
             f"Input {input_name(function, unbounded)} needs finite values in lower and upper, "
             "as this question is not proved convex."
@@ -117,7 +118,7 @@ def bounding_box(
         Error: An argument does not fit the network, or a set that is not convex has no finite box.
     """
     budget = Budget(timelimit, seed)
-    excess, low, high = _set_of(load(network), lower, upper, level, feasible_class)
+    excess, low, high = _set_of(continuous(network, "bounding_box"), lower, upper, level, feasible_class)
     return _hull(excess, Coordinates.around_kinks(excess, low, high), budget)
 
 
@@ -151,7 +152,7 @@ def project(
     """
     if norm not in (1, 2, np.inf):
         raise Error(f"norm must be 1, 2 or inf, not {norm!r}.")
-    budget, net = Budget(timelimit, seed), load(network)
+    budget, net = Budget(timelimit, seed), continuous(network, "project")
     excess, low, high = _set_of(net, lower, upper, level, feasible_class)
     start, linear_norm = per_input(net, x, "x"), np.inf if norm == 2 else norm
     around = Neighbourhood.of(excess, start, only_bounds(low, high), linear_norm, np.ones(len(start)), budget)
@@ -236,7 +237,7 @@ def inside_polytope(
     Raises:
         Error: An argument does not fit the network, or a set that is not convex has no finite box.
     """
-    budget, net = Budget(timelimit, seed), load(network)
+    budget, net = Budget(timelimit, seed), continuous(network, "inside_polytope")
     excess, low, high = _set_of(net, lower, upper, level, feasible_class)
     matrix, sides = inequalities(A, b, net.n_inputs, "inputs", net.metadata.input_names)
     coordinates = Coordinates.around_kinks(excess, low, high)
@@ -272,7 +273,8 @@ def inside_set(
     Raises:
         Error: The networks' inputs differ, or the first set is unbounded and the question is not convex.
     """
-    budget, net, outer = Budget(timelimit, seed), load(network), load(other)
+    budget = Budget(timelimit, seed)
+    net, outer = continuous(network, "inside_set"), continuous(other, "inside_set")
     excess, low, high = _set_of(net, lower, upper, level, feasible_class)
     if outer.n_inputs != net.n_inputs:
         raise Error(f"The sets have {net.n_inputs} and {outer.n_inputs} inputs.")
@@ -293,5 +295,23 @@ def inside_set(
 
     faces, ends = np.vstack([-to_outer, to_outer]), np.append(-outer.domain[0], outer.domain[1])
     beyond_box = _row_excesses(coordinates, faces[np.isfinite(ends)], ends[np.isfinite(ends)])
-    beyond_level = _add_function(query, builder.finish(outer_excess), "<=")
+    beyond_box = beyond_box[beyond_box.interval(*coordinates.bounds)[1] > TOLERANCE / 2]
+    outer_function = builder.finish(outer_excess)
+    if is_bounded and (found := _by_vertices(excess, outer_function, coordinates, hull, budget)):
+        return found if found.status == "outside" else _inclusion(query, beyond_box, budget)
+    beyond_level = _add_function(query, outer_function, "<=")
     return _inclusion(query, Affine.stack([beyond_box, beyond_level]), budget)  # the hard one gets the rest
+
+
+def _by_vertices(
+    inner: Network, outer: Network, coordinates: Coordinates, hull: Range, budget: Budget
+) -> Inclusion | None:
+    """The answer for two convex functions of few inputs, if their vertices give it."""
+    centre = coordinates.restate(np.mean([hull.least_at, hull.most_at], axis=(0, 1)))
+    if not np.isfinite(centre).all():
+        return None
+    restated = [coordinates.network(g, 0.0, spread(g, *coordinates.core)) for g in (inner, outer)]
+    is_inside, witness = search_vertices(restated[0], restated[1], centre, coordinates.scale > 0, budget)
+    if witness is not None:
+        return Inclusion("outside", coordinates.point(witness))
+    return Inclusion("inside") if is_inside else None

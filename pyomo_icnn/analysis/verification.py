@@ -11,7 +11,7 @@ from ..errors import Error
 from ..network import Affine, Array, before_head, largest_logit, logit_sources
 from ..onnx_io import load
 from ..progress import progress
-from .query import TOLERANCE, Budget, Query, bare, box, brief, inequalities
+from .query import TOLERANCE, Budget, Query, bare, box, brief, continuous, inequalities
 from .scales import Coordinates, rounding_error, spread
 
 MARGIN = 1e-7  # of its variation over the box: by how much a condition is proved to fail
@@ -65,9 +65,9 @@ def verify(
         A `Verdict`, which is "safe" if there is no such x.
 
     Raises:
-        Error: An argument does not fit the network, or a condition is not linear in the logits.
+        Error: An argument does not fit, the network has trees, or a condition is not linear in the logits.
     """
-    budget, net = Budget(timelimit, seed), load(network)
+    budget, net = Budget(timelimit, seed), continuous(network, "verify")
     low, high = box(net, lower, upper)
     f = bare(net) if logits or net.head is None else net
     matrix, sides = inequalities(A, b, f.n_outputs, "outputs")
@@ -154,7 +154,8 @@ def extremes(query: Query, quantities: Affine, origin: Array, unit: Array, budge
         elif answer.status in (Status.UNBOUNDED, Status.INFEASIBLE):
             seen[end, index] = proved[end, index]
     exact = bool(np.isclose(proved, seen, 10 * TOLERANCE, 10 * TOLERANCE).all())
-    return Range(*(origin + unit * proved), *(origin + unit * seen), *points, exact)
+    (lower, upper), (least, most) = origin + unit * proved, origin + unit * seen
+    return Range(lower, upper, least, most, points[0], points[1], exact)
 
 
 def output_range(
@@ -185,9 +186,9 @@ def output_range(
     budget, net = Budget(timelimit, seed), load(network)
     head = None if logits else net.head
     if head is not None and any(layer.operation.monotonicity <= 0 for layer in head.layers):
-        raise Error(f"The outputs of a {head.name} head are not piecewise linear. Pass logits=True.")
+        raise Error(f"The outputs of a {head.name} head each depend on several logits. Pass logits=True.")
     coordinates = Coordinates.of_box(*box(net, lower, upper))
-    origin, unit = net.logits(coordinates.centre[None])[0], spread(net, coordinates.lower, coordinates.upper)
+    unit, origin = spread(net, coordinates.lower, coordinates.upper), net.logits(coordinates.centre[None])[0]
     query = Query(coordinates)
     results = query.add_network(coordinates.network(bare(net), origin, unit), "==")
     found = extremes(query, results, origin, unit, budget)
@@ -199,4 +200,5 @@ def output_range(
     falls = head.output.weight.data < 0
     for pair in pairs:
         pair[:, falls] = pair[::-1, falls]
-    return Range(*pairs[0], *pairs[1], *pairs[2], found.exact)
+    (low, high), (least, most), (least_at, most_at) = pairs
+    return Range(low, high, least, most, least_at, most_at, found.exact)

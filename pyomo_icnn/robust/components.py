@@ -1,4 +1,4 @@
-"""The Vars, Params and networks that a caller names."""
+"""Lists of the Vars or Params that a caller names."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from ..arguments import numbers
 from ..blocks.inputs import flatten
 from ..errors import Error
-from ..network import Array, Network
+from ..network import Array
 
 
 def components(given: Any, what: str, kind: str) -> list[Any]:
@@ -42,13 +42,3 @@ def values_for(items: list[Any], given: Any, what: str) -> Array:
     """Numbers for some Vars. Those of a Series or a dict are matched to them by name."""
     names = [*map(str, labels(items, given.keys()))] if hasattr(given, "keys") else None
     return numbers(given, None, what, names=names).ravel()
-
-
-def require_piecewise_linear(network: Network, use: str) -> None:
-    """Refuse a network that no LP or MIP with continuous pieces can hold."""
-    for layer in network.layers:
-        if not layer.operation.is_piecewise_linear:
-            raise Error(
-                f"The network of {use} must be piecewise linear, but it holds {layer.operation.name}. "
-                "Use a network of ReLU, leaky ReLU, abs or maximum units."
-            )

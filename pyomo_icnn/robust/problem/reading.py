@@ -15,8 +15,9 @@ from ...blocks import owner_of
 from ...blocks.inputs import bounds_of
 from ...errors import Error
 from ...network import Array
+from ...network.requirements import require_piecewise_linear
 from ...solver import Compiled
-from ..components import positions, require_piecewise_linear
+from ..components import positions
 from .biaffine import Biaffine
 
 PLACEHOLDERS = 1, -1, 0.5, 0
@@ -91,7 +92,7 @@ def _require_readable(reader: "_Reader", compiled: Compiled, variables: list[Any
         if any(reader.is_uncertain(end) for end in (variable.lower, variable.upper)):
             raise Error(f"A bound of '{variable.name}' is uncertain. State it as a constraint instead.")
     for block in compiled.blocks:
-        require_piecewise_linear(block.function, f"'{block.name}' in a robust problem")
+        require_piecewise_linear(block.function, f"In a robust problem, '{block.name}'")
         if any(map(reader.is_uncertain, _items(block.plan.context))):
             raise Error(
                 f"The context of '{block.name}' is uncertain. Make it an input of the network instead."

@@ -10,8 +10,8 @@ from ...arguments import Names, numbers, points
 from ...deadline import Deadline
 from ...errors import Error
 from ...network import Affine, Array, Builder, Network
+from ...network.requirements import require_piecewise_linear
 from ...onnx_io import load
-from ..components import require_piecewise_linear
 from ..programs import milp_limits
 from .base import SEEN, TOLERANCE, ScenarioSet
 from .names import picked
@@ -30,7 +30,7 @@ def without_head(network: Any) -> Network:
     net = load(network)
     if net.head is not None:
         raise Error(f"The network ends in {net.head.name}, which is not linear. Export it without that.")
-    require_piecewise_linear(net, "an uncertainty set")
+    require_piecewise_linear(net, "An uncertainty set")
     return net
 
 

@@ -13,8 +13,9 @@ from ...backends.scaling import column_units, column_variation
 from ...blocks.inputs import bounds_of
 from ...errors import Error
 from ...network import Affine, Array
+from ...network.requirements import require_piecewise_linear
 from ...solver import Compiler, lift
-from ..components import components, positions, require_piecewise_linear
+from ..components import components, positions
 from ..programs import LP_OPTIONS, OPTIONS
 from .names import names_of, picked
 
@@ -127,7 +128,7 @@ class Polyhedron:
         """
         compiled, chosen = Compiler("A Polyhedron")(model), components(variables, "variables", "Var")
         for block in compiled.blocks:
-            require_piecewise_linear(block.function, f"'{block.name}' in a Polyhedron")
+            require_piecewise_linear(block.function, f"In a Polyhedron, '{block.name}'")
         program = lift(replace(compiled.problem, cost=np.zeros(compiled.problem.width)))
         if program.integer.any():
             raise Error("The set's model needs integer variables, so it is no polyhedron. Make it an LP.")
