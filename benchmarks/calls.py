@@ -197,12 +197,12 @@ def _(n):
 
 
 @timed_as(
-    "units, 3 inputs",
+    "units, 5 inputs",
     60,
-    analysis__inside_set=lambda nets: analysis.inside_set(*nets, level=-3, other_level=3),
+    analysis__inside_set=lambda nets: analysis.inside_set(*nets, level=-3, other_level=15),
 )
 def _(n):
-    return [icnn.load(convex_set(3, hidden, 0)) for hidden in ((n // 2,) * 2, (n // 3,) * 3)]
+    return [icnn.load(convex_set(5, hidden, 0)) for hidden in ((n // 2,) * 2, (n // 3,) * 3)]
 
 
 @timed_as(
