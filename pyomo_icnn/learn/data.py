@@ -59,6 +59,12 @@ def require_same_row_order(X: Any, **others: Any) -> None:
                 )
 
 
+def require_seed(seed: int) -> None:
+    """Refuse a seed that NumPy or torch would."""
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
+        raise Error(f"seed must be a whole number from 0 up, not {seed!r}.")
+
+
 @dataclass(frozen=True)
 class Dataset:
     """Checked inputs. `context` has no columns where there is none."""
@@ -133,7 +139,7 @@ class Split:
         validation: Rows to stop early by.
         test: Rows that neither this fit nor an earlier one has seen a copy of.
         untested: Rows that are not a test row or a copy of one.
-        seen: The keys of all rows ever trained on or stopped by.
+        seen: The upper halves of the keys of all rows ever trained on or stopped by.
     """
 
     training: np.ndarray
@@ -155,10 +161,10 @@ class Split:
         """A row's lot follows from its values, so copies stay together and new rows move no old one."""
         if not 0 <= holdout < 1:
             raise Error(f"holdout is the share of rows kept from training: from 0 to below 1, not {holdout}.")
-        if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
-            raise Error(f"seed must be a whole number from 0 up, not {seed!r}.")
+        require_seed(seed)
         keys, used = data.keys(groups), data.weights > 0
-        seen = keys[:0] if earlier is None else earlier.seen
+        halves = (keys >> np.uint64(32)).astype(np.uint32)  # files keep them, and a clash only costs a test row
+        seen = halves[:0] if earlier is None else earlier.seen
         lot = keys * (np.random.default_rng(seed).integers(2**64, dtype=np.uint64) | np.uint64(1)) / 2.0**64
         held, first_copy = lot < holdout, np.zeros(len(keys), bool)
         for label in np.unique(classes):
@@ -167,7 +173,7 @@ class Split:
             first_copy[members[firsts]] = True
             if len(distinct) < FEWEST_TO_HOLD_OUT or held[members].all():
                 held &= ~np.isin(keys, distinct)  # a copy with the other label goes with them
-        test = held & (lot >= holdout / 4) & ~np.isin(keys, seen)
+        test = held & (lot >= holdout / 4) & ~np.isin(halves, seen)
         validation = held & (lot < holdout / 4)
         training = used & ~test & ~validation
         return cls(
@@ -175,5 +181,5 @@ class Split:
             np.flatnonzero(validation & first_copy),
             np.flatnonzero(test & first_copy),
             np.flatnonzero(~test),
-            np.union1d(seen, keys[used & ~test]),
+            np.union1d(seen, halves[used & ~test]),
         )

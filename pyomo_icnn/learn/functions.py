@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -64,6 +65,15 @@ class LearnedFunction(Learned):
         subtracted.offset = np.zeros_like(self.offset)
         return added, subtracted
 
+    def _state(self) -> dict[str, Any]:
+        state = super()._state()
+        state["fields"] |= {"shape": self.shape, "flat": self.flat}
+        return state | {"results": {"training": self.training_error, "test": self.test_error}}
+
+    def _with_results(self, results: dict[str, Any]) -> Self:
+        self.training_error, self.test_error = results["training"], results["test"]
+        return self
+
     def __repr__(self) -> str:
         lines = [
             self._describe(
@@ -92,15 +102,16 @@ def fit_function(
     names: Sequence[str] | None = None,
     holdout: float = 0.2,
     hidden: Sequence[int] | None = None,
+    activation: str | None = None,
     steps: int | None = None,
     epochs: float | None = None,
     batch_size: int = 256,
     rate: float | None = None,
-    start: LearnedFunction | None = None,
+    start: Any = None,
     seed: int = 0,
     device: str = "cpu",
 ) -> LearnedFunction:
-    """Fit a function by least squares with a ReLU network.
+    """Fit a function by least squares with a network.
 
     Args:
         X: One row per sample, in any units.
@@ -108,7 +119,7 @@ def fit_function(
         shape: "convex", "concave", "difference" (of two convex functions) or "general". The last two
             can fit anything but embed with binaries, so their default network is small.
         weights, groups, context, lower, upper, names, holdout: As for `fit_set`.
-        hidden, steps, epochs, batch_size, rate, start, seed, device: As for `fit_set`.
+        hidden, activation, steps, epochs, batch_size, rate, start, seed, device: As for `fit_set`.
 
     Returns:
         The function, which any block takes as `network=`.
@@ -119,6 +130,7 @@ def fit_function(
     if shape not in SHAPES:
         raise Error(f"shape must be one of {SHAPES}, not {shape!r}.")
     require_same_row_order(X, y=y, groups=groups)
+    start = None if start is None else LearnedFunction.load(start)
     data, earlier = LearnedFunction._aligned(Dataset.of(X, context, weights, lower, upper, names), start)
     values = table(y, "y", len(data.X))
     split = Split.of(data, np.zeros(len(values)), holdout, seed, earlier, groups)
@@ -129,9 +141,9 @@ def fit_function(
         z, u = scaling(data.X[rows], data.context[rows])
         if shape == "difference":
             sizes = u.shape[1], SMALL if hidden is None else hidden, values.shape[1]
-            module: Module = Difference([make_network(z, *sizes, True, seed + 2 * part) for part in (0, 1)])
+            module: Module = Difference([make_network(z, *sizes, True, seed + 2 * part, activation) for part in (0, 1)])
         else:
-            module = make_network(z, u.shape[1], hidden, values.shape[1], shape != "general", seed)
+            module = make_network(z, u.shape[1], hidden, values.shape[1], shape != "general", seed, activation)
         offset, spread = values[rows].mean(axis=0), values[rows].std(axis=0)
         gain = np.maximum(spread, 1e-9 * np.maximum(abs(offset), spread == 0)) * (
             -1 if shape == "concave" else 1
@@ -140,7 +152,7 @@ def fit_function(
             wanted = (values[rows] - offset) / gain
             module.regress(z, u, wanted, np.ones_like(wanted))
     else:
-        module, scaling = start._resume(data, values.shape[1])
+        module, scaling = start._resume(data, values.shape[1], activation)
         gain, offset, shape = start.gain, start.offset, start.shape
     result = LearnedFunction(
         module,

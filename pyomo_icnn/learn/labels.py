@@ -11,7 +11,8 @@ from torch.nn import functional
 from ..arguments import column, table
 from ..errors import Error
 
-GAIN = 10.0  # g is this times the module's output: a sharp boundary needs large logits, and soon
+GAIN = 10.0  # a logit is this times the module's output: a sharp boundary needs large logits, and soon
+UNEQUAL = 10.0  # violations whose sizes differ by more cannot share a level in their own units
 NEAR = 0.03  # with an objective, this share of the feasible rows counts as near the optimum
 FAR_WEIGHT = 0.02
 
@@ -60,6 +61,11 @@ class Labels:
         """The typical size of each violation."""
         columns = zip(np.abs(self.violation[rows]).T, self.known[rows].T, strict=True)
         return np.array([np.median(sizes[known]) if known.any() else 1.0 for sizes, known in columns])
+
+    @staticmethod
+    def gains(units: np.ndarray) -> np.ndarray:
+        """The factor from each output to g: its violation's unit, unless a far larger one would dwarf it."""
+        return np.maximum(units, units.max() / UNEQUAL) if len(units) else np.full(1, GAIN)
 
     def core(self, rows: np.ndarray, fewest: int) -> np.ndarray:
         """Which of `rows` show where the set is: the feasible ones, made up to `fewest` by the nearest."""

@@ -4,8 +4,8 @@ import copy
 import math
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import onnx
@@ -19,7 +19,8 @@ from ..network.metadata import Metadata
 from ..onnx_io.write import Graph, save
 from .data import Dataset, Split
 from .loop import CHUNK, History, train, zero_small
-from .modules import Module, array
+from .modules import ACTIVATIONS, Module, array
+from .saving import decoded, encode, module_of, module_state
 from .scaling import Whitening
 
 
@@ -82,7 +83,7 @@ class Learned:
             The model that `save` writes.
         """
         graph = Graph()
-        return graph.model(self._write(graph), self.metadata)
+        return graph.model(self._write(graph), replace(self.metadata, training=encode(self._state())))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one ONNX file, atomically. Modelling with it needs no torch.
@@ -95,6 +96,48 @@ class Learned:
         """
         save(self.to_onnx(), path)
 
+    @classmethod
+    def load(cls, source: Any) -> Self:
+        """Open what `save` wrote, as the result that it was.
+
+        Args:
+            source: A path, or the network that `icnn.load` read from it.
+
+        Returns:
+            The result, with its report. The losses during its training are not kept.
+
+        Raises:
+            Error: If the file holds another kind of network, or was not written by this version's `save`.
+        """
+        if isinstance(source, cls):
+            return source
+        if isinstance(source, Learned):
+            raise Error(f"start must be a {cls.__name__}, not a {type(source).__name__}. Leave start out.")
+        with decoded(source, cls.__name__) as state:
+            none = np.zeros(0, int)
+            fields = state["fields"] | {
+                "module": module_of(state["module"]),
+                "scaling": Whitening(**state["scaling"]),
+                "split": Split(none, none, none, none, state["seen"]),
+                **{name: state[name] and tuple(state[name]) for name in ("input_names", "context_names")},
+            }
+            return cls(**fields)._with_results(state["results"])
+
+    def _state(self) -> dict[str, Any]:
+        """What `load` needs. A subclass adds its own fields and results."""
+        return {
+            "kind": type(self).__name__,
+            "module": module_state(self.module),
+            "scaling": asdict(self.scaling),
+            "seen": self.split.seen,
+            "input_names": self.input_names,
+            "context_names": self.context_names,
+            "fields": {"gain": self.gain, "offset": self.offset, "lower": self.lower, "upper": self.upper},
+        }
+
+    def _with_results(self, results: dict[str, Any]) -> Self:
+        raise NotImplementedError
+
     def _write(self, graph: Graph) -> dict[str, tuple[str, int]]:
         y = self.module.write(graph, *self.scaling.write(graph))
         return {"y": (graph.node("Add", graph.node("Mul", y, self.gain), self.offset), self.module.n_outputs)}
@@ -103,7 +146,8 @@ class Learned:
         module = self.module
         context = f" and {module.n_context} context values" if module.n_context else ""
         units = sum(sum(layer.widths[:-1]) for layer in module.networks())
-        return f"Learned {kind} of {module.n_inputs} inputs{context}, with {units} ReLU units"
+        activation = ACTIVATIONS[module.networks()[0].activation]
+        return f"Learned {kind} of {module.n_inputs} inputs{context}, with {units} {activation} units"
 
     def _points(self, X: ArrayLike) -> np.ndarray:
         return points(X, "X", self.module.n_inputs, self.input_names)
@@ -122,21 +166,21 @@ class Learned:
         with torch.no_grad():
             return array(torch.cat([self.module(x, u) for x, u in chunks])) * self.gain + self.offset
 
-    @classmethod
-    def _aligned(cls, data: Dataset, start: object) -> tuple[Dataset, Split | None]:
+    @staticmethod
+    def _aligned(data: Dataset, start: "Learned | None") -> tuple[Dataset, Split | None]:
         """The data with its columns in the order of `start`, and the split that `start` was fitted with."""
         if start is None:
             return data, None
-        if not isinstance(start, cls):
-            raise Error(f"start must be a {cls.__name__}, not a {type(start).__name__}. Leave start out.")
         return data.ordered(start.input_names, start.context_names), start.split
 
-    def _resume(self, data: Dataset, n_outputs: int) -> tuple[Module, Whitening]:
+    def _resume(self, data: Dataset, n_outputs: int, activation: str | None) -> tuple[Module, Whitening]:
         """A copy of the module to go on training, once the new data are known to fit it."""
         had = self.module.n_inputs, self.module.n_context, self.module.n_outputs
         has = data.X.shape[1], data.context.shape[1], n_outputs
         if had != has:
             raise Error(f"start has {had} inputs, context values and outputs, not {has}. Leave start out.")
+        if activation not in (None, own := self.module.networks()[0].activation):
+            raise Error(f"start has the activation '{own}', not {activation!r}. Leave one of the two out.")
         return copy.deepcopy(self.module), self.scaling
 
     def _fit(

@@ -43,3 +43,26 @@ def inner_level(g: np.ndarray, rate: float, confidence: float) -> Level | None:
     """The highest level, from 0 down, that new values like `g` fall below at `rate` or less."""
     mirrored = outer_level(-g, rate, confidence)
     return mirrored and Level(0.0 - mirrored.value, mirrored.rate, confidence, len(g))
+
+
+def widened(level: Level | None, value: float) -> Level | None:
+    """The level, or the same claim at `value` if that is further from 0 on its side, where it holds too."""
+    if level is None or abs(value) <= abs(level.value):
+        return level
+    return Level(float(value), level.rate, level.confidence, level.points)
+
+
+def margins(g: np.ndarray, feasible: np.ndarray, violation: np.ndarray | None) -> tuple[float, float]:
+    """An inner and an outer level that cover the errors of `g`, which never saw these rows.
+
+    Between the last feasible row and the first infeasible one the boundary may lie anywhere. And where g
+    stands for a `violation`, it may be as wrong at the boundary as it is on the rows nearest to that.
+    """
+    below, above = g[feasible & (g < 0)], g[~feasible & (g > 0)]
+    inner = min(g[~feasible].min(initial=0), below.max() if len(below) else 0)
+    outer = max(g[feasible].max(initial=0), above.min() if len(above) else 0)
+    if violation is not None and len(known := np.flatnonzero(np.isfinite(violation) & (violation != 0))):
+        near = known[np.argsort(abs(g[known]))[: max(len(known) // 4, 10)]]
+        errors = g[near] - violation[near]
+        inner, outer = min(inner, errors.min()), max(outer, errors.max())
+    return float(inner), float(outer)

@@ -15,6 +15,9 @@ from ..onnx_io.write import Graph
 
 SMALL = (32, 16)  # the default widths of a network that embeds with binaries
 
+ACTIVATIONS = {"relu": "ReLU", "softplus": "softplus", "celu": "CELU"}  # all convex and rising
+SHARPNESS = 4.0  # a smooth unit is f(SHARPNESS a) / SHARPNESS, so it bends within the scaled data
+
 # Adds `input @ weight.T + bias` to a graph, with the input's scaling folded into the weights.
 Feed = Callable[[np.ndarray, np.ndarray], str]
 
@@ -69,13 +72,14 @@ class ICNN(Module):
 
     Args:
         n_inputs, hidden, n_outputs: The widths.
+        activation: "relu", or one of the smooth "softplus" and "celu".
         slope: 0 for ReLU, or the slope of leaky ReLU, below 1.
         classifier: Two logits (h0, h1) of which h1 - h0 is convex. Class 0 is the convex set.
         convex: False leaves Wz free, which gives a general ReLU network.
         seed: For the first weights.
 
     Raises:
-        Error: If a width is not positive, or the slope is out of range.
+        Error: If a width is not positive, the slope is out of range, or the activation is unknown.
 
     >>> network = ICNN(2, hidden=(8, 8))
     >>> network(torch.zeros(5, 2)).shape
@@ -88,6 +92,7 @@ class ICNN(Module):
         hidden: Sequence[int] = (64, 64),
         n_outputs: int = 1,
         *,
+        activation: str = "relu",
         slope: float = 0.0,
         classifier: bool = False,
         convex: bool = True,
@@ -95,7 +100,11 @@ class ICNN(Module):
     ) -> None:
         super().__init__()
         self.n_inputs, self.n_outputs = n_inputs, 2 if classifier else n_outputs
-        self.slope, self.classifier, self.convex = slope, classifier, convex
+        self.activation, self.slope, self.classifier, self.convex = activation, slope, classifier, convex
+        if not isinstance(activation, str) or activation not in ACTIVATIONS:
+            raise Error(f"activation must be one of {list(ACTIVATIONS)}, not {activation!r}.")
+        if slope and activation != "relu":
+            raise Error(f"slope is for a leaky ReLU. Leave it out with activation='{activation}'.")
         self.widths = [*hidden, self.n_outputs] if isinstance(hidden, Sequence | np.ndarray) else []
         if len(self.widths) < 2 or not all(isinstance(w, int | np.integer) and w > 0 for w in self.widths):
             raise Error(f"hidden must list one or more positive widths, such as (64, 64), not {hidden!r}.")
@@ -183,7 +192,7 @@ class ICNN(Module):
     def write(self, graph: Graph, feed: Feed, context: str | None) -> str:
         z, *fed = (feed(weight, bias) for weight, bias in self._pass_through())
         for weight, passed in zip(self.Wz, fed, strict=True):
-            z = graph.node("Add", graph.linear(graph.relu(z, self.slope), array(weight)), passed)
+            z = graph.node("Add", graph.linear(self._write_units(graph, z), array(weight)), passed)
         return z
 
     def _tilt(self, slopes: Tensor) -> None:
@@ -191,7 +200,19 @@ class ICNN(Module):
         self.Wx[-self.n_outputs :] = slopes
 
     def _activate(self, z: Tensor) -> Tensor:
+        if self.activation == "softplus":
+            return functional.softplus(z, SHARPNESS, threshold=40)
+        if self.activation == "celu":
+            return functional.celu(z, 1 / SHARPNESS)
         return functional.leaky_relu(z, self.slope) if self.slope else z.relu()
+
+    def _write_units(self, graph: Graph, z: str) -> str:
+        if self.activation == "relu":
+            return graph.relu(z, self.slope)
+        # CELU is ELU on a scaled argument. onnxruntime has these operators for float32 only.
+        sharp = graph.node("Cast", graph.node("Mul", z, SHARPNESS), to=onnx.TensorProto.FLOAT)
+        units = graph.node("Softplus" if self.activation == "softplus" else "Elu", sharp)
+        return graph.node("Mul", graph.node("Cast", units, to=onnx.TensorProto.DOUBLE), 1 / SHARPNESS)
 
     def _pass_through(self) -> list[tuple[np.ndarray, np.ndarray]]:
         layers = zip(self.Wx.split(self.widths), self.b.split(self.widths), strict=True)
@@ -205,7 +226,7 @@ class PICNN(ICNN):
     together with `context_width` ReLU features of it.
 
     Args:
-        n_inputs, hidden, n_outputs, slope, classifier, convex, seed: As for `ICNN`.
+        n_inputs, hidden, n_outputs, activation, slope, classifier, convex, seed: As for `ICNN`.
         n_context: How many values the context has.
         context_width: How many features are learned from it.
 
@@ -225,13 +246,14 @@ class PICNN(ICNN):
         n_outputs: int = 1,
         *,
         context_width: int = 32,
+        activation: str = "relu",
         slope: float = 0.0,
         classifier: bool = False,
         convex: bool = True,
         seed: int = 0,
     ) -> None:
         super().__init__(
-            n_inputs, hidden, n_outputs, slope=slope, classifier=classifier, convex=convex, seed=seed
+            n_inputs, hidden, n_outputs, activation=activation, slope=slope, classifier=classifier, convex=convex, seed=seed
         )
         self.n_context = n_context
         generator = torch.Generator().manual_seed(int(seed) + 1)
@@ -275,7 +297,7 @@ class PICNN(ICNN):
             for (Wx, b), Wxu, Wu in zip(self._pass_through(), parts[1::3], parts[2::3], strict=True)
         )
         for weight, passed, Wzu in zip(self.Wz, fed, parts[3::3], strict=True):
-            gated = graph.node("Mul", graph.relu(z, self.slope), graph.relu(gate(Wzu)))
+            gated = graph.node("Mul", self._write_units(graph, z), graph.relu(gate(Wzu)))
             z = graph.node("Add", graph.linear(gated, array(weight)), passed)
         return z
 
@@ -322,16 +344,17 @@ class Difference(_Combination):
 
 
 def make_network(
-    points: np.ndarray, n_context: int, hidden: Sequence[int] | None, n_outputs: int, convex: bool, seed: int
+    points: np.ndarray, n_context: int, hidden: Sequence[int] | None, n_outputs: int, convex: bool, seed: int, activation: str | None
 ) -> ICNN:
     """A network to train on scaled data. A convex one starts as a bowl around `points`."""
     width = points.shape[1]
     if hidden is None:
         hidden = (max(48, min(8 * width, 128), 2 * width), 32, 16) if convex else SMALL
+    activation = "relu" if activation is None else activation
     if n_context:
-        network: ICNN = PICNN(width, n_context, hidden, n_outputs, convex=convex, seed=seed)
+        network: ICNN = PICNN(width, n_context, hidden, n_outputs, activation=activation, convex=convex, seed=seed)
     else:
-        network = ICNN(width, hidden, n_outputs, convex=convex, seed=seed)
+        network = ICNN(width, hidden, n_outputs, activation=activation, convex=convex, seed=seed)
     if convex:
         network.surround(torch.as_tensor(points[:: 1 + len(points) // 5000], dtype=torch.float32))
     return network

@@ -23,6 +23,8 @@ class SetReport:
         inner, outer: The levels, with their claims; None where no such rows back one.
         inner_holds: The share of the feasible test rows that the inner set holds.
         looks_convex: False where the samples speak against a convex region; None if not asked.
+        folded_error: With few rows, the error under cross-validation, which has widened the levels.
+        imputed_from: How many true labels there were, if a surrogate of those labelled the rows.
     """
 
     rows: int
@@ -34,6 +36,8 @@ class SetReport:
     outer: Level | None
     inner_holds: float | None
     looks_convex: bool | None
+    folded_error: float | None = None
+    imputed_from: int | None = None
 
     def __str__(self) -> str:
         unseen = f", {self.test_error:.2%} on {self.tested:,} unseen rows" if self.tested else ""
@@ -45,6 +49,19 @@ class SetReport:
         ]
         if self.inner_holds is not None:
             lines.insert(3, f"             it holds {self.inner_holds:.1%} of the unseen feasible rows")
+        if self.folded_error is not None:
+            lines += textwrap.wrap(
+                f"These are few rows. Cross-validation gets {self.folded_error:.2%} of them wrong, and the "
+                "levels are widened by its errors. They support only the rates above, so check a solution, "
+                "as repair does.",
+                100,
+            )
+        if self.imputed_from is not None:
+            lines += textwrap.wrap(
+                f"The samples were labelled by a surrogate of {self.imputed_from:,} true labels, so these "
+                "errors and rates are against that surrogate. refine checks a solution against the truth.",
+                100,
+            )
         if self.looks_convex is False:
             lines += textwrap.wrap(
                 "The region does not look convex (or its labels are noisy), so one convex set cannot "

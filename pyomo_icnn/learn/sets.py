@@ -1,7 +1,8 @@
 """Learning a feasible set from labelled points."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,14 +13,16 @@ from ..errors import Error
 from ..network.metadata import Metadata
 from ..onnx_io.write import Graph
 from .data import Dataset, Split, require_same_row_order
-from .labels import GAIN, Labels, Objective, best_threshold, set_loss
+from .labels import Labels, Objective, best_threshold, set_loss
 from .learned import Learned, Schedule
-from .levels import inner_level, outer_level
+from .levels import Level, inner_level, margins, outer_level, widened
 from .modules import ICNN, Module, Union, make_network
 from .report import SetReport, looks_convex
 from .scaling import Whitening
 
 SPARSITY = 5.0  # the price of a weight on an input, in units of one row's loss
+FEW_ROWS, FOLDS = 1000, 4  # with fewer distinct rows, the levels are widened by cross-validation
+FOLD_STEPS = 200
 
 
 @dataclass(repr=False, eq=False)
@@ -31,9 +34,11 @@ class LearnedSet(Learned):
         input_names, context_names: The names of the columns that it learned from, or None.
         lower, upper: The box.
         history: The losses during training.
+        labels: From `replace_constraints`, the oracle's points and answers, which a file keeps too.
     """
 
     units: np.ndarray
+    labels: tuple[np.ndarray, np.ndarray] | None = None
     report: SetReport = field(init=False)
 
     @property
@@ -86,6 +91,16 @@ class LearnedSet(Learned):
         kind = f"union of {len(self.module.parts)} sets" if isinstance(self.module, Union) else "set"
         return f"{self._describe(kind)}\n{self.report}"
 
+    def _state(self) -> dict[str, Any]:
+        state = super()._state()
+        state["fields"] |= {"units": self.units, "labels": self.labels}
+        return state | {"results": asdict(self.report)}
+
+    def _with_results(self, results: dict[str, Any]) -> Self:
+        claims = {name: results[name] and Level(**results[name]) for name in ("inner", "outer")}
+        self.report = SetReport(**results | claims)
+        return self
+
     def _write(self, graph: Graph) -> dict[str, tuple[str, int]]:
         g, width = super()._write(graph)["y"]
         if width > 1:
@@ -111,11 +126,12 @@ def fit_set(
     confidence: float = 0.99,
     holdout: float = 0.2,
     hidden: Sequence[int] | None = None,
+    activation: str | None = None,
     steps: int | None = None,
     epochs: float | None = None,
     batch_size: int = 256,
     rate: float | None = None,
-    start: LearnedSet | None = None,
+    start: Any = None,
     seed: int = 0,
     device: str = "cpu",
 ) -> LearnedSet:
@@ -125,7 +141,7 @@ def fit_set(
         X: One row per sample, in any units: an array, a data frame or a dict of columns.
         feasible: True or False for each row. It may be left out where `violation` is given.
         violation: By how much each row fails: negative where feasible, infinite where unknown.
-            With one column per constraint, each is learned and g is the largest.
+            g and the levels are then in its units. With one column per constraint, each is learned and g is the largest.
         objective: Each row's cost, or a function from `X` to that. The set is then most exact
             near the cheapest feasible rows.
         weights: How much each row counts in training.
@@ -141,7 +157,8 @@ def fit_set(
             the rest for the test error and the levels.
         hidden, steps, epochs, batch_size, rate: The layers' widths, the length of training (in
             steps or in epochs), and its peak learning rate. The defaults follow the data's size.
-        start: An earlier result to go on from, which is not changed. It sets the network's shape.
+        activation: "relu" by default, which embeds as an LP. "softplus" and "celu" give a smooth set.
+        start: An earlier result, loaded or as a path, to go on from. It sets the network's shape.
         seed: For the split, the first weights and the batches.
         device: Where torch trains.
 
@@ -157,48 +174,26 @@ def fit_set(
     data = Dataset.of(X, context, weights, lower, upper, names)
     labels = Labels.of(feasible, violation, data.weights)
     share = data.weights if objective is None else data.weights * labels.nearness(objective, data.X)
+    start = None if start is None else LearnedSet.load(start)
     data, earlier = LearnedSet._aligned(data, start)
     split = Split.of(data, labels.feasible, holdout, seed, earlier, groups)
     rows, n_outputs = split.training, max(1, labels.violation.shape[1])
     units = start.units if start and len(start.units) == labels.violation.shape[1] else labels.units(rows)
 
-    if start is None:
-        core = labels.core(rows, 10 * data.X.shape[1])
-        scaling = Whitening.of(data.X[rows], data.context[rows], core)
-        z, u = scaling(data.X[rows[core]], data.context[rows[core]])
-        module = _around(z, u.shape[1], hidden, n_outputs, parts, convex, seed)
-        if isinstance(module, ICNN) and convex and labels.known[rows].any(axis=0).sum() == n_outputs:
-            wanted = labels.scaled(units)[rows]
-            trust = labels.known[rows] / (1 + wanted**2)
-            module.regress(*scaling(data.X[rows], data.context[rows]), wanted, trust)
-    else:
-        module, scaling = start._resume(data, n_outputs)
-    result = LearnedSet(
-        module,
-        scaling,
-        np.full(1, GAIN),
-        np.zeros(1),
-        data.lower,
-        data.upper,
-        data.names,
-        data.context_names,
-        split,
-        units,
-    )
-    result._fit(
-        data,
-        set_loss,
-        labels.targets(units),
-        labels.balanced(share),
-        Schedule(steps, epochs, batch_size, rate, seed, device),
-        sparsity=0.0 if len(units) else SPARSITY / (len(rows) + 1000),
-        cap=np.inf if len(units) else 1.0,
-    )
+    def trained(split: Split, schedule: Schedule) -> tuple[LearnedSet, np.ndarray]:
+        """The set from the training rows of a split, and its g on all rows."""
+        if start is None:
+            shape = hidden, n_outputs, parts, convex, seed, activation
+            module, scaling = _untrained(data, labels, units, split.training, *shape)
+        else:
+            module, scaling = start._resume(data, n_outputs, activation)
+        fields = data.lower, data.upper, data.names, data.context_names, split, units
+        result = LearnedSet(module, scaling, labels.gains(units), np.zeros(1), *fields)
+        return result, _train(result, data, labels, share, schedule)
 
-    g = result._outputs(data.X, data.context).max(axis=1)
-    if not len(units):  # balancing the classes moved the boundary
-        result.offset -= best_threshold(g[rows], labels.feasible[rows], share[rows])
-        g += result.offset
+    schedule = Schedule(steps, epochs, batch_size, rate, seed, device)
+    result, g = trained(split, schedule)
+    module, scaling = result.module, result.scaling
     is_convex = None
     if module.convex and labels.feasible[rows].any():
         scaled = None if module.n_context else scaling(data.X[rows], data.context[rows])[0]
@@ -211,7 +206,70 @@ def fit_set(
         others.max(axis=0) if upper is None else data.upper,
     )
     result.report = _assess(g, labels.feasible, in_box, split, error_rate, confidence, is_convex)
+
+    keys = data.keys(groups)
+    if len(split.test) and len(np.unique(keys[data.weights > 0])) < FEW_ROWS:
+        # Each training row is predicted by a briefly trained set that has not seen it.
+        fold, unseen = (keys >> np.uint64(8)) % np.uint64(FOLDS), np.ones(len(g), bool)
+        brief = replace(schedule, steps=min(result.history.steps[-1], FOLD_STEPS), epochs=None)
+        for number in range(FOLDS):
+            left_out, kept = rows[fold[rows] == number], rows[fold[rows] != number]
+            if labels.core(kept, 1).sum() >= max(parts, 1) and len(left_out):
+                g[left_out] = trained(replace(split, training=kept), brief)[1][left_out]
+            else:
+                unseen[left_out] = False
+        unseen &= (data.weights > 0) & ~np.isin(keys >> np.uint64(32), [] if earlier is None else earlier.seen)
+        truth = (labels.violation * result.gain / units).max(axis=1)[unseen] if len(units) else None
+        inner, outer = margins(g[unseen], labels.feasible[unseen], truth)
+        result.report = _widened(result, inner, outer, g, labels.feasible, unseen)
     return result
+
+
+def _untrained(
+    data: Dataset, labels: Labels, units: np.ndarray, rows: np.ndarray, *shape: Any
+) -> tuple[Module, Whitening]:
+    """A network of the shape that `_around` takes, started near the labels of `rows`, and its scaling."""
+    X, context, core = data.X[rows], data.context[rows], labels.core(rows, 10 * data.X.shape[1])
+    scaling = Whitening.of(X, context, core)
+    module = _around(scaling(X[core], context[core])[0], context.shape[1], *shape)
+    if isinstance(module, ICNN) and module.convex and labels.known[rows].any(axis=0).sum() == module.n_outputs:
+        wanted = labels.scaled(units)[rows]
+        module.regress(*scaling(X, context), wanted, labels.known[rows] / (1 + wanted**2))
+    return module, scaling
+
+
+def _train(result: LearnedSet, data: Dataset, labels: Labels, share: np.ndarray, schedule: Schedule) -> np.ndarray:
+    """Train a set in place, and return its g on all rows."""
+    rows, units = result.split.training, result.units
+    result._fit(
+        data,
+        set_loss,
+        labels.targets(units),
+        labels.balanced(share),
+        schedule,
+        sparsity=0.0 if len(units) else SPARSITY / (len(rows) + 1000),
+        cap=np.inf if len(units) else 1.0,
+    )
+    g = result._outputs(data.X, data.context).max(axis=1)
+    if not len(units):  # balancing the classes moved the boundary
+        result.offset -= best_threshold(g[rows], labels.feasible[rows], share[rows])
+        g += result.offset
+    return g
+
+
+def _widened(
+    result: LearnedSet, inner: float, outer: float, g: np.ndarray, feasible: np.ndarray, unseen: np.ndarray
+) -> SetReport:
+    """The report with the levels and the error that cross-validation gave. `g` is out of fold."""
+    report, test = result.report, result.split.test
+    claim, good = widened(report.inner, inner), test[feasible[test]]
+    return replace(
+        report,
+        inner=claim,
+        outer=widened(report.outer, outer),
+        inner_holds=float((g[good] <= claim.value).mean()) if claim and len(good) else None,
+        folded_error=float(((g <= 0) != feasible)[unseen].mean()),
+    )
 
 
 def _around(
@@ -222,6 +280,7 @@ def _around(
     parts: int,
     convex: bool,
     seed: int,
+    activation: str | None,
 ) -> Module:
     """A new network whose parts start as balls around clusters of the points `z`."""
     if not isinstance(parts, int | np.integer) or not 1 <= parts <= len(z):
@@ -230,7 +289,7 @@ def _around(
         raise Error("A union learns one violation per row. Give the largest of the columns.")
     cluster = vq(z, kmeans(z, parts, iter=5, seed=seed)[0])[0] if parts > 1 else np.zeros(len(z))
     networks = [
-        make_network(z[cluster == label], n_context, hidden, n_outputs, convex, seed + 2 * index)
+        make_network(z[cluster == label], n_context, hidden, n_outputs, convex, seed + 2 * index, activation)
         for index, label in enumerate(np.unique(cluster))
     ]
     return Union(networks) if len(networks) > 1 else networks[0]

@@ -1,8 +1,10 @@
 """Replacing a model's own constraints by a learned set, and refining to a checked solution."""
 
-from .labelling import Interrupted, Labeller, OracleDied
-from .learning import NothingFeasible
-from .replacement import Replacement, replace_constraints
+from .labelling import Interrupted, Labeller, OracleDied, OutOfLabels
+from .gathering import NothingFeasible
+from .replace import replace_constraints
+from .repairing import repair
+from .replacement import Replacement
 from .results import Solution, Sweep
 from .sampling import sample
 from .submodel import SubModel
@@ -12,10 +14,12 @@ __all__ = [
     "Labeller",
     "NothingFeasible",
     "OracleDied",
+    "OutOfLabels",
     "Replacement",
     "Solution",
     "SubModel",
     "Sweep",
+    "repair",
     "replace_constraints",
     "sample",
 ]

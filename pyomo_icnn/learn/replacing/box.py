@@ -21,6 +21,10 @@ class Box:
         """The nearest points of the box, whole numbers included."""
         return np.where(self.integer, X.round(), X).clip(self.lower, self.upper) + 0.0  # no negative zero
 
+    def to_unit(self, X: np.ndarray) -> np.ndarray:
+        """Coordinates in which the box runs from 0 to 1, or stays at 0 where it has no width."""
+        return (X - self.lower) / np.where(self.width > 0, self.width, np.inf)
+
     def uniform(self, count: int, random: np.random.Generator) -> np.ndarray:
         """So many random points."""
         pad = self.integer / 2

@@ -43,45 +43,51 @@ class Reply(NamedTuple):
 
     answers: list[tuple[bytes, Answer]]
     death: Failure | None
+    asked: int  # points handed to the oracle, repeats included
 
 
-def ask(oracle: Oracle, batched: bool, keys: list[bytes], controls: Sequence[bytes]) -> Reply:
+def ask(oracle: Oracle, batched: bool, keys: list[bytes], controls: Sequence[bytes], spare: float) -> Reply:
     """Ask about the points `keys`. After a failure, or without points, test the oracle on `controls`.
 
-    Those are points that it has answered before. Without any, every failure is believed.
+    Those are points that it has answered before. Without any, every failure is believed. Tests, and the
+    halves of a failed batch, ask about points again: `spare` of them at most.
     """
     answers: list[tuple[bytes, Answer]] = []
-    waiting = [keys] if keys else []
+    waiting, asked = [keys] if keys else [], len(keys)
+
+    def death() -> Failure | None:
+        """How the oracle fails, if it does on every control point."""
+        nonlocal asked
+        failure = None
+        for key in islice(cycle(controls), CONTROLS):
+            if asked - len(keys) >= spare:
+                return None
+            result, asked = _call(oracle, batched, [key]), asked + 1
+            answer = result if isinstance(result, Failure) else result[0]
+            if not has_failed(answer):
+                return None
+            failure = failure or (answer if isinstance(answer, Failure) else Failure("it returned NaN"))
+        return failure
+
     while waiting:
         batch = waiting.pop()
         result = _call(oracle, batched, batch)
         if not isinstance(result, Failure):
             answers += zip(batch, result, strict=True)
-        elif len(batch) == 1:
-            answers.append((batch[0], Failure(result.reason)))  # the exception would keep its frames alive
-        elif len(batch) >= FEW and (death := _death(oracle, batched, controls)):
-            return Reply(answers, death)
+        elif len(batch) >= FEW and (died := death()):
+            return Reply(answers, died, asked)
+        elif len(batch) == 1 or asked - len(keys) + len(batch) > spare:
+            answers += [(key, Failure(result.reason)) for key in batch]  # an exception keeps its frames alive
         else:  # one bad point must not cost the rest of its batch
             waiting += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
-    in_doubt = controls and (not answers or has_failed(answers[-1][1]))
-    return Reply(answers, _death(oracle, batched, controls) if in_doubt else None)
+            asked += len(batch)
+    died = death() if not answers or has_failed(answers[-1][1]) else None
+    return Reply(answers, died, asked)
 
 
 def has_failed(answer: Answer) -> bool:
     """Whether an answer is missing, in whole or in part."""
     return isinstance(answer, Failure) or bool(np.isnan(answer).any())
-
-
-def _death(oracle: Oracle, batched: bool, controls: Sequence[bytes]) -> Failure | None:
-    """How the oracle fails, if it does on every control point."""
-    failure = None
-    for key in islice(cycle(controls), CONTROLS):
-        result = _call(oracle, batched, [key])
-        answer = result if isinstance(result, Failure) else result[0]
-        if not has_failed(answer):
-            return None
-        failure = failure or (answer if isinstance(answer, Failure) else Failure("it returned NaN"))
-    return failure
 
 
 def _call(oracle: Oracle, batched: bool, keys: list[bytes]) -> list[Answer] | Failure:

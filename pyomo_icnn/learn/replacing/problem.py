@@ -1,58 +1,48 @@
 """The true problem: what was taken out of the user's model, and how to check a point against it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentMap, ComponentSet
 from pyomo.core.base.block import BlockData
+from pyomo.core.base.component import Component
 from pyomo.core.base.constraint import ConstraintData
 
 from ...blocks.expressions import Linear, Node, free_variables
-from ...blocks.inputs import bounds_of, values_of
+from ...blocks.inputs import bounds_of, parameters, values_of
 from ...errors import Error
 from ..expressions import Expressions, Variation, violations
 from ..solving import set_values
-from .labelling import Labeller
+from .box import Box
+from .checking import CheckedProblem, Point
+from .indexing import copies_by_index, copies_by_linkage, name_without_index
+from .labelling import Labeller, labeller_of
 from .objective import SplitObjective
 from .oracle import Oracle
 from .premises import WAY_OUT, Premises, require_unused
 from .selection import box_of_variables, selected_constraints, selected_variables
 from .submodel import SubModel, inner_variables
+from .template import Template
 from .violation import is_feasible
 
-
-@dataclass
-class Point:
-    """A solution of the model, with its true violations and cost, and the values of the model's variables.
-
-    `value` is the true objective, negated if that is maximised.
-    """
-
-    x: np.ndarray
-    violations: np.ndarray
-    cost: float
-    value: float
-    values: list[float | None]
-
-    @property
-    def feasible(self) -> bool:
-        return bool(is_feasible(self.violations))
+FEWEST_REPEATS = 3  # that are found without `over`
 
 
-class TrueProblem:
-    """Minimise `objective.linear + cost(x)` over the rest of the model, with no violation above 0.
-
-    It reads the model, and changes only the values of its variables.
+class TrueProblem(CheckedProblem):
+    """The problem of `replace_constraints`. It reads the model, and changes only its variables' values.
 
     Args:
-        model, constraints, variables, oracle, n_jobs: As for `replace_constraints`.
+        model, constraints, variables, oracle, over, context: As for `replace_constraints`.
         oracle_cost: The oracle's last value is a cost.
+        labelling: The settings of a `Labeller`.
 
     Attributes:
-        box: The present range of the sampled `variables`.
+        variables: The sampled variables of all copies.
+        indices: The name of each copy, or None where nothing repeats.
+        names: Those of a copy's inputs.
+        set_context: For each copy, its `context` and then the data that only its cost depends on.
         inner: The other free variables of the constraints, which are solved for.
         has_cost: Part of the objective is learned with the set.
         in_pyomo: All of the problem is written in Pyomo, so that a nonlinear solver can take it.
@@ -65,49 +55,89 @@ class TrueProblem:
         variables: Any,
         oracle: Oracle | None,
         oracle_cost: bool,
-        n_jobs: int | None,
+        over: Any,
+        context: Any,
+        **labelling: Any,
     ) -> None:
-        if getattr(model, "ctype", None) is not pyo.Block or not model.is_constructed():
-            raise Error("model must be a ConcreteModel. For an AbstractModel, pass model.create_instance().")
-        self.model, self.constraints = model, selected_constraints(constraints, model)
-        listed = selected_variables(variables, model)
-        self.variables = [variable for variable in listed if not variable.fixed]
-        self.box = box_of_variables(self.variables)
-        if not self.box.width.any():
+        super().__init__(model)
+        self.constraints, listed = selected_constraints(constraints, model), selected_variables(variables, model)
+        self.inputs = self.variables = [v for v in listed if over is not None or not v.fixed]
+        ranges = box_of_variables(self.variables)
+        if not ranges.width.any():
             raise Error("There is nothing to sample. Give variables that are not fixed.")
         if oracle is None and (oracle_cost or not self.constraints):
             raise Error("Give the constraints to replace, or oracle=. cost=True needs an oracle.")
         if oracle is not None and len(self.variables) < len(listed):
             raise Error("One of the oracle's variables is fixed. Unfix it, or leave it out of variables.")
+        if context is not None and (oracle is None or over is None):
+            raise Error("context= is what an oracle takes for each index. Give oracle= and over= too.")
         self.inner = inner_variables([constraint.body for constraint in self.constraints], self.variables)
-        self.all_variables = list(model.component_data_objects(pyo.Var))
         self.objective = SplitObjective.of(model, self.inner)
         require_unused(model, self.inner, [*self.constraints, self.objective.component])
-
-        cost = self.objective.cost
-        unsampled = inner_variables([cost], self.variables)
+        unsampled = inner_variables([self.objective.cost], self.variables)
         for variable in unsampled - self.inner:
             raise Error(f"The objective is nonlinear in '{variable.name}'. Add it to variables.")
-        self.labeller = self._labeller(oracle, cost if unsampled else None, n_jobs)
+        self.has_oracle_cost = oracle_cost or bool(unsampled)
+        self.has_cost = self.has_oracle_cost or bool(free_variables([self.objective.cost]))
         self.in_pyomo = bool(self.constraints) and not oracle_cost
-        self._oracle_cost = oracle_cost or bool(unsampled)
-        self._own_cost = Expressions([0 if unsampled else cost], self.variables)
-        self.has_cost = self._oracle_cost or bool(free_variables([cost]))
         self.premises = self._premises()
 
-    def _labeller(self, oracle: Oracle | None, inner_cost: Node | None, n_jobs: int | None) -> Labeller:
-        """The oracle, or one made of the constraints. `inner_cost` is a cost that it has to give."""
-        if oracle is not None:
-            labeller = oracle if isinstance(oracle, Labeller) else Labeller(oracle, n_jobs=n_jobs)
-            if inner_cost is not None and not isinstance(labeller.oracle, SubModel):
-                raise Error(
-                    "The objective uses inner variables, which oracle= does not give. List them in variables."
-                )
-            return labeller
-        if self.inner or any(constraint.equality for constraint in self.constraints):
-            return Labeller(SubModel(self.constraints, self.variables, inner_cost), n_jobs=n_jobs)
-        sides = [side for constraint in self.constraints for side in violations(constraint)]
-        return Labeller(Expressions(sides, self.variables), batched=True, n_jobs=n_jobs)
+        # One copy's variables, constraints and cost, which are the model's own where nothing repeats.
+        self.indices: list[Any] | None = None
+        self.places, self.context = np.arange(len(self.variables))[None], np.zeros((1, 0))
+        self._inner_copies = {variable.name: [variable] for variable in self.inner}
+        inputs, rows, cost = self.variables, self.constraints, self.objective.cost
+        data, self.set_context = self.context, self.context
+        if repeats := self._repeats(over, may_guess=oracle is None):
+            self.indices, template, physical, cost = repeats
+            self.places, data = template.places, template.context
+            inputs, rows = template.inputs + template.parameters, template.constraints
+            self._inner_copies = {first.name: alike for first, alike in template.inner.items()}
+            physical = data.shape[1] if unsampled else physical
+            self.context = data[:, :physical] if context is None else self._given_context(context)
+            self.set_context = np.hstack([self.context, data[:, physical:]])
+        lower, upper, integer = (part[self.places] for part in (ranges.lower, ranges.upper, ranges.integer))
+        is_whole = (integer | ((lower == upper) & (lower == lower.round()))).all(axis=0)
+        self.box = Box(lower.min(axis=0), upper.max(axis=0), is_whole & integer.any(axis=0))
+        self.names = [name_without_index([self.variables[i] for i in alike]) for alike in self.places.T]
+        self._own_cost, self._data = Expressions([0 if unsampled else cost], inputs), data
+        asked = inputs[: len(self.names) + self.context.shape[1]]
+        self.labeller = _labeller(oracle, rows, asked, cost if unsampled else None, labelling)
+
+    @property
+    def linear(self) -> Node:  # type: ignore[override]
+        return self.objective.linear
+
+    def _repeats(self, over: Any, may_guess: bool) -> tuple[list[Any], Template, int, Node] | None:
+        """The indices, their template, how many of its parameters the constraints hold, and its cost."""
+
+        def read(indices: list[Any], copies: np.ndarray) -> tuple[list[Any], Template, int, Node]:
+            template = Template(self.variables, copies, indices, self.constraints)
+            return indices, template, len(template.parameters), template.cost(self.objective.cost)
+
+        if over is not None:
+            return read(*copies_by_index(self.variables, over))
+        copies = copies_by_linkage(self.variables, self.constraints)
+        if may_guess and copies.max() + 1 >= FEWEST_REPEATS:
+            with suppress(Error):  # then they are one set of all variables, which is as right
+                return read(list(range(copies.max() + 1)), copies)
+        return None
+
+    def _given_context(self, context: Any) -> np.ndarray:
+        """A column for each Param or mapping, with its value at each index."""
+        columns = []
+        for given in context if isinstance(context, list | tuple) else [context]:
+            try:
+                items = parameters([given[index] for index in self.indices or ()], "context")
+            except (LookupError, TypeError, ValueError) as error:
+                name = f"'{given.name}'" if isinstance(given, Component) else "An entry"
+                raise Error(f"{name} of context is not indexed by over. Give Params that are.") from error
+            self.premises.keep_data(items)
+            columns.append(values_of(items).reshape(len(self.places), -1))
+        values = np.hstack([np.zeros((len(self.places), 0)), *columns])
+        if not np.isfinite(values).all():
+            raise Error("context lacks a value at some index. Give each Param its values first.")
+        return values
 
     def _premises(self) -> Premises:
         premises, objective = Premises(self.model, self.variables, self.inner), self.objective
@@ -122,21 +152,15 @@ class TrueProblem:
     def update(self) -> None:
         """Follow what the user has changed in the rest of the model, and refuse what cannot be followed."""
         self.premises.require()
-        self.box = box_of_variables(self.variables)
+        box_of_variables(self.variables)
         self.all_variables = list(self.model.component_data_objects(pyo.Var))
         objective = self.objective if self.has_cost else SplitObjective.of(self.model, self.inner)
         if Linear(objective.linear if self.has_cost else objective.cost).nonlinear:
             raise Error(f"The objective '{objective.component}' is no longer linear. {WAY_OUT}")
         self.objective = objective
 
-    def measure(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's violations and cost. A point without a finite cost has failed."""
-        V, cost = self.labeller(X), self._own_cost(X)[:, 0]
-        if self._oracle_cost:
-            if V.shape[1] < 2 and np.isfinite(V).any():
-                raise Error("With cost=True the oracle returns one or more violations, and then the cost.")
-            V, cost = V[:, : max(V.shape[1] - 1, 1)], cost + V[:, -1]
-        return np.where(np.isfinite(cost)[:, None], V, np.nan), cost
+    def known_cost(self, X: np.ndarray, copies: np.ndarray) -> np.ndarray:
+        return self._own_cost(np.hstack([X, self._data[copies]]))[:, 0]
 
     def slopes(self) -> np.ndarray:
         """The linear objective's coefficient of each sampled variable."""
@@ -146,8 +170,8 @@ class TrueProblem:
                 slopes[id(variable)] += coefficient
         return np.array(list(slopes.values()))
 
-    def merit(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What the sampled variables alone tell: the objective, and the kept inequalities' violations."""
+    def merit(self, X: np.ndarray, oracle_cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For a single copy, what its inputs tell: the objective, and the kept inequalities' violations."""
         sampled, replaced = ComponentSet(self.variables), ComponentSet(self.constraints)
         sides = [
             side
@@ -156,18 +180,20 @@ class TrueProblem:
             if (used := free_variables([row.body])) and used <= sampled and not Linear(row.body).nonlinear
             for side in violations(row)
         ]
-        return X @ self.slopes() + self.measure(X)[1], Expressions(sides, self.variables)(X)
+        cost = oracle_cost + self.known_cost(X, np.zeros(len(X), int))
+        return X @ self.slopes() + cost, Expressions(sides, self.variables)(X)
+
+    def best_known(self) -> list[np.ndarray]:
+        """The incumbents, and for a single copy the feasible labels that now cost least."""
+        if len(self.places) > 1:
+            return self.incumbents
+        evidence, X = self.evidence(), self.all_labels()[0][:, : len(self.names)]
+        value, kept = self.merit(X, evidence.cost)
+        rows = np.flatnonzero(is_feasible(np.c_[evidence.V, kept]) & np.isfinite(value))
+        return [*self.incumbents, *X[rows[np.argsort(value[rows], kind="stable")[:3]], None]]
 
     def active_constraints(self) -> list[ConstraintData]:
         return list(self.model.component_data_objects(pyo.Constraint, active=True))
-
-    def check(self) -> Point:
-        """Test the values that a solve has left in the model against the replaced constraints."""
-        # A variable that only the replaced constraints use may have no value, or any.
-        x = self.box.snap(np.nan_to_num(values_of(self.variables)))
-        set_values(self.variables, x.tolist())
-        V, cost = self.measure(x[None])
-        return Point(x, V[0], cost[0], pyo.value(self.objective.linear) + cost[0], self.values())
 
     def check_active(self, extent: np.ndarray, tolerance: float) -> tuple[float, ConstraintData | None]:
         """Round the integers, clip to the bounds, and test the values against the active constraints.
@@ -193,16 +219,27 @@ class TrueProblem:
         """Each sampled variable with its entry of `extent`."""
         return ComponentMap(zip(self.variables, extent.tolist(), strict=True))
 
-    def values(self) -> list[float | None]:
-        return [variable.value for variable in self.all_variables]
-
-    def restore(self, values: Sequence[float | None]) -> None:
-        set_values(self.all_variables, values)
-
     def load(self, point: Point) -> None:
         """Put a checked point into the model, inner variables included."""
         self.restore(point.values)
-        oracle = self.labeller.oracle
-        if isinstance(oracle, SubModel) and (solved := oracle.solve(point.x)):
-            found = dict(zip(oracle.inner_names, solved[1], strict=True))
-            set_values(self.inner, [found.get(variable.name, variable.value) for variable in self.inner])
+        if isinstance(oracle := self.labeller.oracle, SubModel):
+            for copy, x in enumerate(self.points(point.X, np.arange(len(point.X)))):
+                for name, value in zip(oracle.inner_names, (oracle.solve(x) or ((), ()))[1], strict=False):
+                    set_values(alike := self._inner_copies.get(name, [])[copy : copy + 1], [value] * len(alike))
+
+
+def _labeller(
+    oracle: Oracle | None, rows: list[ConstraintData], inputs: list[Any], cost: Node | None, settings: dict[str, Any]
+) -> Labeller:
+    """The oracle, or one made of the constraints. `cost` is one that it has to give."""
+    if oracle is not None:
+        labeller = labeller_of(oracle, **settings)
+        if cost is not None and not isinstance(labeller.oracle, SubModel):
+            raise Error(
+                "The objective uses inner variables, which oracle= does not give. List them in variables."
+            )
+        return labeller
+    if inner_variables([row.body for row in rows], inputs) or any(row.equality for row in rows):
+        return Labeller(SubModel(rows, inputs, cost), **settings)
+    sides = [side for row in rows for side in violations(row)]
+    return Labeller(Expressions(sides, inputs), batched=True, **settings)

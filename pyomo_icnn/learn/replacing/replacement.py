@@ -1,7 +1,6 @@
-"""Replacing some of a model's constraints by a learned convex set."""
+"""A learned set in a model, and the ways from it to a checked solution."""
 
-import inspect
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import pyomo.environ as pyo
@@ -18,71 +17,19 @@ from ...blocks import FeasibleSetBlock
 from ...blocks.guard import add_guard
 from ...errors import Error
 from ...progress import progress
-from ..sets import LearnedSet, fit_set
-from ..solving import ModelSolver, SolverChoice, switched
+from ..sets import LearnedSet
+from ..solving import ModelSolver, SolverChoice, set_values, switched
 from .labelling import Interrupted
-from .learning import learn_set
-from .oracle import Oracle
+from .correction import correct_levels
+from .host import host_of
 from .polish import solve_from_here
 from .premises import WAY_OUT, Premises, first_use
 from .problem import TrueProblem
-from .refinement import Refiner
 from .results import Solution, Sweep
-from .submodel import SubModel
-from .violation import is_feasible, spread
+from .search import Search
+from .violation import is_feasible
 
 REST_TOLERANCE = 1e-5  # the share of its variation by which another solver may violate a constraint
-# The arguments of fit_set that replace_constraints gives itself.
-SET_HERE = {"X", "feasible", "violation", "context", "weights", "groups", "objective", "lower", "upper"}
-
-
-def replace_constraints(
-    model: BlockData,
-    constraints: Any,
-    variables: Any,
-    *,
-    oracle: Oracle | None = None,
-    cost: bool = False,
-    samples: int | None = None,
-    n_jobs: int | None = None,
-    seed: int = 0,
-    **training: Any,
-) -> "Replacement":
-    """Learn the set that `constraints` allow for `variables`, and put it in their place.
-
-    The nonlinear terms of the objective move into the set too, through their epigraph.
-
-    Args:
-        model: A concrete model.
-        constraints: Constraints or Blocks, or a list of them. It may be empty if there is an oracle.
-        variables: Vars with finite bounds. The constraints' other variables are solved for at each sample.
-        oracle: A `Labeller`, or a function that one takes, to label points in place of the constraints.
-        cost: The last value that the oracle returns is a cost, to be added to the objective.
-        samples: How many points to spread over the set. Finding it, and its best part, costs more.
-        n_jobs: joblib's number of workers. The result does not depend on it.
-        seed: For the samples, the training and `refine`.
-        training: Passed on to `fit_set`.
-
-    Returns:
-        The replacement, whose `refine` gives a checked solution and whose `undo` restores the model.
-
-    Raises:
-        NothingFeasible: If no sample is feasible.
-        OracleDied: If the oracle fails on points that it answered before.
-        Interrupted: On Ctrl-C. Like the two above, it keeps the labels.
-        Error: If the model or an argument is unusable. The model is unchanged after any of these.
-    """
-    # A misspelt option must not surface only after the labels have been paid for.
-    for name in training.keys() - (inspect.signature(fit_set).parameters.keys() - SET_HERE):
-        raise Error(f"replace_constraints has no option '{name}'. See its help, and that of fit_set.")
-    problem = TrueProblem(model, constraints, variables, oracle, cost, n_jobs)
-    per_variable = 200 if isinstance(problem.labeller.oracle, SubModel) else 1000
-    samples = per_variable * min(len(problem.variables), 10) if samples is None else samples
-    try:
-        learned, found = learn_set(problem, samples, seed, training)
-    except KeyboardInterrupt:
-        raise Interrupted(problem.labeller) from None
-    return Replacement(problem, learned, found, seed)
 
 
 class Replacement:
@@ -93,45 +40,63 @@ class Replacement:
 
     Args:
         problem: What `replace_constraints` read from the model.
-        learned, feasible_samples: As below.
+        learned: As below.
+        depths: For feasible points, the least level whose set holds each.
         seed: For `refine`.
 
     Attributes:
         block: The Block that was added. `block.level` is a mutable Param, at first 0.
         learned: The result of `fit_set`.
         labeller: The oracle, with every label that it has given.
-        feasible_samples: The sampled points that met the true constraints.
     """
 
     def __init__(
-        self, problem: TrueProblem, learned: LearnedSet, feasible_samples: np.ndarray, seed: int
+        self, problem: TrueProblem, learned: LearnedSet, depths: np.ndarray, seed: int
     ) -> None:
-        self._problem, self._seed = problem, seed
-        self.learned, self.labeller, self.feasible_samples = learned, problem.labeller, feasible_samples
-        self._extent = (learned.upper - learned.lower)[: len(problem.variables)]
+        self._problem, self._depths, self._seed = problem, depths, seed
+        self.learned, self.labeller = learned, problem.labeller
+        self._extent = problem.flat((learned.upper - learned.lower)[: len(problem.names)])
         self._replaced = list(problem.constraints)
         block = self.block = pyo.Block(concrete=True)
         block.stands_in = True
         block.level = pyo.Param(initialize=0.0, mutable=True)
-        inputs, objective = list(problem.variables), problem.objective
+        index = [] if problem.indices is None else [problem.indices]
+        keys, objective = problem.indices or [None], problem.objective
+        inputs = [[problem.variables[place] for place in places] for places in problem.places]
+        self._costs = []
         if problem.has_cost:
-            block.cost = pyo.Var()
-            inputs.append(block.cost)
-            expression = objective.sign * (objective.linear + block.cost)
+            block.cost = pyo.Var(*index)
+            self._costs = [block.cost[key] for key in keys]
+            inputs = [[*row, cost] for row, cost in zip(inputs, self._costs, strict=True)]
+            expression = objective.sign * (objective.linear + sum(self._costs))
             block.objective = pyo.Objective(expr=expression, sense=objective.sign)
             self._replaced += [] if objective.component is None else [objective.component]
-        block.set = FeasibleSetBlock(network=learned, inputs=inputs, level=block.level)
+
+        def rule(rows: list) -> Callable[..., list]:
+            by_key = dict(zip(keys, rows, strict=True))
+            return lambda _, *key: by_key[key[0] if len(key) == 1 else key or None]
+
+        context = rule(problem.set_context.tolist()) if problem.set_context.size else None
+        block.set = FeasibleSetBlock(
+            *index, network=learned, inputs=rule(inputs), level=block.level, context=context
+        )
         add_guard(block, problem.premises.require)
         problem.model.add_component(unique_component_name(problem.model, "learned"), block)
         for part in self._replaced:
             part.deactivate()
         # These may be edited for a plain solve, but the methods below work with the true objective.
         self._own_premises = Premises(problem.model, [], ComponentSet())
-        for part in (block, block.set):
+        for part in (block, *block.set.values()):
             self._own_premises.keep(part, "active")
         if problem.has_cost:
             self._own_premises.keep(block.objective, "active", "expr", "sense")
-            self._own_premises.keep(block.cost, "fixed", "bounds", "domain")
+        for cost in self._costs:
+            self._own_premises.keep(cost, "fixed", "bounds", "domain")
+
+    @property
+    def feasible_samples(self) -> np.ndarray:
+        """The labelled points that met the true constraints."""
+        return self._problem.all_labels()[0][is_feasible(self._problem.evidence().V)]
 
     def __repr__(self) -> str:
         state = "undone" if self.block.parent_block() is None else f"in the block '{self.block.name}'"
@@ -153,14 +118,13 @@ class Replacement:
         The search is local, so the point is feasible but not proved optimal. `block` stays as it is.
 
         Args:
-            starts: The model's own solution is one; the others are good samples that lie apart.
-                Where that solution fails the check, there is at least one other.
+            starts: It ends when so many starts in a row have not found a better solution.
             rounds: The most that any one start gets.
-            gap: It stops when several rounds together improve the objective by less than this share.
+            gap: A start ends when less than this share of the objective is left to gain.
             solver: A Pyomo solver for the rest of the model, or its name. "highs" scales the model first.
 
         Returns:
-            The point and its verdict.
+            The point and its verdict. When `max_labels` is reached, it is the best so far.
 
         Raises:
             OracleDied: If the oracle fails on points that it answered before.
@@ -173,28 +137,22 @@ class Replacement:
             )
         problem, found = self._current(solver, "refine")
         before = problem.values()
-        merit, kept = problem.merit(self.feasible_samples)
-        refiner = Refiner(problem, self._extent, float(np.ptp(merit)), solver, gap, self._seed)
-        scales = spread(problem.measure(self.feasible_samples)[0])
         try:
-            first = [problem.check()] if found.solve(problem.model) == Status.OPTIMAL else []
-            others = max(starts - len(first), not any(point.feasible for point in first))
-            ranked = self.feasible_samples[np.lexsort((merit, ~is_feasible(kept)))]
-            origins = [point.x for point in first] + _first_apart(ranked, others, self._extent)
+            if not len(problem.evidence().U):  # the set came without labels
+                correct_levels(problem, list(self.block.set.values()), found)
             with switched(off=[*self._stand_ins(), *self._objectives()]):
-                best = refiner.run(origins, rounds, scales)
-            if best.feasible:
+                search = Search(host_of(problem, found, "refine"), gap, np.random.default_rng(self._seed))
+                search.run(problem.best_known(), starts, rounds)
+            if (best := search.best) and best.feasible:
                 problem.load(best)
                 self._require_rest_met(found)
-                if problem.has_cost:
-                    self.block.cost.value = float(best.cost)
+                set_values(self._costs, best.costs.tolist()[: len(self._costs)])
                 before = problem.values()
         except KeyboardInterrupt:
             raise Interrupted(self.labeller) from None
         finally:
             problem.restore(before)
-        objective = float(problem.objective.sign * best.value) if best.feasible else None
-        return Solution(best.feasible, objective, best.x, float(best.violations.max()), refiner.rounds)
+        return problem.solution(best, problem.objective.sign, search.rounds)
 
     def sweep(self, levels: ArrayLike | None = None, *, solver: SolverChoice = "highs") -> Sweep:
         """Solve at each level and check each solution. The model's level and values stay as they were.
@@ -208,10 +166,11 @@ class Replacement:
 
         Raises:
             OracleDied: If the oracle fails on points that it answered before.
+            OutOfLabels: If `max_labels` does not cover the checks.
             Error: If an edit cannot be followed, or the solver cannot take the model.
         """
         problem, found = self._current(solver, "sweep")
-        inside, sign = self._sample_levels(), problem.objective.sign
+        inside, sign = self._depths, problem.objective.sign
         widest = max(self.learned.levels.get("outer", 0.0), inside.max())
         if levels is None:
             deepest = min(self.learned.levels.get("inner", 0.0), np.quantile(inside, 0.1))
@@ -226,7 +185,7 @@ class Replacement:
                 self.block.level.value = float(levels[i])
                 if found.solve(problem.model) == Status.OPTIMAL:
                     objectives[i], point = sum(map(pyo.value, self._objectives())), problem.check()
-                    X[i], true[i] = point.x, point.value if point.feasible else np.nan
+                    X[i], true[i] = problem.flat(point.X), point.value if point.feasible else np.nan
                     self._require_rest_met(found)
         finally:
             self.block.level.value = level
@@ -262,8 +221,9 @@ class Replacement:
         with switched(on=self._replaced, off=self._stand_ins()):
             solution = solve_from_here(problem, found, self._extent, tolerance)
         if solution.objective is not None and problem.has_cost:
-            objective = problem.objective
-            self.block.cost.value = objective.sign * solution.objective - pyo.value(objective.linear)
+            total = problem.objective.sign * solution.objective - pyo.value(problem.linear)
+            known = problem.known_cost(solution.x[problem.places], np.arange(len(self._costs)))
+            set_values(self._costs, (known + (total - known.sum()) / len(known)).tolist())
         return solution
 
     def _current(self, solver: SolverChoice, caller: str) -> tuple[TrueProblem, ModelSolver]:
@@ -287,7 +247,7 @@ class Replacement:
         problem.update()
         if problem.has_cost:
             with switched(off=self._stand_ins()):
-                if use := first_use(problem.model, ComponentSet([self.block.cost])):
+                if use := first_use(problem.model, ComponentSet(self._costs)):
                     raise Error(
                         f"'{use[1].name}' uses '{use[0].name}', which {caller} cannot honour, as it works "
                         "with the true cost. Call undo(), write it with the true cost, and replace it too."
@@ -299,7 +259,7 @@ class Replacement:
     def _stand_ins(self) -> list[ActiveComponentData]:
         """The parts of the block that are ours. Whatever else the user has put there always holds."""
         block = self.block
-        return [block.set, block.guard_row, *([block.objective] if self._problem.has_cost else [])]
+        return [*block.set.values(), block.guard_row, *([block.objective] if self._problem.has_cost else [])]
 
     def _objectives(self) -> list[ObjectiveData]:
         return list(self._problem.model.component_data_objects(pyo.Objective, active=True))
@@ -316,16 +276,3 @@ class Replacement:
                 "units. Leave solver= out, or restate the model in other units."
             )
 
-    def _sample_levels(self) -> np.ndarray:
-        """For each feasible sample, the least level whose set holds it."""
-        X = self.feasible_samples
-        return self.learned(np.c_[X, self._problem.measure(X)[1]] if self._problem.has_cost else X)
-
-
-def _first_apart(X: np.ndarray, count: int, extent: np.ndarray) -> list[np.ndarray]:
-    """The first rows that are not close to an earlier one."""
-    chosen: list[np.ndarray] = []
-    while len(X) and len(chosen) < count:
-        chosen.append(X[0])
-        X = X[(np.abs(X - X[0]) > 0.15 * extent).any(axis=1)]
-    return chosen

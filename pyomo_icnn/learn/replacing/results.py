@@ -13,9 +13,9 @@ class Solution:
         feasible: The point passed the check, and the model's variables hold it.
             Otherwise they are as they were, and `x` is the least violated point that was tried.
         objective: The true objective, or None if the point is not feasible.
-        x: The values of the sampled variables.
+        x: The values of the sampled variables. From `repair`, the inputs of one copy after another.
         violation: The largest one. NaN where the oracle failed.
-        rounds: How many trust regions were learned.
+        rounds: How often the model was solved again with what the oracle had said.
     """
 
     feasible: bool
@@ -27,6 +27,8 @@ class Solution:
     def __str__(self) -> str:
         if self.feasible:
             return f"Checked feasible, with objective {self.objective:.7g}."
+        if np.isnan(self.violation):
+            return "No feasible point was found: the oracle failed, or max_labels left too few for a check."
         return f"No feasible point was found. The closest has a violation of {self.violation:.3g}."
 
 

@@ -43,12 +43,14 @@ def sample(
 
     Raises:
         OracleDied: If the oracle fails on points that it answered before.
+        OutOfLabels: If the labeller's `max_labels` is reached.
         Error: If the box is empty, or `samples` is under 100.
 
     >>> X, violations = sample(lambda x: x @ x - 1e-4, [-1, -1], [1, 1], 1000)
     >>> bool((violations <= 0).sum() > 100)
     True
     """
+    require_samples(samples)
     label = oracle if isinstance(oracle, Labeller) else Labeller(oracle)
     names = label.names or labels_of([lower]) or labels_of([upper])
     low, high = (
@@ -60,12 +62,19 @@ def sample(
     return explore(label, Box(low, high, np.zeros(len(low), bool)), samples, np.random.default_rng(seed))
 
 
+def require_samples(samples: int) -> None:
+    """Refuse a number of samples that the walkers cannot work with."""
+    if not (isinstance(samples, int | np.integer) and samples >= 100):
+        raise Error(f"samples must be a whole number, at least 100, not {samples!r}.")
+
+
 def explore(
     label: Callable[[np.ndarray], np.ndarray],
     box: Box,
     samples: int,
     random: np.random.Generator,
     start: np.ndarray | None = None,
+    steps: int = STEPS,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Points and their violations: uniform ones, then the proposals of a population of walkers.
 
@@ -73,9 +82,7 @@ def explore(
     It moves if that leaves it no more violated, and the worst walkers give way to copies of the best.
     While none is feasible, they are also drawn to the centre of a linear fit of the violations.
     """
-    if not (isinstance(samples, int | np.integer) and samples >= 100):
-        raise Error(f"samples must be a whole number, at least 100, not {samples!r}.")
-    count = max(samples // STEPS, 4 * len(box.width))
+    count = max(samples // steps, 4 * len(box.width))
     X = box.uniform(max(samples // 5, count), random)
     X = X if start is None else np.vstack([start, X])
     V = label(X)

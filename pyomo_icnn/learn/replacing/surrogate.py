@@ -1,0 +1,195 @@
+"""A stand-in for the oracle, fitted to its labels: each violation and the cost, with a standard deviation.
+
+Every column gets the kernel, the coordinates and the warp under which its labels are likeliest. A warp is a
+rising function that keeps 0, so it changes no verdict, but tames a violation that spans many magnitudes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .kernels import Features, Kernel, Process, gaussian, matern32, matern52
+
+KERNELS = [
+    *(Kernel(gaussian, length) for length in (0.7, 1.5, 4.0, 12.0)),
+    *(Kernel(matern52, length) for length in (2.0, 12.0)),
+    Kernel(matern32, 8.0),
+    Kernel(matern52, 4.0, 1e-5),
+]
+CLASSIFIER = Kernel(matern52, 4.0, 1e-10)
+SIGN_DEVIATION = 0.4  # of a classifier, which is -1 and 1 at the nearest labels on each side
+CLEARANCES = 0.003, 0.03, 0.3  # from the labels to a logarithm's pole, as a share of their lower half
+WARP_PRICE = 3.0  # in log-likelihood, so that a few labels do not choose a warp by chance
+NONE, LOG_ABOVE, LOG_BELOW, ASINH = 0, 1, -1, 2
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Labels at points of the unit box.
+
+    Attributes:
+        U: The points.
+        V: Their violations, with NaN or infinity where the oracle failed.
+        cost: The oracle's cost at each, or zeros.
+        ratio: For each input that is positive, the width of its range over its lower end. Otherwise 0.
+    """
+
+    U: np.ndarray
+    V: np.ndarray
+    cost: np.ndarray
+    ratio: np.ndarray
+
+    @property
+    def answered(self) -> np.ndarray:
+        return np.asarray((np.inf > self.V).all(axis=1) & np.isfinite(self.cost))
+
+    def __len__(self) -> int:
+        return len(self.U)
+
+    def __getitem__(self, rows: np.ndarray) -> "Evidence":
+        return Evidence(self.U[rows], self.V[rows], self.cost[rows], self.ratio)
+
+
+class Surrogate:
+    """Predicts a row of limits, which are at most 0 where a point is feasible, and last the cost.
+
+    A limit is a warped violation over its typical slope, so it is roughly a distance in the unit box. Where
+    labels tell only a side (yes or no, answered or failed), it is a classifier's score instead.
+
+    Args:
+        evidence: All labels.
+        rows: Those to fit.
+
+    Attributes:
+        is_sign: For each column, whether it is a classifier's.
+    """
+
+    def __init__(self, evidence: Evidence, rows: np.ndarray) -> None:
+        whole, evidence = evidence.V[evidence.answered], evidence[rows]
+        known = evidence[evidence.answered]
+        V = known.V.clip(-1e100)
+        tells_depth, tells_excess = _varies(whole, whole <= 0), _varies(whole, whole > 0)
+        crosses = (V > 0).any(axis=0) & (V <= 0).any(axis=0)
+        is_sign = ~tells_excess | (~tells_depth & ((V > 0).sum(axis=0) < known.U.shape[1] + 2))
+        reach = 2 * V.max(axis=0, initial=-1e100) - V.min(axis=0, initial=1e100)
+        can_bind = (reach > 0) | (V.shape[1] <= 16)
+        self._valued = np.flatnonzero(~is_sign & can_bind & (len(V) > 0) & (tells_depth | (V > 0).any(axis=0)))
+        self._parts: list[tuple[Process, np.ndarray]] = []
+
+        # The limits that are regressed, then those that are classified, then the cost.
+        sides = np.ones((len(evidence.U), V.shape[1]), bool)
+        sides[evidence.answered] = V > 0
+        sides = np.c_[sides[:, is_sign & (V > 0).any(axis=0)], ~evidence.answered]
+        sides = sides[:, sides.any(axis=0)]
+        count = len(self._valued)
+        self.width = count + sides.shape[1] + 1
+        self.is_sign = (np.arange(self.width) >= count) & (np.arange(self.width) < self.width - 1)
+        self._kinds, self._sizes = np.zeros(self.width, int), np.ones(self.width)
+        self._means, self._scales, self._amplitudes = np.zeros(self.width), *np.ones((2, self.width))
+        if sides.size:
+            process = Process(Features(evidence.U, 0 * evidence.ratio), CLASSIFIER)
+            process.separate(np.where(sides, 1.0, -1.0))
+            self._parts.append((process, np.flatnonzero(self.is_sign)))
+        self._amplitudes[-1] = 0
+        if len(V):
+            for j in np.flatnonzero(~is_sign & ~tells_depth & crosses):
+                V[:, j] = _unclipped(known, V[:, j])
+            self._regress(known, np.c_[V[:, self._valued], known.cost])
+
+    def __call__(self, U: np.ndarray) -> np.ndarray:
+        values = np.tile(self._means, (len(U), 1))
+        for process, columns in self._parts:
+            values[:, columns] += process(U)
+        return values / self._scales
+
+    def gradients(self, U: np.ndarray) -> np.ndarray:
+        """With the shape (rows, columns, inputs)."""
+        slopes = np.zeros((len(U), self.width, U.shape[1]))
+        for process, columns in self._parts:
+            slopes[:, columns] = process.gradients(U)
+        return slopes / self._scales[:, None]
+
+    def deviations(self, U: np.ndarray) -> np.ndarray:
+        """The standard deviation of each prediction."""
+        values = np.zeros((len(U), self.width))
+        for process, columns in self._parts:
+            values[:, columns] = process.deviation(U)[:, None]
+        return np.where(self.is_sign, SIGN_DEVIATION, values * self._amplitudes / self._scales)
+
+    def in_own_units(self, V: np.ndarray, cost: np.ndarray) -> np.ndarray:
+        """Labels as the surrogate would predict them, with NaN for the classifiers."""
+        values = np.full((len(V), self.width), np.nan)
+        values[:, : len(self._valued)], values[:, -1] = V[:, self._valued], cost
+        return _warp(values, self._kinds, self._sizes)[0] / self._scales
+
+    def labels(self, U: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The violations that can bind, in the oracle's units, and the cost."""
+        y = self(U) * self._scales
+        kinds, bounded = self._kinds, y.clip(-30, 30)
+        unwarped = np.where(kinds == ASINH, np.sinh(bounded), kinds * np.expm1(np.sign(kinds) * bounded))
+        values = np.where(kinds == NONE, y, self._sizes * unwarped)
+        return values[:, :-1] if self.width > 1 else -np.ones((len(U), 1)), values[:, -1]
+
+    def _regress(self, known: Evidence, values: np.ndarray) -> None:
+        """Choose a process and a warp for each column of `values`, of which the last is the cost."""
+        columns = np.r_[np.arange(len(self._valued)), self.width - 1]
+        varies = np.ptp(values, axis=0) > 1e-13 * np.abs(values).max(axis=0)
+        self._means[columns[~varies]] = np.r_[np.sign(values[0, :-1] - 1e-300), values[0, -1]][~varies]
+        self._amplitudes[columns] = 0
+        columns, values = columns[varies], values[:, varies]
+        if not len(columns):
+            return
+        kinds, sizes = _warps(values)
+        kinds[:, columns == self.width - 1] = NONE  # costs are added up, so they stay as they are
+        Y, log_slopes = _warp(values[:, None], kinds, sizes)
+        bonus, means = log_slopes.sum(axis=0) - WARP_PRICE * (kinds != NONE), Y.mean(axis=0)
+        ratios = [0 * known.ratio, *([known.ratio] if known.ratio.any() else [])]
+        features = [Features(known.U, ratio) for ratio in ratios]
+        processes = [Process(each, kernel) for each in features for kernel in KERNELS]
+        fits = np.array([process.likelihood((Y - means).reshape(len(Y), -1)) for process in processes])
+        scores, amplitudes = fits.swapaxes(0, 1).reshape(2, len(processes), *kinds.shape)
+        best = (scores + bonus).reshape(-1, len(columns)).argmax(axis=0)
+        (chosen, warp), each = np.divmod(best, len(kinds)), np.arange(len(columns))
+
+        self._kinds[columns], self._sizes[columns] = kinds[warp, each], sizes[warp, each]
+        self._means[columns], self._amplitudes[columns] = means[warp, each], amplitudes[chosen, warp, each]
+        Y = (Y - means)[:, warp, each]
+        self._scales[columns] = Y.std(axis=0) / (np.sqrt(known.U.var(axis=0).mean()) or 1.0)
+        self._scales[-1] = 1
+        for index in np.unique(chosen):
+            processes[index].regress(Y[:, chosen == index])
+            self._parts.append((processes[index], columns[chosen == index]))
+
+
+def _varies(V: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """For each column, false if the chosen entries are all one value, as True, False or a clipped 0 are."""
+    highest, lowest = V.max(axis=0, where=chosen, initial=-np.inf), V.min(axis=0, where=chosen, initial=np.inf)
+    return np.asarray((highest != lowest) | ((chosen.sum(axis=0) < 3) & ~np.isin(highest, (-1, 0, 1))))
+
+
+def _unclipped(known: Evidence, values: np.ndarray) -> np.ndarray:
+    """A violation that is flat where it is feasible, continued there from where it is not."""
+    rows = np.flatnonzero(values > 0)
+    guess = Surrogate(Evidence(known.U, -np.ones((len(values), 1)), values, known.ratio), rows)(known.U)
+    return np.where(values > 0, values, np.minimum(guess[:, -1], 0))
+
+
+def _warps(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The kinds and sizes of the warps to try, each with the shape (warps, columns)."""
+    lowest, middle, highest = np.quantile(values, [0, 0.5, 1], axis=0)
+    floor = 1e-9 * (highest - lowest)
+    warps = [(NONE, floor), (ASINH, np.median(np.abs(values), axis=0) + floor)]
+    for share in CLEARANCES:
+        warps.append((LOG_ABOVE, np.maximum(-lowest, 0) + share * (middle - lowest) + floor))
+        warps.append((LOG_BELOW, np.maximum(highest, 0) + share * (highest - middle) + floor))
+    kinds, sizes = zip(*warps, strict=True)
+    return np.array(kinds)[:, None].repeat(len(floor), axis=1), np.array(sizes)
+
+
+def _warp(values: np.ndarray, kinds: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """v, asinh(v / size) or ±log(1 ± v / size), and the logarithm of its slope."""
+    ratio = values / sizes
+    logarithm = np.log1p(np.maximum(np.sign(kinds) * ratio, 1e-12 - 1))
+    warped = np.where(kinds == ASINH, np.arcsinh(ratio), kinds * logarithm)
+    log_slopes = -np.log(sizes) - np.where(kinds == ASINH, np.log(np.hypot(1, ratio)), logarithm)
+    return np.where(kinds == NONE, values, warped), np.where(kinds == NONE, 0, log_slopes)
