@@ -117,6 +117,7 @@ def _fit(grid, X, factors, steps, random):
     # The last input may be anything from the true losses up: their epigraph.
     losses = true + true.std() * (0.1 + 0.3 * random.normal(size=len(true)))
     violation = np.c_[V[:, (V > 0).mean(axis=0) > 1e-3], true - losses]
+    violation *= 10 / np.median(abs(violation), axis=0)  # so that one level moves every limit alike
     lower, upper = np.r_[grid.lower, 0], np.r_[grid.upper, 2 * losses.max()]
     options = {"hidden": (24,), "steps": steps, "seed": int(random.integers(2**31))}
     inputs = np.c_[X[solved], losses]

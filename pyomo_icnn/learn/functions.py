@@ -141,9 +141,13 @@ def fit_function(
         z, u = scaling(data.X[rows], data.context[rows])
         if shape == "difference":
             sizes = u.shape[1], SMALL if hidden is None else hidden, values.shape[1]
-            module: Module = Difference([make_network(z, *sizes, True, seed + 2 * part, activation) for part in (0, 1)])
+            module: Module = Difference(
+                [make_network(z, *sizes, True, seed + 2 * part, activation) for part in (0, 1)]
+            )
         else:
-            module = make_network(z, u.shape[1], hidden, values.shape[1], shape != "general", seed, activation)
+            module = make_network(
+                z, u.shape[1], hidden, values.shape[1], shape != "general", seed, activation
+            )
         offset, spread = values[rows].mean(axis=0), values[rows].std(axis=0)
         gain = np.maximum(spread, 1e-9 * np.maximum(abs(offset), spread == 0)) * (
             -1 if shape == "concave" else 1

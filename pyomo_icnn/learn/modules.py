@@ -253,7 +253,14 @@ class PICNN(ICNN):
         seed: int = 0,
     ) -> None:
         super().__init__(
-            n_inputs, hidden, n_outputs, activation=activation, slope=slope, classifier=classifier, convex=convex, seed=seed
+            n_inputs,
+            hidden,
+            n_outputs,
+            activation=activation,
+            slope=slope,
+            classifier=classifier,
+            convex=convex,
+            seed=seed,
         )
         self.n_context = n_context
         generator = torch.Generator().manual_seed(int(seed) + 1)
@@ -344,7 +351,13 @@ class Difference(_Combination):
 
 
 def make_network(
-    points: np.ndarray, n_context: int, hidden: Sequence[int] | None, n_outputs: int, convex: bool, seed: int, activation: str | None
+    points: np.ndarray,
+    n_context: int,
+    hidden: Sequence[int] | None,
+    n_outputs: int,
+    convex: bool,
+    seed: int,
+    activation: str | None,
 ) -> ICNN:
     """A network to train on scaled data. A convex one starts as a bowl around `points`."""
     width = points.shape[1]
@@ -352,7 +365,9 @@ def make_network(
         hidden = (max(48, min(8 * width, 128), 2 * width), 32, 16) if convex else SMALL
     activation = "relu" if activation is None else activation
     if n_context:
-        network: ICNN = PICNN(width, n_context, hidden, n_outputs, activation=activation, convex=convex, seed=seed)
+        network: ICNN = PICNN(
+            width, n_context, hidden, n_outputs, activation=activation, convex=convex, seed=seed
+        )
     else:
         network = ICNN(width, hidden, n_outputs, activation=activation, convex=convex, seed=seed)
     if convex:

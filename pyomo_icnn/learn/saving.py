@@ -54,7 +54,9 @@ def decoded(source: Any, kind: str) -> Iterator[dict[str, Any]]:
     except Error:
         raise
     except (ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
-        raise Error(f"What the network keeps of its training is damaged ({error!r}). Fit it again.") from error
+        raise Error(
+            f"What the network keeps of its training is damaged ({error!r}). Fit it again."
+        ) from error
 
 
 def module_state(module: Module) -> dict[str, Any]:

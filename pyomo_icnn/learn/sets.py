@@ -141,7 +141,8 @@ def fit_set(
         X: One row per sample, in any units: an array, a data frame or a dict of columns.
         feasible: True or False for each row. It may be left out where `violation` is given.
         violation: By how much each row fails: negative where feasible, infinite where unknown.
-            g and the levels are then in its units. With one column per constraint, each is learned and g is the largest.
+            g and the levels are then in its units. With one column per constraint, each is learned and
+            g is the largest.
         objective: Each row's cost, or a function from `X` to that. The set is then most exact
             near the cheapest feasible rows.
         weights: How much each row counts in training.
@@ -218,7 +219,9 @@ def fit_set(
                 g[left_out] = trained(replace(split, training=kept), brief)[1][left_out]
             else:
                 unseen[left_out] = False
-        unseen &= (data.weights > 0) & ~np.isin(keys >> np.uint64(32), [] if earlier is None else earlier.seen)
+        unseen &= (data.weights > 0) & ~np.isin(
+            keys >> np.uint64(32), [] if earlier is None else earlier.seen
+        )
         truth = (labels.violation * result.gain / units).max(axis=1)[unseen] if len(units) else None
         inner, outer = margins(g[unseen], labels.feasible[unseen], truth)
         result.report = _widened(result, inner, outer, g, labels.feasible, unseen)
@@ -232,13 +235,19 @@ def _untrained(
     X, context, core = data.X[rows], data.context[rows], labels.core(rows, 10 * data.X.shape[1])
     scaling = Whitening.of(X, context, core)
     module = _around(scaling(X[core], context[core])[0], context.shape[1], *shape)
-    if isinstance(module, ICNN) and module.convex and labels.known[rows].any(axis=0).sum() == module.n_outputs:
+    if (
+        isinstance(module, ICNN)
+        and module.convex
+        and labels.known[rows].any(axis=0).sum() == module.n_outputs
+    ):
         wanted = labels.scaled(units)[rows]
         module.regress(*scaling(X, context), wanted, labels.known[rows] / (1 + wanted**2))
     return module, scaling
 
 
-def _train(result: LearnedSet, data: Dataset, labels: Labels, share: np.ndarray, schedule: Schedule) -> np.ndarray:
+def _train(
+    result: LearnedSet, data: Dataset, labels: Labels, share: np.ndarray, schedule: Schedule
+) -> np.ndarray:
     """Train a set in place, and return its g on all rows."""
     rows, units = result.split.training, result.units
     result._fit(

@@ -198,7 +198,7 @@ def test_a_simulator_that_dies_stops_the_run(lives):
     m.goal = pyo.Objective(expr=sum(m.x.values()))
     with pytest.raises(OracleDied, match="licence lost") as stop:
         replacement = replace_constraints(m, [], m.x, oracle=simulator, **QUICK | {"samples": 300})
-        limit[0] = len(calls) + 50
+        limit[0] = len(calls) + 2
         replacement.refine()
     assert len(stop.value.labeller) == limit[0] > len(calls) - 25
     assert m.x[0].value is None and m.goal.active

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import pyomo_icnn as icnn
-from pyomo_icnn.learn import fit_set
+from pyomo_icnn.learn import LearnedSet, fit_set
 
 UNITS, ORIGIN = np.array([1e-3, 500.0]), np.array([0.02, -4000.0])
 
@@ -243,3 +243,26 @@ HALF = GOOD[:, 0] > 0
 def test_bad_input_names_its_cause(changes, message):
     with pytest.raises(icnn.Error, match=message):
         fit_set(**{"X": GOOD, "feasible": HALF} | changes)
+
+
+@pytest.mark.parametrize("unit", [1e-4, 50])
+def test_few_rows_give_a_margin_in_the_violations_own_units(unit):
+    X, fresh = square(300, width=4), square(20_000, seed=1, width=4)
+    learned, truth = fit_set(X, violation=unit * (radius(X) - 1)), unit * (radius(fresh) - 1)
+    assert np.median(abs(learned(fresh) - truth)) < 0.03 * unit
+    assert -0.3 * unit < learned.levels["inner"] < 0 < learned.levels["outer"] < 0.3 * unit
+    assert learned.contains(fresh[truth > 0], "inner").mean() < 1e-3 < learned.contains(fresh[truth > 0]).mean()
+    assert "Cross-validation" in str(learned)
+
+
+@pytest.mark.parametrize("options", [{}, {"parts": 2}, {"context": square(1500, seed=1, width=1)}])
+def test_a_file_goes_on_as_the_result_itself_does(options, tmp_path):
+    X, context = square(1500), options.get("context")
+    first = fit_set(X, blobs(X), steps=20, hidden=(8,), **options)
+    first.save(path := tmp_path / "set.onnx")
+    loaded = icnn.load(path, context=None if context is None else [0.5])
+    expected = first.contains(X, "outer", None if context is None else [0.5])
+    assert np.mean(loaded.contains(X, "outer") != expected) < 1e-3 and 0 < expected.mean() < 1
+    assert str(LearnedSet.load(path)) == str(first)
+    files = [fit_set(X, blobs(X), context=context, steps=5, seed=1, start=s).to_onnx() for s in (first, loaded, path)]
+    assert files[0] == files[1] == files[2]

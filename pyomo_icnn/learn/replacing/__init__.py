@@ -1,9 +1,9 @@
 """Replacing a model's own constraints by a learned set, and refining to a checked solution."""
 
-from .labelling import Interrupted, Labeller, OracleDied, OutOfLabels
 from .gathering import NothingFeasible
-from .replace import replace_constraints
+from .labelling import Interrupted, Labeller, OracleDied, OutOfLabels
 from .repairing import repair
+from .replace import replace_constraints
 from .replacement import Replacement
 from .results import Solution, Sweep
 from .sampling import sample

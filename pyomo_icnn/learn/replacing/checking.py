@@ -153,7 +153,9 @@ class CheckedProblem:
         X = self.box.snap(np.nan_to_num(values_of(self.inputs)).clip(lower, upper)[self.places])
         known = self.labeller.X.reshape(-1, len(self.whole_box.lower))[:, : X.shape[1]]
         for x, places in zip(X, self.places, strict=True):
-            same = np.flatnonzero((abs(known - x) <= SAME_POINT * np.nan_to_num(self.box.width, posinf=0)).all(axis=1))
+            same = np.flatnonzero(
+                (abs(known - x) <= SAME_POINT * np.nan_to_num(self.box.width, posinf=0)).all(axis=1)
+            )
             x[:] = known[same[0]] if len(same) else x
             for place, value in zip(places, x.tolist(), strict=True):
                 if isinstance(variable := self.inputs[place], VarData) and not variable.fixed:
@@ -188,7 +190,13 @@ class CheckedProblem:
             return Solution(False, None, np.full(len(self.inputs), np.nan), np.nan, rounds)
         objective, violation = sign * point.value, np.fmax.reduce(point.violations, axis=None)
         violation = violation if point.feasible or violation > 0 else np.nan
-        return Solution(point.feasible, objective if point.feasible else None, self.flat(point.X), float(violation), rounds)
+        return Solution(
+            point.feasible,
+            objective if point.feasible else None,
+            self.flat(point.X),
+            float(violation),
+            rounds,
+        )
 
     def _split(self, answers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if not self.has_oracle_cost:

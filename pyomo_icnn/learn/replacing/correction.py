@@ -51,7 +51,9 @@ def correct_levels(
 
             pairs = list(zip(blocks, point.X, strict=True))
             g = np.array([block.function.logits(x)[0, 0] for block, x in pairs])
-            change = np.array([abs(block.function.gradient(x)[0]) @ _extent(problem, point) for block, x in pairs])
+            change = np.array(
+                [abs(block.function.gradient(x)[0]) @ _extent(problem, point) for block, x in pairs]
+            )
             violation, rejected = point.violations.max(axis=1), ~is_feasible(point.violations)
             with np.errstate(divide="ignore", invalid="ignore"):
                 secant = OVERSHOOT * violation * (rejected_g - g) / (rejected_by - violation)

@@ -26,7 +26,9 @@ def farthest(candidates: np.ndarray, known: np.ndarray, count: int) -> np.ndarra
     return np.array(chosen, int)
 
 
-def onto_boundary(surrogate: Surrogate, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def onto_boundary(
+    surrogate: Surrogate, first: np.ndarray, second: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Which pairs of points the surrogate puts on different sides, and a boundary point between each."""
 
     def is_inside(U: np.ndarray) -> np.ndarray:
@@ -54,8 +56,8 @@ def whole_surrogate(evidence: Evidence) -> Surrogate:
 
 def label_spread_out(problem: CheckedProblem, count: int, random: np.random.Generator) -> None:
     """Label a space-filling design, with the copies' contexts in turn."""
-    box, copies = problem.box, np.resize(random.permutation(len(problem.places)), count)
-    if count > 0:
+    if (count := int(min(count, problem.labels_left))) > 0:
+        box, copies = problem.box, np.resize(random.permutation(len(problem.places)), count)
         X = box.snap(box.lower + box.width * latin_hypercube(count, len(box.lower), random))
         problem.ask(problem.points(X, copies))
 

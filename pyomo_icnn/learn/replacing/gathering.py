@@ -16,7 +16,7 @@ from .search import Search
 from .violation import is_feasible
 
 SEARCH_SHARE, BOUNDARY_SHARE = 0.55, 0.35  # of the labels that are left. The rest is for `refine`.
-STARTS, ROUNDS, GAP = 3, 40, 1e-4
+STARTS, ROUNDS, GAP = 2, 40, 1e-4
 BOUNDARY_ROUNDS, BOUNDARY_POINTS = 4, 2  # per round and input, and four times that for repeated constraints
 PROOF = 200  # samples that must all be feasible before the constraints are called idle
 
@@ -44,7 +44,7 @@ def gather_labels(problem: TrueProblem, samples: int | None, random: np.random.G
         elif given is not None:
             problem.ask(given)
         count = min(width + 2 * copies, 12 * width) - len(feasible())
-        label_spread_out(problem, int(min(count, problem.labels_left)), random)
+        label_spread_out(problem, count, random)
         _optimise(problem, random)
     if not feasible().any():
         with problem.spending(1):
@@ -61,7 +61,7 @@ def gather_labels(problem: TrueProblem, samples: int | None, random: np.random.G
             raise Error(f"All {count} samples meet these constraints. Deactivate them, or widen the bounds.")
     with problem.spending(BOUNDARY_SHARE):
         count = BOUNDARY_POINTS * width * (4 if copies > 1 or not problem.labeller.signed else 1)
-        count = int(min(count, problem.labels_left // BOUNDARY_ROUNDS))
+        count = int(min(count, problem.labels_left / BOUNDARY_ROUNDS))
         for _ in range(0 if samples else BOUNDARY_ROUNDS):
             surrogate = whole_surrogate(problem.evidence())
             label_in_doubt(problem, problem.present_ranges(), count, surrogate, random)

@@ -113,7 +113,7 @@ class Planner:
     def merit(self, plan: Plan, price: float) -> float:
         return plan.value + PENALTY * price * plan.excess
 
-    def survey(self, known: np.ndarray, optimism: float, random: np.random.Generator) -> list[HostPoint]:
+    def survey(self, known: np.ndarray, incumbent: HostPoint | None, optimism: float, random: np.random.Generator) -> list[HostPoint]:
         """Starts from all over the box. Limits are lowered by `optimism` standard deviations.
 
         `known` has rows of inputs that are worth a try. Each generation prices the inputs by the best
@@ -125,6 +125,9 @@ class Planner:
         tries[:, : each // 2] = known[random.integers(len(known), size=(count, each // 2))]
         unit = max(np.median([self.price(U) for U in tries.swapaxes(0, 1)[-3:].clip(lower, upper)]), 1e-300)
         pool, costs, prices = np.zeros((count, 0, self._n)), np.zeros((count, 0)), np.zeros(lower.shape)
+        if incumbent is not None:
+            pool = incumbent.U[:, None]
+            costs = self._costs(pool, optimism, 30 * unit)
         rows, mixture = self.copies[:, None], None
         for generation in range(GENERATIONS):
             tries = tries.clip(lower[:, None], upper[:, None])

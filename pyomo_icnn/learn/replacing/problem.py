@@ -60,7 +60,10 @@ class TrueProblem(CheckedProblem):
         **labelling: Any,
     ) -> None:
         super().__init__(model)
-        self.constraints, listed = selected_constraints(constraints, model), selected_variables(variables, model)
+        self.constraints, listed = (
+            selected_constraints(constraints, model),
+            selected_variables(variables, model),
+        )
         self.inputs = self.variables = [v for v in listed if over is not None or not v.fixed]
         ranges = box_of_variables(self.variables)
         if not ranges.width.any():
@@ -225,11 +228,17 @@ class TrueProblem(CheckedProblem):
         if isinstance(oracle := self.labeller.oracle, SubModel):
             for copy, x in enumerate(self.points(point.X, np.arange(len(point.X)))):
                 for name, value in zip(oracle.inner_names, (oracle.solve(x) or ((), ()))[1], strict=False):
-                    set_values(alike := self._inner_copies.get(name, [])[copy : copy + 1], [value] * len(alike))
+                    set_values(
+                        alike := self._inner_copies.get(name, [])[copy : copy + 1], [value] * len(alike)
+                    )
 
 
 def _labeller(
-    oracle: Oracle | None, rows: list[ConstraintData], inputs: list[Any], cost: Node | None, settings: dict[str, Any]
+    oracle: Oracle | None,
+    rows: list[ConstraintData],
+    inputs: list[Any],
+    cost: Node | None,
+    settings: dict[str, Any],
 ) -> Labeller:
     """The oracle, or one made of the constraints. `cost` is one that it has to give."""
     if oracle is not None:

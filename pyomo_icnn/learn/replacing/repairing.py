@@ -87,7 +87,7 @@ def repair(
             with switched(off=[*problem.blocks, *([] if problem.objective is None else [problem.objective])]):
                 search = Search(host_of(problem, found, "repair"), gap, np.random.default_rng(seed))
                 if problem.incumbents:
-                    search.run(problem.incumbents, 1, ROUNDS, RADIUS)
+                    search.run(problem.incumbents, 0, ROUNDS, RADIUS)
                 else:
                     search.run([], STARTS_WITHOUT, ROUNDS_WITHOUT)
             points = [point for point in (search.best, best) if point]
@@ -134,7 +134,9 @@ class BlockProblem(CheckedProblem):
         box = self.box
         X = self.labeller.X.reshape(-1, len(box.lower) + self.context.shape[1])[:, : len(box.lower)]
         if np.isinf(box.width).any() and not len(X):
-            raise Error("The model has no solution, and the block's inputs no bounds to search in. Give some.")
+            raise Error(
+                "The model has no solution, and the block's inputs no bounds to search in. Give some."
+            )
         if len(X):
             reach = np.where(X.any(axis=0), 2 * np.maximum(np.ptp(X, axis=0), abs(X).max(axis=0)), 1)
             lower = np.where(np.isinf(box.lower), X.min(axis=0) - reach, box.lower)

@@ -7,7 +7,6 @@ import pyomo.environ as pyo
 from numpy.typing import ArrayLike
 from pyomo.common.collections import ComponentSet
 from pyomo.common.modeling import unique_component_name
-from pyomo.core.base.block import BlockData
 from pyomo.core.base.component import ActiveComponentData
 from pyomo.core.base.objective import ObjectiveData
 
@@ -19,9 +18,9 @@ from ...errors import Error
 from ...progress import progress
 from ..sets import LearnedSet
 from ..solving import ModelSolver, SolverChoice, set_values, switched
-from .labelling import Interrupted
 from .correction import correct_levels
 from .host import host_of
+from .labelling import Interrupted
 from .polish import solve_from_here
 from .premises import WAY_OUT, Premises, first_use
 from .problem import TrueProblem
@@ -50,9 +49,7 @@ class Replacement:
         labeller: The oracle, with every label that it has given.
     """
 
-    def __init__(
-        self, problem: TrueProblem, learned: LearnedSet, depths: np.ndarray, seed: int
-    ) -> None:
+    def __init__(self, problem: TrueProblem, learned: LearnedSet, depths: np.ndarray, seed: int) -> None:
         self._problem, self._depths, self._seed = problem, depths, seed
         self.learned, self.labeller = learned, problem.labeller
         self._extent = problem.flat((learned.upper - learned.lower)[: len(problem.names)])
@@ -275,4 +272,3 @@ class Replacement:
                 f"The solver's point violates '{broken.name}', as its tolerances do not suit the model's "
                 "units. Leave solver= out, or restate the model in other units."
             )
-

@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 
 from ...backends import Status, session
 from ...progress import progress
-from .checking import CheckedProblem, Point
+from .checking import Point
 from .design import MOST_ROWS, label_in_doubt, label_spread_out, whole_surrogate
 from .host import Host, HostPoint, UnsolvableHost
 from .labelling import OutOfLabels
@@ -25,6 +25,7 @@ BATCH = 8  # copies checked at once. The most doubtful go first, and a rejection
 FIRST_RADIUS, POLL_RADIUS, LAST_RADIUS = 0.25, 0.03, 1e-6  # in the unit box
 GOOD, POOR = 0.1, 0.4  # errors of a prediction, per length of the step
 LEAST_MARGIN = 2e-8
+PATIENCE = 12  # rounds without progress that end a descent
 
 
 @dataclass
@@ -65,30 +66,36 @@ class Search:
         """Descend from the best of the `known` inputs, and then from surveys, until `starts` gain nothing."""
         with self._bar, suppress(OutOfLabels):
             self._recall(known)
-            misses = int(self._incumbent is not None)
+            misses = 0
             if self._incumbent is not None:
                 self._descend(self._incumbent, rounds, radius)
-            for attempt in range(4 * starts):
-                if misses >= starts and (self._value < np.inf or misses >= 3):
+            for attempt in range(3 * starts + 2):
+                if misses >= starts and (self._value < np.inf or misses >= 4):
                     break
                 before = self._value
                 if start := self._survey(attempt):
                     self._descend(start, rounds, FIRST_RADIUS)
-                misses = 1 if self._value < before - 30 * self._negligible(self._price) else misses + 1
+                misses = 0 if self._value < before - self._gap_value else misses + 1
 
     @property
     def _value(self) -> float:
         return self.best.value if self.best and self.best.feasible else np.inf
 
-    def _negligible(self, price: float) -> float:
-        """The gain that is not worth a check. A large constant in the objective does not widen it."""
-        size = np.clip(abs(self._value), 1e-3 * price, 3 * price * self._copies)
-        return float(self.gap * size * min(1, self._copies / 40))
+    @property
+    def _gap_value(self) -> float:
+        """The gap in the objective's units. A large constant in the objective does not widen it."""
+        return float(self.gap * np.clip(abs(self._value), 1e-3 * self._price, 3 * self._price * self._copies))
+
+    @property
+    def _negligible(self) -> float:
+        """The gain that is not worth a check, which costs a label for each copy."""
+        return self._gap_value * min(1, self._copies / 40)
 
     def _recall(self, known: list[np.ndarray]) -> None:
         """Find the best solution whose labels are paid for, and see that the host has one at all."""
-        lacking = min(len(self.problem.whole_box.lower) + 2 - len(self.problem.evidence().U), self.problem.labels_left)
-        label_spread_out(self.problem, int(lacking) * (not known), self.random)
+        if not known:
+            lacking = len(self.problem.whole_box.lower) + 2 - len(self.problem.evidence())
+            label_spread_out(self.problem, lacking, self.random)
         if not len(evidence := self.problem.evidence()):
             raise OutOfLabels(self.problem.labeller)
         planner = self._planner(evidence)
@@ -96,7 +103,9 @@ class Search:
         self._price = planner.price(middle)
         if isinstance(status := planner.nearest(middle), Status):
             if status == Status.INFEASIBLE:
-                raise UnsolvableHost("The rest of the model is infeasible, even without the replaced constraints.")
+                raise UnsolvableHost(
+                    "The rest of the model is infeasible, even without the replaced constraints."
+                )
             raise UnsolvableHost(
                 f"The solver ended as '{status}' on the rest of the model. Give it more time, or solver=."
             )
@@ -112,10 +121,10 @@ class Search:
         evidence = self.problem.evidence()
         planner = self._planner(evidence)
         optimism = 0.0 if self._incumbent is None or self._copies > 2 else (0.0, 1.0, 2.0, 3.0)[attempt % 4]
-        tolerance = self._negligible(self._price)
+        tolerance = self._negligible
         plans: list[Plan | None] = []
         with session():
-            starts = planner.survey(evidence.U[:, : self._n], optimism, self.random) or [self._fallback]
+            starts = planner.survey(evidence.U[:, : self._n], self._incumbent, optimism, self.random) or [self._fallback]
             for start in starts:
                 margin = -optimism * planner.surrogate.deviations(planner.with_context(start.U))[:, :-1]
                 plans.append(planner.descend(start, self._ranges, tolerance, moves=0.05, margin=margin))
@@ -129,7 +138,7 @@ class Search:
             if attempt:
                 self._explore(planner, self._ranges, 2 * self._n, on_boundary=False)
             return plan.point if plan else starts[0]
-        if plan is None or not planner.merit(plan, self._price) < self._value - 30 * tolerance:
+        if plan is None or not planner.merit(plan, self._price) < self._value - self._gap_value:
             self._explore(planner, self._ranges, self._n, on_boundary=True)
             return None
         return plan.point
@@ -140,19 +149,26 @@ class Search:
             descent.excess = 0
         elif self._copies == 1:  # one label shows whether the survey was right
             descent.excess = self._excess(self._check(start, None))
+        history = []
         for _ in range(rounds):
             self._require(1)
             self.rounds += 1
             self._bar.update()
             if not self._round(descent) or descent.radius < LAST_RADIUS:
                 return
+            history.append((self._value, descent.excess))
+            if len(history) > PATIENCE:
+                (value, missed), (value_then, missed_then) = history[-1], history[-1 - PATIENCE]
+                if not (value < value_then - self._negligible or missed < 0.9 * missed_then):
+                    return
 
     def _round(self, descent: LocalState) -> bool:
         """Plan, ask, and move and resize the region. Returns whether to go on."""
         centre, radius = descent.centre.U, descent.radius
         planner = self._planner(self.problem.evidence(), centre, radius)
         region, price = self._region(centre, radius), planner.price(centre)
-        self._price, negligible = price, self._negligible(price)
+        self._price = price
+        negligible = self._negligible
         with session():
             bold = planner.descend(descent.centre, region, negligible / 10, moves=radius / 2)
         if bold is None:
@@ -254,12 +270,15 @@ class Search:
         return float(worst) if worst or point.feasible else np.inf
 
     def _error(self, planner: Planner, point: Point, predicted: np.ndarray, price: float) -> float:
-        """How wrong the surrogate was about what mattered at a typical copy. Infinite if the oracle failed."""
+        """How wrong the surrogate was about what mattered, at a typical copy. Infinite after a failure."""
         copies = np.flatnonzero(np.isfinite(point.violations).all(axis=1))
         if not len(copies) or (not point.feasible and is_feasible(point.violations[copies]).all()):
             return np.inf
         oracle_cost = point.costs[copies] - self.problem.known_cost(point.X[copies], copies)
-        true, predicted = planner.surrogate.in_own_units(point.violations[copies], oracle_cost), predicted[copies]
+        true, predicted = (
+            planner.surrogate.in_own_units(point.violations[copies], oracle_cost),
+            predicted[copies],
+        )
         errors = np.nan_to_num(abs(true - predicted))
         matters = np.maximum(true, predicted) > -errors
         errors = np.c_[(errors * matters)[:, :-1], errors[:, -1] / price]
@@ -274,7 +293,9 @@ class Search:
         distances = cdist(problem.whole_box.to_unit(X), evidence.U)
         nearest = distances.min(axis=0)
         count = max(np.count_nonzero(nearest < 2 * radius * np.sqrt(width)), (4 * width + 8) * len(centre))
-        rows = np.argsort(nearest, kind="stable")[: min(count, max(MOST_ROWS // (1 if len(X) > 1 else 3), 5 * width))]
+        rows = np.argsort(nearest, kind="stable")[
+            : min(count, max(MOST_ROWS // (1 if len(X) > 1 else 3), 5 * width))
+        ]
         planner = Planner(self.host, Surrogate(evidence, rows), self._ranges)
         own, is_labelled = evidence[distances.argmin(axis=1)], distances.min(axis=1) < 1e-9
         error = planner.surrogate.in_own_units(own.V, own.cost) - planner.surrogate(own.U)
@@ -294,5 +315,3 @@ class Search:
     def _require(self, count: int) -> None:
         if self.problem.labels_left < count:
             raise OutOfLabels(self.problem.labeller)
-
-

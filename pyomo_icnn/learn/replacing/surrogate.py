@@ -73,7 +73,9 @@ class Surrogate:
         is_sign = ~tells_excess | (~tells_depth & ((V > 0).sum(axis=0) < known.U.shape[1] + 2))
         reach = 2 * V.max(axis=0, initial=-1e100) - V.min(axis=0, initial=1e100)
         can_bind = (reach > 0) | (V.shape[1] <= 16)
-        self._valued = np.flatnonzero(~is_sign & can_bind & (len(V) > 0) & (tells_depth | (V > 0).any(axis=0)))
+        self._valued = np.flatnonzero(
+            ~is_sign & can_bind & (len(V) > 0) & (tells_depth | (V > 0).any(axis=0))
+        )
         self._parts: list[tuple[Process, np.ndarray]] = []
 
         # The limits that are regressed, then those that are classified, then the cost.
@@ -163,7 +165,10 @@ class Surrogate:
 
 def _varies(V: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """For each column, false if the chosen entries are all one value, as True, False or a clipped 0 are."""
-    highest, lowest = V.max(axis=0, where=chosen, initial=-np.inf), V.min(axis=0, where=chosen, initial=np.inf)
+    highest, lowest = (
+        V.max(axis=0, where=chosen, initial=-np.inf),
+        V.min(axis=0, where=chosen, initial=np.inf),
+    )
     return np.asarray((highest != lowest) | ((chosen.sum(axis=0) < 3) & ~np.isin(highest, (-1, 0, 1))))
 
 

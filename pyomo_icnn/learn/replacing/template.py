@@ -136,15 +136,21 @@ class Template:
         if not _is_operation(first):
             if isinstance(first, VarData) and first in self._input_of:
                 return self._input_of[first]
-            return self._inner(nodes) if isinstance(first, VarData) and not first.fixed else self._datum(nodes)
+            return (
+                self._inner(nodes) if isinstance(first, VarData) and not first.fixed else self._datum(nodes)
+            )
         arguments = [self._merged(alike) for alike in zip(*(node.args for node in nodes), strict=True)]
-        return sum(arguments) if isinstance(first, SumExpression) else first.create_node_with_local_data(tuple(arguments))
+        return (
+            sum(arguments)
+            if isinstance(first, SumExpression)
+            else first.create_node_with_local_data(tuple(arguments))
+        )
 
     def _form(self, node: Any) -> Any:
         """What has to be the same in every copy."""
         if _is_operation(node):
             exponent = node.arg(1) if isinstance(node, PowExpression) else None
-            name = 'prod' if isinstance(node, ProductExpression) else node.getname()
+            name = "prod" if isinstance(node, ProductExpression) else node.getname()
             return name, node.nargs(), exponent if isinstance(exponent, int | float) else None
         if isinstance(node, VarData) and node in self._input_of:
             return id(self._input_of[node])
