@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import pyomo.environ as pyo
 import PyNomad
+import pyomo.environ as pyo
 from scipy.optimize import Bounds, LinearConstraint, NonlinearConstraint, minimize
 
 import pyomo_icnn as icnn
@@ -83,9 +83,18 @@ def plants(seeds=SEEDS):
             for day, (labels, x, cost) in (seed, first), (seed + 50, second):
                 best = min(true_optimum(plant, day), true_optimum(plant, day, x) if cost < np.inf else cost)
                 runs[-1].append((labels, (cost - best) / abs(best)))
-        for name, (labels, gaps) in zip(("from nothing", "new prices"), np.transpose(runs, (1, 2, 0)), strict=True):
-            counts = [f"{np.count_nonzero(passed)} of {len(seeds)}" for passed in (gaps < np.inf, gaps <= 5e-3)]
-            figures = f"{np.median(gaps):.3%}", f"{gaps.max():.3%}", f"{np.median(labels):.0f}", f"{labels.max():.0f}"
+        for name, (labels, gaps) in zip(
+            ("from nothing", "new prices"), np.transpose(runs, (1, 2, 0)), strict=True
+        ):
+            counts = [
+                f"{np.count_nonzero(passed)} of {len(seeds)}" for passed in (gaps < np.inf, gaps <= 5e-3)
+            ]
+            figures = (
+                f"{np.median(gaps):.3%}",
+                f"{gaps.max():.3%}",
+                f"{np.median(labels):.0f}",
+                f"{labels.max():.0f}",
+            )
             rows.append([f"{plant.__name__}, {name}", *counts, *figures])
     header = ["Plant", "Feasible", "Within 0.5%", "Median gap", "Worst gap", "Median labels", "Most labels"]
     write_table("plants", header, rows, PAGE)
@@ -116,7 +125,10 @@ class BlackBox:
             for rows in (m.limits, m.linear)
         )
         samples = self.point(np.random.default_rng(0).random((200, len(x))))
-        self.sizes = [np.median(abs(f(samples) - np.median(f(samples), axis=0)), axis=0) for f in (self.cost, self.limits, self.linear)]
+        self.sizes = [
+            np.median(abs(f(samples) - np.median(f(samples), axis=0)), axis=0)
+            for f in (self.cost, self.limits, self.linear)
+        ]
         self.tolerance, self.seen, self.reached = tolerance, set(), np.inf
 
     def point(self, u):
@@ -173,7 +185,11 @@ def by_cobyqa(problem, seed):
 
         rows = [LinearConstraint(r.A * free, -np.inf, r.ub - r.A @ (start * ~free)) for r in linear]
         options = {"initial_tr_radius": 0.2, "final_tr_radius": 1e-5}
-        arguments = {"bounds": Bounds(np.zeros(n), np.ones(n)), "constraints": [limits, *rows], "options": options}
+        arguments = {
+            "bounds": Bounds(np.zeros(n), np.ones(n)),
+            "constraints": [limits, *rows],
+            "options": options,
+        }
         return minimize(lambda u: evaluate(whole(u))[0], start, method="COBYQA", **arguments).x
 
     with suppress(Finished):
@@ -215,9 +231,21 @@ def designs(seeds=SEEDS):
         cap = int(min(cobyqa, CAP))
         nomad = np.median([by_nomad(problem, seed, cap) for seed in seeds])
         ratios.append(np.median(ours) / min(cobyqa, nomad, cap))
-        peers = f"{cobyqa:.0f}" if cobyqa < PEERS_CAP else f"over {PEERS_CAP}", f"{nomad:.0f}" if nomad < np.inf else f"over {cap}"
+        peers = (
+            f"{cobyqa:.0f}" if cobyqa < PEERS_CAP else f"over {PEERS_CAP}",
+            f"{nomad:.0f}" if nomad < np.inf else f"over {cap}",
+        )
         reached = f"{np.count_nonzero(ours < np.inf)} of {len(seeds)}"
-        rows.append([problem.__name__, reached, f"{np.median(ours):.0f}", f"{np.median(spent):.0f}", *peers, f"{ratios[-1]:.2f}"])
+        rows.append(
+            [
+                problem.__name__,
+                reached,
+                f"{np.median(ours):.0f}",
+                f"{np.median(spent):.0f}",
+                *peers,
+                f"{ratios[-1]:.2f}",
+            ]
+        )
         print(rows[-1], flush=True)
     rows.append(["geometric mean", *[""] * 5, f"{geometric_mean(ratios):.2f}"])
     header = ["Problem", "Within 0.1%", "Labels to get there", "Labels in all", "COBYQA", "NOMAD", "Ratio"]
@@ -237,7 +265,9 @@ def grids(seeds=SEEDS):
         costs, violation, flows = np.transpose(runs)
         gaps = costs / ac_optimum(case) - 1
         figures = [f"{round(gap, 6) + 0:.4%}" for gap in (np.median(gaps), gaps.max())]
-        rows.append([name, *figures, f"{violation.max():.5f}", f"{np.median(flows):.0f}", f"{flows.max():.0f}"])
+        rows.append(
+            [name, *figures, f"{violation.max():.5f}", f"{np.median(flows):.0f}", f"{flows.max():.0f}"]
+        )
     header = ["Case", "Median gap", "Worst gap", "Violation, p.u.", "Median power flows", "Most power flows"]
     write_table("grids", header, rows, PAGE)
 

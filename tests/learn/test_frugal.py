@@ -46,7 +46,10 @@ def holds(m):
 @pytest.mark.parametrize("cap", [1, 40, 70])
 def test_a_labeller_keeps_its_cap_though_the_oracle_fails(cap, batched):
     oracle = Counted(lambda x: 1 / 0 if (x[..., 0] > 0.5).any() else x[..., 1])
-    label, X = learn.Labeller(oracle, batched=batched, max_labels=cap), np.random.default_rng(0).random((80, 2))
+    label, X = (
+        learn.Labeller(oracle, batched=batched, max_labels=cap),
+        np.random.default_rng(0).random((80, 2)),
+    )
     with pytest.raises(learn.OutOfLabels) as stop:
         label(X[:30]), label(X[30:])
     assert stop.value.labeller is label and label.asked == len(oracle.points) == cap
@@ -115,7 +118,10 @@ def test_blocks_with_inner_variables_a_shared_size_and_a_curved_cost():
     [
         (lambda m: m.disc[3].set_value(m.x[3] ** 4 + m.y[3] ** 2 <= 1), r"'disc\[3\]' differs in form"),
         (lambda m: m.disc[3].set_value(m.x[3] ** 2 + m.y[3] ** 2 >= 1), r"'disc\[3\]' differs in form"),
-        (lambda m: m.disc[3].set_value(m.x[3] ** 2 + m.y[2] ** 2 <= 1), r"'disc\[3\]' links the indices 2 and 3"),
+        (
+            lambda m: m.disc[3].set_value(m.x[3] ** 2 + m.y[2] ** 2 <= 1),
+            r"'disc\[3\]' links the indices 2 and 3",
+        ),
         (lambda m: m.disc.__delitem__(4), "index 4 has 0 constraints"),
         (lambda m: m.gain.set_value(m.x[0] * m.x[1]), "links the indices 0 and 1"),
     ],
@@ -163,7 +169,9 @@ Labeller(oracle, label_file={str(path)!r})(np.arange(10.0)[:, None])
     oracle = Counted(lambda x: False)
     label = learn.Labeller(oracle, label_file=path)
     assert not label.signed
-    np.testing.assert_array_equal(label(np.arange(10.0)[:, None])[:, 0], [-1, -1, -1, np.nan, -1, 1, 1, 1, 1, 1])
+    np.testing.assert_array_equal(
+        label(np.arange(10.0)[:, None])[:, 0], [-1, -1, -1, np.nan, -1, 1, 1, 1, 1, 1]
+    )
     assert len(oracle.points) == 3 and len(learn.Labeller(oracle, label_file=path)) == 10
     path.write_text("a,b")
     with pytest.raises(icnn.Error, match=r"Line 1 .* not a label"):
@@ -189,7 +197,9 @@ def with_set(network, level=0):
 
 
 @pytest.mark.parametrize(
-    ("oracle", "within"), [(lambda x: 1e6 * (x @ x - 1), 2e-3), (lambda x: x @ x <= 1, 0.1)], ids=["signed", "yes"]
+    ("oracle", "within"),
+    [(lambda x: 1e6 * (x @ x - 1), 2e-3), (lambda x: x @ x <= 1, 0.1)],
+    ids=["signed", "yes"],
 )
 def test_repair_ends_accepted_in_every_period_of_a_milp(too_large, oracle, within):
     m = with_set(too_large)

@@ -94,3 +94,23 @@ def test_bad_input_names_its_cause(difference):
         fit_function(X, np.append(np.inf, bowl(X)[1:]))
     with pytest.raises(icnn.Error, match="Leave start out"):
         icnn.learn.fit_set(X, bowl(X) < 1100, start=difference)
+
+
+@pytest.mark.parametrize("activation", ["softplus", "celu"])
+def test_a_smooth_activation_is_saved_convex_and_as_it_was_trained(activation):
+    X = np.random.default_rng(0).uniform(-2, 2, (1200, 2))
+    y = (X**2).sum(axis=1)
+    options = {"activation": activation, "hidden": (12, 6), "steps": 200}
+    function = fit_function(X, y, **options)
+    region = icnn.learn.fit_set(X, violation=y - 2, context=X[:, :1] ** 2, **options)
+    assert function.test_error < 0.1
+    for network, values in (
+        (icnn.load(function), function(X)),
+        (icnn.load(region, context=[1]), region(X, [1])),
+    ):
+        assert network.curvature() == ["convex"] and not network.is_piecewise_linear
+        np.testing.assert_allclose(network(X)[:, 0], values, atol=1e-5)
+    with pytest.raises(icnn.Error, match="activation"):
+        fit_function(X, y, start=function, activation="relu")
+    with pytest.raises(icnn.Error, match="activation must be"):
+        fit_function(X, y, activation="tanh")

@@ -251,7 +251,9 @@ def test_few_rows_give_a_margin_in_the_violations_own_units(unit):
     learned, truth = fit_set(X, violation=unit * (radius(X) - 1)), unit * (radius(fresh) - 1)
     assert np.median(abs(learned(fresh) - truth)) < 0.03 * unit
     assert -0.3 * unit < learned.levels["inner"] < 0 < learned.levels["outer"] < 0.3 * unit
-    assert learned.contains(fresh[truth > 0], "inner").mean() < 1e-3 < learned.contains(fresh[truth > 0]).mean()
+    assert (
+        learned.contains(fresh[truth > 0], "inner").mean() < 1e-3 < learned.contains(fresh[truth > 0]).mean()
+    )
     assert "Cross-validation" in str(learned)
 
 
@@ -264,5 +266,8 @@ def test_a_file_goes_on_as_the_result_itself_does(options, tmp_path):
     expected = first.contains(X, "outer", None if context is None else [0.5])
     assert np.mean(loaded.contains(X, "outer") != expected) < 1e-3 and 0 < expected.mean() < 1
     assert str(LearnedSet.load(path)) == str(first)
-    files = [fit_set(X, blobs(X), context=context, steps=5, seed=1, start=s).to_onnx() for s in (first, loaded, path)]
+    files = [
+        fit_set(X, blobs(X), context=context, steps=5, seed=1, start=s).to_onnx()
+        for s in (first, loaded, path)
+    ]
     assert files[0] == files[1] == files[2]

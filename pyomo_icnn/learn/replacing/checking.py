@@ -18,8 +18,9 @@ from .box import Box
 from .labelling import Labeller, OutOfLabels
 from .results import Solution
 from .surrogate import Evidence
-from .violation import is_feasible
+from .violation import is_feasible, spread
 
+CHANGED = 0.01  # of an answer's spread: more is no noise
 SAME_POINT = 1e-12  # of the box: a solver's rounding must not make a known point new
 
 
@@ -129,6 +130,17 @@ class CheckedProblem:
             )
         stale = self.labeller.knows(old_X)
         return np.vstack([old_X[~stale], X]), np.vstack([old[~stale], answers])
+
+    def retest_earlier(self) -> None:
+        """Ask about one point of a saved set again, and forget its labels if the oracle has changed."""
+        if self.earlier is None or self.labels_left <= len(self.places):
+            return
+        X, old = self.earlier
+        if len(rows := np.flatnonzero(np.isfinite(old).all(axis=1) & self.whole_box.holds(X))):
+            row = rows[is_feasible(old[rows]).argmax()]
+            new = self.labeller.label(X[[row]], self.labels_left)[0]
+            if new.shape == old[row].shape and not (abs(new - old[row]) <= CHANGED * spread(old)).all():
+                self.earlier = None
 
     def evidence(self) -> Evidence:
         """Every label, for a surrogate."""

@@ -93,6 +93,11 @@ class Process:
         """Predict the columns of `Y`."""
         self.weights = cho_solve((self._factor, True), Y, check_finite=False)
 
+    def errors_left_out(self, y: np.ndarray) -> np.ndarray:
+        """Each value's prediction from all the others, less that value."""
+        inverse = cho_solve((self._factor, True), np.eye(len(y)), check_finite=False)
+        return np.asarray(-(inverse @ y) / inverse.diagonal())
+
     def separate(self, signs: np.ndarray) -> None:
         """For each column of signs, predict the smoothest f with sign * f >= 1: a support vector machine.
 

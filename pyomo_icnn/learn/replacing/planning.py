@@ -98,10 +98,10 @@ class Planner:
             before = np.where(abs(step) > 1e-3 * moves, step, before)
         return plan
 
-    def with_new_integers(self, start: HostPoint, tolerance: float) -> Plan | None:
-        """Choose the integers by one MILP, linearised at `start`, and descend with those."""
+    def with_new_integers(self, start: HostPoint, tolerance: float, reach: float = 1.0) -> Plan | None:
+        """Choose the integers by one MILP, linearised at `start` and within `reach` of it, and descend."""
         (lower, upper), U = self.ranges, start.U
-        found = self._step(U, lower - U, upper - U, 0.0)
+        found = self._step(U, np.maximum(lower - U, -reach), np.minimum(upper - U, reach), 0.0)
         return found and self.descend(found.point, self.ranges, tolerance, moves=0.05)
 
     def nearest(self, U: np.ndarray, reach: float = 1.0) -> HostPoint | Status:
@@ -113,7 +113,9 @@ class Planner:
     def merit(self, plan: Plan, price: float) -> float:
         return plan.value + PENALTY * price * plan.excess
 
-    def survey(self, known: np.ndarray, incumbent: HostPoint | None, optimism: float, random: np.random.Generator) -> list[HostPoint]:
+    def survey(
+        self, known: np.ndarray, incumbent: HostPoint | None, optimism: float, random: np.random.Generator
+    ) -> list[HostPoint]:
         """Starts from all over the box. Limits are lowered by `optimism` standard deviations.
 
         `known` has rows of inputs that are worth a try. Each generation prices the inputs by the best

@@ -18,7 +18,7 @@ from ..data import require_seed
 from ..solving import ModelSolver, SolverChoice, switched
 from .box import Box
 from .checking import CheckedProblem
-from .correction import correct_levels
+from .correction import correct_levels, load_blocks
 from .gathering import require_answers
 from .host import host_of
 from .labelling import Interrupted, Labeller, labeller_of
@@ -29,7 +29,6 @@ from .results import Solution
 from .search import Search
 from .selection import enclosing_blocks
 
-CORRECTION_SHARE = 0.8  # of max_labels
 ROUNDS, RADIUS = 12, 0.03  # of the search from a solution that was accepted
 STARTS_WITHOUT, ROUNDS_WITHOUT = 3, 40  # where none was
 
@@ -78,8 +77,7 @@ def repair(
     problem.allow(max_labels)
     before, best, rounds = problem.values(), None, 0
     try:
-        with problem.spending(CORRECTION_SHARE if problem.labels_left > 3 * len(problem.places) else 1):
-            best, rounds = correct_levels(problem, problem.blocks, found)
+        best, rounds = correct_levels(problem, problem.blocks, found)
         if len(problem.labeller):
             require_answers(problem.labeller, problem.labeller.violations)
         if not (best and best.feasible and (rounds == 1 or not problem.labeller.signed)):
@@ -95,8 +93,7 @@ def repair(
             rounds += search.rounds
         if best and best.feasible:
             problem.restore(best.values)
-            for copy, x in zip(problem.blocks, best.X, strict=True):
-                copy.load_point(x, copy.function.logits(x)[0])
+            load_blocks(problem.blocks)
             before = problem.values()
     except KeyboardInterrupt:
         raise Interrupted(problem.labeller) from None

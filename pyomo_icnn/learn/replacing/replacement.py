@@ -18,7 +18,7 @@ from ...errors import Error
 from ...progress import progress
 from ..sets import LearnedSet
 from ..solving import ModelSolver, SolverChoice, set_values, switched
-from .correction import correct_levels
+from .correction import correct_levels, load_blocks
 from .host import host_of
 from .labelling import Interrupted
 from .polish import solve_from_here
@@ -135,7 +135,8 @@ class Replacement:
         problem, found = self._current(solver, "refine")
         before = problem.values()
         try:
-            if not len(problem.evidence().U):  # the set came without labels
+            problem.retest_earlier()
+            if not len(problem.evidence()):  # the set came without labels
                 correct_levels(problem, list(self.block.set.values()), found)
             with switched(off=[*self._stand_ins(), *self._objectives()]):
                 search = Search(host_of(problem, found, "refine"), gap, np.random.default_rng(self._seed))
@@ -144,6 +145,7 @@ class Replacement:
                 problem.load(best)
                 self._require_rest_met(found)
                 set_values(self._costs, best.costs.tolist()[: len(self._costs)])
+                load_blocks(list(self.block.set.values()))
                 before = problem.values()
         except KeyboardInterrupt:
             raise Interrupted(self.labeller) from None

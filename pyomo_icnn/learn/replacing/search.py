@@ -124,15 +124,20 @@ class Search:
         tolerance = self._negligible
         plans: list[Plan | None] = []
         with session():
-            starts = planner.survey(evidence.U[:, : self._n], self._incumbent, optimism, self.random) or [self._fallback]
+            starts = planner.survey(evidence.U[:, : self._n], self._incumbent, optimism, self.random) or [
+                self._fallback
+            ]
             for start in starts:
                 margin = -optimism * planner.surrogate.deviations(planner.with_context(start.U))[:, :-1]
                 plans.append(planner.descend(start, self._ranges, tolerance, moves=0.05, margin=margin))
             if self.host.has_integers:
                 start = self._incumbent or starts[0]
                 relaxed = planner.descend(start, self._ranges, 100 * tolerance, relaxed=True)
-                start = relaxed.point if relaxed and (attempt + 1) % 2 else start
-                plans.append(planner.with_new_integers(start, tolerance))
+                if relaxed and (attempt % 2 == 0 or self._copies == 1):
+                    near = planner.with_new_integers(relaxed.point, tolerance, 0.05)
+                    plans.append(near or planner.with_new_integers(relaxed.point, tolerance))
+                if attempt % 2 or self._copies == 1:
+                    plans.append(planner.with_new_integers(start, tolerance))
         plan = min(filter(None, plans), key=lambda plan: planner.merit(plan, self._price), default=None)
         if self._incumbent is None:
             if attempt:
@@ -184,14 +189,13 @@ class Search:
         descent.idle = descent.idle if is_rough else 0
 
         plan = self._with_margin(planner, bold, descent, region, negligible)
-        predicted = planner.surrogate(planner.with_context(plan.U)) + planner.shift
         before = self._incumbent
         point = self._check(plan.point, planner)
         is_better, missed = self._incumbent is not before, self._excess(point)
         step = max(abs(plan.U - centre).max(), 1e-12)
         if plan is not bold:
             descent.caution = np.clip(descent.caution * (0.7 if point.feasible else 2), 0.3, 1e3)
-        error = self._error(planner, point, predicted, price) / step
+        error = self._error(planner, point, price) / step
         if is_rough or not error < np.inf:
             error = 0 if is_better else np.inf
             self._explore(planner, region, 2 * self._n, on_boundary=True)
@@ -269,18 +273,17 @@ class Search:
         worst = each[each < np.inf].max(initial=0)
         return float(worst) if worst or point.feasible else np.inf
 
-    def _error(self, planner: Planner, point: Point, predicted: np.ndarray, price: float) -> float:
+    def _error(self, planner: Planner, point: Point, price: float) -> float:
         """How wrong the surrogate was about what mattered, at a typical copy. Infinite after a failure."""
         copies = np.flatnonzero(np.isfinite(point.violations).all(axis=1))
         if not len(copies) or (not point.feasible and is_feasible(point.violations[copies]).all()):
             return np.inf
         oracle_cost = point.costs[copies] - self.problem.known_cost(point.X[copies], copies)
-        true, predicted = (
-            planner.surrogate.in_own_units(point.violations[copies], oracle_cost),
-            predicted[copies],
-        )
-        errors = np.nan_to_num(abs(true - predicted))
-        matters = np.maximum(true, predicted) > -errors
+        rows = planner.with_context(self.problem.box.to_unit(point.X))[copies]
+        errors = planner.surrogate.errors(rows, point.violations[copies], oracle_cost) - planner.shift[copies]
+        predicted = planner.surrogate(rows) + planner.shift[copies]
+        matters = predicted + np.maximum(errors, 0) > -abs(errors)
+        errors = np.nan_to_num(abs(errors))
         errors = np.c_[(errors * matters)[:, :-1], errors[:, -1] / price]
         return float(errors.max(axis=1).mean())
 
@@ -298,7 +301,7 @@ class Search:
         ]
         planner = Planner(self.host, Surrogate(evidence, rows), self._ranges)
         own, is_labelled = evidence[distances.argmin(axis=1)], distances.min(axis=1) < 1e-9
-        error = planner.surrogate.in_own_units(own.V, own.cost) - planner.surrogate(own.U)
+        error = planner.surrogate.errors(own.U, own.V, own.cost)
         planner.shift = np.nan_to_num(error, posinf=0, neginf=0) * (is_labelled & own.answered)[:, None]
         return planner
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .kernels import Features, Kernel, Process, gaussian, matern32, matern52
+from .pieces import pieces_of
 
 KERNELS = [
     *(Kernel(gaussian, length) for length in (0.7, 1.5, 4.0, 12.0)),
@@ -17,6 +18,7 @@ KERNELS = [
     Kernel(matern52, 4.0, 1e-5),
 ]
 CLASSIFIER = Kernel(matern52, 4.0, 1e-10)
+FEW_LIMITS = 16  # of more, only those are fitted that come near 0
 SIGN_DEVIATION = 0.4  # of a classifier, which is -1 and 1 at the nearest labels on each side
 CLEARANCES = 0.003, 0.03, 0.3  # from the labels to a logarithm's pole, as a share of their lower half
 WARP_PRICE = 3.0  # in log-likelihood, so that a few labels do not choose a warp by chance
@@ -66,37 +68,40 @@ class Surrogate:
 
     def __init__(self, evidence: Evidence, rows: np.ndarray) -> None:
         whole, evidence = evidence.V[evidence.answered], evidence[rows]
-        known = evidence[evidence.answered]
+        known, fewest = evidence[evidence.answered], evidence.U.shape[1] + 2
         V = known.V.clip(-1e100)
-        tells_depth, tells_excess = _varies(whole, whole <= 0), _varies(whole, whole > 0)
-        crosses = (V > 0).any(axis=0) & (V <= 0).any(axis=0)
-        is_sign = ~tells_excess | (~tells_depth & ((V > 0).sum(axis=0) < known.U.shape[1] + 2))
-        reach = 2 * V.max(axis=0, initial=-1e100) - V.min(axis=0, initial=1e100)
-        can_bind = (reach > 0) | (V.shape[1] <= 16)
-        self._valued = np.flatnonzero(
-            ~is_sign & can_bind & (len(V) > 0) & (tells_depth | (V > 0).any(axis=0))
-        )
-        self._parts: list[tuple[Process, np.ndarray]] = []
+        violated = (V > 0).sum(axis=0)
 
-        # The limits that are regressed, then those that are classified, then the cost.
-        sides = np.ones((len(evidence.U), V.shape[1]), bool)
+        # Sort the violations by what their labels tell.
+        self._is_clipped = ~_varies(whole, whole <= 0)
+        tells_side = ~_varies(whole, whole > 0) | (self._is_clipped & (violated < fewest))
+        reach = 2 * V.max(axis=0, initial=-1e100) - V.min(axis=0, initial=1e100)
+        valued = ~tells_side & ((reach > 0) | (V.shape[1] <= FEW_LIMITS)) & (len(V) > 0)
+        sides = np.ones((len(evidence), V.shape[1]), bool)
         sides[evidence.answered] = V > 0
-        sides = np.c_[sides[:, is_sign & (V > 0).any(axis=0)], ~evidence.answered]
+        sides = np.c_[sides[:, tells_side & (violated > 0)], ~evidence.answered]
         sides = sides[:, sides.any(axis=0)]
-        count = len(self._valued)
-        self.width = count + sides.shape[1] + 1
-        self.is_sign = (np.arange(self.width) >= count) & (np.arange(self.width) < self.width - 1)
-        self._kinds, self._sizes = np.zeros(self.width, int), np.ones(self.width)
-        self._means, self._scales, self._amplitudes = np.zeros(self.width), *np.ones((2, self.width))
+        parts = [(j, part) for j in np.flatnonzero(valued) for part in self._rows_of(known, j)]
+
+        # The columns are the limits that are regressed, then those that are classified, then the cost.
+        self._sources = np.array([j for j, _ in parts], int)
+        self.width = len(parts) + sides.shape[1] + 1
+        self.is_sign = np.r_[np.zeros(len(parts), bool), np.ones(sides.shape[1], bool), False]
+        self._kinds, self._sizes, self._scales = np.zeros(self.width, int), *np.ones((2, self.width))
+        self._means, self._amplitudes = np.zeros((2, self.width))
+        self._parts: list[tuple[Process, np.ndarray]] = []
         if sides.size:
             process = Process(Features(evidence.U, 0 * evidence.ratio), CLASSIFIER)
             process.separate(np.where(sides, 1.0, -1.0))
             self._parts.append((process, np.flatnonzero(self.is_sign)))
-        self._amplitudes[-1] = 0
+        together = [column for column, (_, part) in enumerate(parts) if len(part) == len(V)]
         if len(V):
-            for j in np.flatnonzero(~is_sign & ~tells_depth & crosses):
-                V[:, j] = _unclipped(known, V[:, j])
-            self._regress(known, np.c_[V[:, self._valued], known.cost])
+            values = np.c_[V[:, self._sources[together]], known.cost]
+            self._regress(known, values, np.array([*together, self.width - 1]))
+        for column, (j, part) in enumerate(parts):
+            if len(part) < len(V):
+                values = np.maximum(V[part, j], 0) if self._is_clipped[j] else V[part, j]
+                self._regress(known[part], values[:, None], np.array([column]))
 
     def __call__(self, U: np.ndarray) -> np.ndarray:
         values = np.tile(self._means, (len(U), 1))
@@ -118,11 +123,15 @@ class Surrogate:
             values[:, columns] = process.deviation(U)[:, None]
         return np.where(self.is_sign, SIGN_DEVIATION, values * self._amplitudes / self._scales)
 
-    def in_own_units(self, V: np.ndarray, cost: np.ndarray) -> np.ndarray:
-        """Labels as the surrogate would predict them, with NaN for the classifiers."""
-        values = np.full((len(V), self.width), np.nan)
-        values[:, : len(self._valued)], values[:, -1] = V[:, self._valued], cost
-        return _warp(values, self._kinds, self._sizes)[0] / self._scales
+    def errors(self, U: np.ndarray, V: np.ndarray, cost: np.ndarray) -> np.ndarray:
+        """Labels less their predictions, with NaN where a label does not give a column's value."""
+        sources, values, predicted = self._sources, np.full((len(V), self.width), np.nan), self(U)
+        is_told = (V[:, sources] > 0) | ~self._is_clipped[sources]
+        if len(sources) > V.shape[1] == 1:  # a label is that of the largest piece
+            pieces = self.labels(U)[0][:, : len(sources)]
+            is_told &= pieces == pieces.max(axis=1, keepdims=True)
+        values[:, : len(sources)], values[:, -1] = np.where(is_told, V[:, sources], np.nan), cost
+        return _warp(values, self._kinds, self._sizes)[0] / self._scales - predicted
 
     def labels(self, U: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The violations that can bind, in the oracle's units, and the cost."""
@@ -132,12 +141,21 @@ class Surrogate:
         values = np.where(kinds == NONE, y, self._sizes * unwarped)
         return values[:, :-1] if self.width > 1 else -np.ones((len(U), 1)), values[:, -1]
 
-    def _regress(self, known: Evidence, values: np.ndarray) -> None:
-        """Choose a process and a warp for each column of `values`, of which the last is the cost."""
-        columns = np.r_[np.arange(len(self._valued)), self.width - 1]
+    def _rows_of(self, known: Evidence, j: int) -> list[np.ndarray]:
+        """The rows to fit for each smooth piece of a violation."""
+        values, rows = known.V[:, j].clip(-1e100), np.arange(len(known))
+        if self._is_clipped[j]:  # continue it from outside, and add the feasible rows that this gets wrong
+            as_cost = Evidence(known.U, -np.ones((len(rows), 1)), values, known.ratio)
+            guess = Surrogate(as_cost, rows[values > 0])(known.U)[:, -1]
+            return [rows[(values > 0) | (guess > 0)]]
+        may_be_largest = known.V.shape[1] == 1 and np.ptp(values) > 0
+        return pieces_of(known.U, values) if may_be_largest else [rows]
+
+    def _regress(self, known: Evidence, values: np.ndarray, columns: np.ndarray) -> None:
+        """Choose a process and a warp for each of the `columns`, which have these `values`."""
         varies = np.ptp(values, axis=0) > 1e-13 * np.abs(values).max(axis=0)
-        self._means[columns[~varies]] = np.r_[np.sign(values[0, :-1] - 1e-300), values[0, -1]][~varies]
-        self._amplitudes[columns] = 0
+        constants = np.where(columns == self.width - 1, values[0], np.where(values[0] > 0, 1, -1))
+        self._means[columns[~varies]] = constants[~varies]
         columns, values = columns[varies], values[:, varies]
         if not len(columns):
             return
@@ -170,13 +188,6 @@ def _varies(V: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         V.min(axis=0, where=chosen, initial=np.inf),
     )
     return np.asarray((highest != lowest) | ((chosen.sum(axis=0) < 3) & ~np.isin(highest, (-1, 0, 1))))
-
-
-def _unclipped(known: Evidence, values: np.ndarray) -> np.ndarray:
-    """A violation that is flat where it is feasible, continued there from where it is not."""
-    rows = np.flatnonzero(values > 0)
-    guess = Surrogate(Evidence(known.U, -np.ones((len(values), 1)), values, known.ratio), rows)(known.U)
-    return np.where(values > 0, values, np.minimum(guess[:, -1], 0))
 
 
 def _warps(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

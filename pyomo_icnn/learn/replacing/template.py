@@ -117,8 +117,8 @@ class Template:
         try:
             _require_alike([(row.equality, row.has_lb(), row.has_ub()) for row in alike])
             first, body = alike[0], self._merged([row.body for row in alike])
-            lower = self._merged([row.lb for row in alike]) if first.has_lb() else None
-            upper = self._merged([row.ub for row in alike]) if first.has_ub() else None
+            lower = self._merged([row.lower for row in alike]) if first.has_lb() else None
+            upper = self._merged([row.upper for row in alike]) if first.has_ub() else None
         except FormsDiffer as differ:
             raise self._differs(f"'{alike[differ.args[0]].name}'", f"'{alike[0].name}'") from None
         if first.equality:
