@@ -139,6 +139,7 @@ def test_a_plant_and_new_prices_from_its_file(tmp_path):
     for day, cap, optimum in (0, 500, 3501.33), (50, 100, 3277.53):
         m, oracle = plants.cogeneration(day), Counted(plants.engine)
         replacement, solution = plants.plan(m, oracle, max_labels=cap, start=start, **BRIEF)
+        replacement.undo()
         assert len(oracle.points) <= cap and solution.objective == approx(optimum, rel=5e-3)
         assert max(max(plants.engine([x.value for x in m.x[t, :]])) for t in m.T) <= 0 and holds(m)
         replacement.learned.save(tmp_path / "set.onnx")

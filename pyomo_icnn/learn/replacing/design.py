@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from .checking import CheckedProblem
-from .surrogate import Evidence, Surrogate
+from .surrogate import Evidence, OracleModel
 from .violation import is_feasible
 
 MOST_ROWS = 400  # of one surrogate, or five per input
@@ -27,7 +27,7 @@ def farthest(candidates: np.ndarray, known: np.ndarray, count: int) -> np.ndarra
 
 
 def onto_boundary(
-    surrogate: Surrogate, first: np.ndarray, second: np.ndarray
+    surrogate: OracleModel, first: np.ndarray, second: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Which pairs of points the surrogate puts on different sides, and a boundary point between each."""
 
@@ -44,14 +44,14 @@ def onto_boundary(
     return pairs, inside
 
 
-def whole_surrogate(evidence: Evidence) -> Surrogate:
+def whole_surrogate(evidence: Evidence) -> OracleModel:
     """A surrogate of all labels, or of as many as it can take, spread out."""
     most = max(MOST_ROWS, 5 * evidence.U.shape[1])
     if len(evidence.U) <= most:
-        return Surrogate(evidence, np.arange(len(evidence.U)))
+        return OracleModel(evidence, np.arange(len(evidence.U)))
     inside = np.flatnonzero(is_feasible(evidence.V))
     rows = inside[farthest(evidence.U[inside], evidence.U[:0], most // 3)]
-    return Surrogate(evidence, np.r_[rows, farthest(evidence.U, evidence.U[rows], most - len(rows))])
+    return OracleModel(evidence, np.r_[rows, farthest(evidence.U, evidence.U[rows], most - len(rows))])
 
 
 def label_spread_out(problem: CheckedProblem, count: int, random: np.random.Generator) -> None:
@@ -66,7 +66,7 @@ def label_in_doubt(
     problem: CheckedProblem,
     region: tuple[np.ndarray, np.ndarray],
     count: int,
-    surrogate: Surrogate | None,
+    surrogate: OracleModel | None,
     random: np.random.Generator,
 ) -> None:
     """Label points of the copies' regions that are far from all labels, and on the surrogate's boundary."""

@@ -47,7 +47,7 @@ class Kernel(NamedTuple):
     nugget: float = 1e-12
 
 
-class Features:
+class Coordinates:
     """Coordinates z(u) in which some points of the unit box are centred, with a spread of 1.
 
     Where `ratio` is positive, z follows log(1 + ratio u). That is the logarithm of a positive variable,
@@ -77,9 +77,9 @@ class Process:
 
     weights: np.ndarray
 
-    def __init__(self, features: Features, kernel: Kernel) -> None:
-        self.features, self.kernel = features, kernel
-        gram = kernel.profile(features.squares / kernel.length**2)[0] + features.linear
+    def __init__(self, coordinates: Coordinates, kernel: Kernel) -> None:
+        self.coordinates, self.kernel = coordinates, kernel
+        gram = kernel.profile(coordinates.squares / kernel.length**2)[0] + coordinates.linear
         nugget = kernel.nugget + 4e-15 * len(gram) * gram.diagonal().max()  # rounding must not break it
         self._factor = cholesky(gram + nugget * np.eye(len(gram)), lower=True, check_finite=False)
 
@@ -111,23 +111,23 @@ class Process:
         self.weights = signs * np.array(duals).T
 
     def __call__(self, U: np.ndarray) -> np.ndarray:
-        return self._against(self.features(U))[0] @ self.weights
+        return self._against(self.coordinates(U))[0] @ self.weights
 
     def gradients(self, U: np.ndarray) -> np.ndarray:
         """With the shape (rows, functions, inputs)."""
-        Z, points = self.features(U), self.features.points
+        Z, points = self.coordinates(U), self.coordinates.points
         radial = 2 / self.kernel.length**2 * self._against(Z)[1]
         by_point = radial[:, :, None] * (Z[:, None] - points) + points
-        return self.weights.T @ by_point * self.features.slopes(U)[:, None]
+        return self.weights.T @ by_point * self.coordinates.slopes(U)[:, None]
 
     def deviation(self, U: np.ndarray) -> np.ndarray:
         """The standard deviation of each prediction, for an amplitude of 1."""
-        Z = self.features(U)
+        Z = self.coordinates(U)
         explained = solve_triangular(self._factor, self._against(Z)[0].T, lower=True, check_finite=False)
         variance = 2 + (Z**2).sum(axis=1) - (explained**2).sum(axis=0)
         return np.sqrt(np.maximum(variance, 0) + self.kernel.nugget * (self.kernel.nugget > 1e-9))
 
     def _against(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        points = self.features.points
+        points = self.coordinates.points
         value, slope = self.kernel.profile(cdist(Z, points, "sqeuclidean") / self.kernel.length**2)
         return value + 1 + Z @ points.T, slope

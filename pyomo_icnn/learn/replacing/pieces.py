@@ -7,7 +7,7 @@ piece is a plane and then a quadratic, fitted in turn to the labels where it is 
 
 import numpy as np
 
-from .kernels import Features, Kernel, Process, gaussian, matern32
+from .kernels import Coordinates, Kernel, Process, gaussian, matern32
 
 MOST_PIECES, RESTARTS, ALTERNATIONS = 6, 5, 6
 NUGGETS = 1e-4, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8  # falling, so that a label in the wrong piece stands out
@@ -17,13 +17,18 @@ GAIN = 0.5  # in the mean logarithm of the errors, which each further piece has 
 
 def pieces_of(U: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
     """The rows of each piece. There is just one unless more predict the labels much better."""
-    features, rows = Features(U, np.zeros(U.shape[1])), np.arange(len(U))
-    values, Z, random = (values - values.mean()) / values.std(), features.points, np.random.default_rng(0)
+    coordinates, rows = Coordinates(U, np.zeros(U.shape[1])), np.arange(len(U))
+    values, Z, random = (values - values.mean()) / values.std(), coordinates.points, np.random.default_rng(0)
     planes = np.c_[np.ones(len(Z)), Z]
     first, second = np.triu_indices(Z.shape[1])
     quadratics = np.c_[planes, Z[:, first] * Z[:, second]] if len(first) < len(Z) / 2 else np.c_[planes, Z**2]
-    whole = Process(features, Kernel(matern32, 8.0)).errors_left_out(values)
-    best, least = [rows], _score(whole)
+    rough, smooth = (
+        _score(Process(coordinates, kernel).errors_left_out(values))
+        for kernel in (Kernel(matern32, 8.0), Kernel(gaussian, LENGTH))
+    )
+    best, least = [rows], min(rough, smooth)
+    if smooth < rough - 2 * GAIN:  # a kink would have spoilt the smooth fit
+        return best
     for count in range(2, min(MOST_PIECES, len(U) // (2 * planes.shape[1])) + 1):
         trials = []
         for restart in range(RESTARTS):
@@ -74,7 +79,7 @@ def _by_prediction(
             break
         pieces, errors = found, np.empty((len(U), len(found)))
         for number, rows in enumerate(pieces):
-            process = Process(Features(U[rows], np.zeros(U.shape[1])), Kernel(gaussian, LENGTH, nugget))
+            process = Process(Coordinates(U[rows], np.zeros(U.shape[1])), Kernel(gaussian, LENGTH, nugget))
             centred = values - values[rows].mean()
             process.regress(centred[rows, None])
             errors[:, number] = process(U)[:, 0] - centred

@@ -15,7 +15,7 @@ import numpy as np
 from ...backends import Program, Rows, Status
 from ...network import Affine
 from .host import Attachment, Host, HostPoint
-from .surrogate import Surrogate
+from .surrogate import OracleModel
 
 PENALTY = 1e3  # for a limit, over the price of moving an input as far
 INERTIA = 1e-7  # likewise for a step, so that an input that does not matter stays
@@ -25,7 +25,7 @@ LOOSE = 2e-3  # a limit that a survey takes as met
 
 
 @dataclass(frozen=True)
-class Plan:
+class Proposal:
     """A solution of the host, its predicted objective, and by how much it misses the limits."""
 
     point: HostPoint
@@ -49,7 +49,7 @@ class Planner:
         shift: Added to each copy's predictions.
     """
 
-    def __init__(self, host: Host, surrogate: Surrogate, ranges: tuple[np.ndarray, np.ndarray]) -> None:
+    def __init__(self, host: Host, surrogate: OracleModel, ranges: tuple[np.ndarray, np.ndarray]) -> None:
         self.host, self.surrogate, self.ranges, problem = host, surrogate, ranges, host.problem
         self.copies, self._n = np.arange(len(problem.places)), problem.places.shape[1]
         self._context = problem.whole_box.to_unit(problem.points(ranges[0], self.copies))[:, self._n :]
@@ -72,7 +72,7 @@ class Planner:
         moves: np.ndarray | float = 0.2,
         margin: np.ndarray | float = 0.0,
         relaxed: bool = False,
-    ) -> Plan | None:
+    ) -> Proposal | None:
         """A local optimum in a region, with the integers of `start` unless they are `relaxed`."""
         plan, U, calm, first = None, start.U, 0, np.inf
         moves, before = np.minimum(moves, region[1] - region[0]), np.zeros(U.shape)
@@ -98,7 +98,7 @@ class Planner:
             before = np.where(abs(step) > 1e-3 * moves, step, before)
         return plan
 
-    def with_new_integers(self, start: HostPoint, tolerance: float, reach: float = 1.0) -> Plan | None:
+    def with_new_integers(self, start: HostPoint, tolerance: float, reach: float = 1.0) -> Proposal | None:
         """Choose the integers by one MILP, linearised at `start` and within `reach` of it, and descend."""
         (lower, upper), U = self.ranges, start.U
         found = self._step(U, np.maximum(lower - U, -reach), np.minimum(upper - U, reach), 0.0)
@@ -110,7 +110,7 @@ class Planner:
         program = Program(Rows.between(0, Affine.constant([]), 0), *_split(-far, far))
         return self.host.solve(Attachment(program, _stepped(U), np.full(2 * U.size, PENALTY * unit)), unit)
 
-    def merit(self, plan: Plan, price: float) -> float:
+    def merit(self, plan: Proposal, price: float) -> float:
         return plan.value + PENALTY * price * plan.excess
 
     def survey(
@@ -193,7 +193,7 @@ class Planner:
         *,
         relaxed: bool = False,
         like: HostPoint | None = None,
-    ) -> Plan | None:
+    ) -> Proposal | None:
         """One linear program. Its columns are each step's positive part, its negative part, and s."""
         values, slopes = self._linearised(U)
         unit, size, count = self._price(slopes), U.size, len(U)
@@ -211,7 +211,7 @@ class Planner:
         if not isinstance(point, HostPoint):
             return None
         value = point.value + values[:, -1].sum() + gradient @ (point.U - U).ravel()
-        return Plan(point, float(value), float(point.columns[2 * size :].sum()))
+        return Proposal(point, float(value), float(point.columns[2 * size :].sum()))
 
     def _linearised(self, U: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each copy's limits and whole cost, and their gradients."""

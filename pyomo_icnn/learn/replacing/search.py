@@ -17,8 +17,8 @@ from .checking import Point
 from .design import MOST_ROWS, label_in_doubt, label_spread_out, whole_surrogate
 from .host import Host, HostPoint, UnsolvableHost
 from .labelling import OutOfLabels
-from .planning import Plan, Planner
-from .surrogate import Evidence, Surrogate
+from .planning import Proposal, Planner
+from .surrogate import Evidence, OracleModel
 from .violation import excess, is_feasible, spread
 
 BATCH = 8  # copies checked at once. The most doubtful go first, and a rejection spares the rest.
@@ -122,7 +122,7 @@ class Search:
         planner = self._planner(evidence)
         optimism = 0.0 if self._incumbent is None or self._copies > 2 else (0.0, 1.0, 2.0, 3.0)[attempt % 4]
         tolerance = self._negligible
-        plans: list[Plan | None] = []
+        plans: list[Proposal | None] = []
         with session():
             starts = planner.survey(evidence.U[:, : self._n], self._incumbent, optimism, self.random) or [
                 self._fallback
@@ -215,11 +215,11 @@ class Search:
     def _with_margin(
         self,
         planner: Planner,
-        bold: Plan,
+        bold: Proposal,
         descent: LocalState,
         region: tuple[np.ndarray, np.ndarray],
         negligible: float,
-    ) -> Plan:
+    ) -> Proposal:
         """The plan moved inside its limits, unless that gives up most of its gain."""
         deviations = planner.surrogate.deviations(planner.with_context(bold.U))[:, :-1]
         is_sign = planner.surrogate.is_sign[:-1]
@@ -299,7 +299,7 @@ class Search:
         rows = np.argsort(nearest, kind="stable")[
             : min(count, max(MOST_ROWS // (1 if len(X) > 1 else 3), 5 * width))
         ]
-        planner = Planner(self.host, Surrogate(evidence, rows), self._ranges)
+        planner = Planner(self.host, OracleModel(evidence, rows), self._ranges)
         own, is_labelled = evidence[distances.argmin(axis=1)], distances.min(axis=1) < 1e-9
         error = planner.surrogate.errors(own.U, own.V, own.cost)
         planner.shift = np.nan_to_num(error, posinf=0, neginf=0) * (is_labelled & own.answered)[:, None]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .kernels import Features, Kernel, Process, gaussian, matern32, matern52
+from .kernels import Coordinates, Kernel, Process, gaussian, matern32, matern52
 from .pieces import pieces_of
 
 KERNELS = [
@@ -52,7 +52,7 @@ class Evidence:
         return Evidence(self.U[rows], self.V[rows], self.cost[rows], self.ratio)
 
 
-class Surrogate:
+class OracleModel:
     """Predicts a row of limits, which are at most 0 where a point is feasible, and last the cost.
 
     A limit is a warped violation over its typical slope, so it is roughly a distance in the unit box. Where
@@ -91,7 +91,7 @@ class Surrogate:
         self._means, self._amplitudes = np.zeros((2, self.width))
         self._parts: list[tuple[Process, np.ndarray]] = []
         if sides.size:
-            process = Process(Features(evidence.U, 0 * evidence.ratio), CLASSIFIER)
+            process = Process(Coordinates(evidence.U, 0 * evidence.ratio), CLASSIFIER)
             process.separate(np.where(sides, 1.0, -1.0))
             self._parts.append((process, np.flatnonzero(self.is_sign)))
         together = [column for column, (_, part) in enumerate(parts) if len(part) == len(V)]
@@ -146,7 +146,7 @@ class Surrogate:
         values, rows = known.V[:, j].clip(-1e100), np.arange(len(known))
         if self._is_clipped[j]:  # continue it from outside, and add the feasible rows that this gets wrong
             as_cost = Evidence(known.U, -np.ones((len(rows), 1)), values, known.ratio)
-            guess = Surrogate(as_cost, rows[values > 0])(known.U)[:, -1]
+            guess = OracleModel(as_cost, rows[values > 0])(known.U)[:, -1]
             return [rows[(values > 0) | (guess > 0)]]
         may_be_largest = known.V.shape[1] == 1 and np.ptp(values) > 0
         return pieces_of(known.U, values) if may_be_largest else [rows]
@@ -164,8 +164,8 @@ class Surrogate:
         Y, log_slopes = _warp(values[:, None], kinds, sizes)
         bonus, means = log_slopes.sum(axis=0) - WARP_PRICE * (kinds != NONE), Y.mean(axis=0)
         ratios = [0 * known.ratio, *([known.ratio] if known.ratio.any() else [])]
-        features = [Features(known.U, ratio) for ratio in ratios]
-        processes = [Process(each, kernel) for each in features for kernel in KERNELS]
+        coordinates = [Coordinates(known.U, ratio) for ratio in ratios]
+        processes = [Process(each, kernel) for each in coordinates for kernel in KERNELS]
         fits = np.array([process.likelihood((Y - means).reshape(len(Y), -1)) for process in processes])
         scores, amplitudes = fits.swapaxes(0, 1).reshape(2, len(processes), *kinds.shape)
         best = (scores + bonus).reshape(-1, len(columns)).argmax(axis=0)
