@@ -13,7 +13,8 @@ import numpy as np
 from ..deadline import NEVER, Deadline
 from ..errors import Error
 from ..formulation import Embedding, UnboundedInput, embed
-from ..network import Array, Network, Sides, first_offender
+from ..network import Array, Bounds, Network, Sides, first_offender
+from ..network.operations.operation import SAFE_EXPONENT
 from .inputs import Interval, ends_of
 
 FORMULATIONS = ("big-M", "complementarity")
@@ -88,6 +89,21 @@ def build(copies: Copies) -> None:
         ranges = covered[0][0].result_ranges(embedding)
         for block, plan in covered:
             block.adopt(plan, embedding, is_own, ranges)
+        if _may_overflow_head(embedding, [plan for _, plan in covered]):
+            for block, _ in covered:
+                block.guard_head()
+
+
+def _may_overflow_head(embedding: Embedding, plans: list[BlockPlan]) -> bool:
+    """Whether the logits can be so large that the plain formula of a head fails."""
+    function = plans[0].function
+    if function.head is None:
+        return False
+    low, high = embedding.logit_range
+    if embedding.box is None:
+        ends = np.array([plan.intervals for plan in plans], float)
+        low, high = Bounds(function, ends[..., 0].min(axis=0), ends[..., 1].max(axis=0)).logits()
+    return bool(max(high.max(), 0) - min(low.min(), 0) > SAFE_EXPONENT)
 
 
 def _covers(copies: Copies) -> Iterator[tuple[Embedding, bool, Copies]]:

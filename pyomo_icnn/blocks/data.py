@@ -101,6 +101,9 @@ class EmbeddedData(BlockData):
             return Check(False, np.nan, np.full(len(self.results), np.nan), problem)
         self._require_inputs("Solve the model first.")
         comparison = Comparison(self)
+        if np.isnan(comparison.true).any():
+            message = "the network is undefined at these inputs, as a root is for a negative number."
+            return Check(False, np.nan, self._outputs(comparison.true), message)
         error = float(comparison.violation.max())
         if np.isnan(error):
             raise Error(f"The outputs of '{self.name}' have no values. Solve the model first.")

@@ -16,8 +16,8 @@ from .container import Container, Recipe
 from .data import EmbeddedData
 from .inputs import values_of
 from .pyomo_hooks import intercept_comparisons
-from .scaled import unscaled
-from .thresholds import on_logits
+from .scaled import scaling_factors, unscaled
+from .thresholds import is_head_output, on_logits
 
 
 class NetworkBlockData(EmbeddedData):
@@ -29,6 +29,7 @@ class NetworkBlockData(EmbeddedData):
     """
 
     head_expressions: Sequence[Any] = ()  # as they were written, so that the "icnn" solver knows them
+    _is_head_guarded = False
 
     def keep_sides(self, sides: Sides) -> None:
         """Formulate only these sides of each output."""
@@ -44,7 +45,7 @@ class NetworkBlockData(EmbeddedData):
             self.add_component("outputs", results)
         elif relation == "==" or network.head.is_rising:
             self.logits = results
-            expressions = network.head.expressions(list(results.values()), pyomo.core)
+            expressions = network.head.expressions(list(results.values()), pyomo.core, reach=0.0)
             self.__dict__["head_expressions"] = expressions
             self.outputs = Expression(
                 SetOf(range(network.n_outputs)), initialize=dict(enumerate(expressions))
@@ -55,6 +56,16 @@ class NetworkBlockData(EmbeddedData):
                 f'cannot all be "{relation}". Use relation="==", or a FeasibleSetBlock.'
             )
         return list(results.values()), network, sides
+
+    def guard_head(self) -> None:
+        """Restate the outputs of a head so that no logit overflows them."""
+        head = self.network.head
+        if head is None or self._is_head_guarded or scaling_factors(self) is not None:
+            return
+        expressions = head.expressions(self.results, pyomo.core)
+        for output in filter(is_head_output, self.outputs.values()):
+            output.set_value(expressions[output.index()])
+        self.__dict__.update(head_expressions=expressions, _is_head_guarded=True)
 
     def _function(self, network: Network) -> Network:
         return network

@@ -15,8 +15,6 @@ from .scales import outward
 
 # A solver moves its start this far inside the bounds, as a share of their width, which must not disturb it.
 ROOM = 0.02
-# Ipopt meets `p q <= 0` to within 1e-8, which without a factor would leave both slacks at 1e-4.
-COMPLEMENTARITY_FACTOR = 1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +85,7 @@ def complementarity(pairs: Array) -> NonlinearRows:
     """`p q <= 0` for each pair of columns that are never negative, so that one of the two is 0."""
     count = pairs.size
     sides = Sides(np.arange(count) % 2 == 0, np.zeros(count, bool))
-    factor, ends = np.full(count, COMPLEMENTARITY_FACTOR), (np.zeros(count), np.full(count, np.inf))
+    factor, ends = np.ones(count), (np.zeros(count), np.full(count, np.inf))
     return NonlinearRows(
         Product(), Affine.constant(np.zeros(count)), factor, Affine.columns(pairs.ravel()), *ends, sides
     )

@@ -15,8 +15,7 @@ from ..errors import Error
 from .affine import Affine, Array, BatchedAffine
 from .layer import BatchedLayer, Layer
 from .metadata import Metadata
-from .operations import Operation
-from .operations.operation import HUGE, SAFE_EXPONENT
+from .operations import HUGE, Operation
 from .second_layer import SecondLayer
 
 BATCH_ENTRIES = 1 << 22  # values held at once by batched work
@@ -398,14 +397,15 @@ class Network:
                 values[span] = np.abs([x.interval(-values, values) for x in layer.pieces]).max(axis=(0, 1))
         return values
 
-    def expressions(self, inputs: Sequence[Any], functions: Any) -> list[Any]:
-        """A smooth network's logits in the algebra of a modelling language, such as Pyomo's.
+    def expressions(self, inputs: Sequence[Any], functions: Any, reach: float = np.inf) -> list[Any]:
+        """The logits in the algebra of a modelling language, such as Pyomo's.
 
-        `functions` is a module that holds that language's `exp` and `log`.
+        `functions` is a module that holds that language's `exp` and `log`. The forms are those that do not
+        overflow for pre-activations up to `reach` in size.
         """
         values = list(inputs)
         for layer in self.layers:
-            arguments, far = layer.pre_activation.expressions(values), np.full(len(layer), SAFE_EXPONENT)
+            arguments, far = layer.pre_activation.expressions(values), np.full(len(layer), reach)
             units = layer.operation.expressions(arguments, functions, -far, far)
             values += map(operator.add, units, layer.linear_part.expressions(values))
         return self.output.expressions(values)

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pyomo.environ as pyo
 import pytest
+from pyomo import gdp
 
 import pyomo_icnn as icnn
 from tests.blocks.helpers import bowl, solved, solver_named
@@ -228,3 +229,58 @@ def test_a_threshold_that_may_change_is_left_on_the_probability():
     m.likely = pyo.Constraint(expr=m.net.outputs[0] >= m.p)
     m.p = 0.8
     assert solved(m, "scip_direct") == pytest.approx(np.log(4), abs=1e-4)
+
+
+@pytest.mark.parametrize(("head", "classes"), [("Sigmoid", 1), ("Softmax", 3)])
+def test_a_head_does_not_overflow(head, classes):
+    m = classifier(head, classes)
+    assert "abs" not in str(m.net.outputs[0].expr)
+    m.x[0].bounds = -1e4, 1e4
+    m.net.rebuild()
+    for x in (-1e4, -0.3, 1e4):
+        m.x[0].value = x
+        m.net.initialize()
+        assert [y() for y in m.net.outputs.values()] == pytest.approx(m.net.network([x])[0], abs=1e-12)
+    m.likely = pyo.Constraint(expr=m.net.outputs[classes - 1] >= 0.8)
+    assert 1 < solved(m, "icnn") < 2
+
+
+def test_scip_is_not_misled_by_saturated_units():
+    model = smooth("Tanh", seed=2, width=4)
+    m, tilt = block_model(model, [-40] * 2, [40] * 2), np.random.default_rng(2).normal(size=2)
+    m.cost.expr += (tilt[0] * m.x[0] + tilt[1] * m.x[1]) / 40
+    best = (runtime(model, 40 * GRID)[:, 0] + GRID @ tilt).min()
+    assert solved(m, "scip_direct", options={"limits/absgap": 1e-4}) <= best + 1e-3
+
+
+@pytest.mark.parametrize("transformation", ["gdp.bigm", "gdp.hull"])
+def test_in_a_disjunction(transformation):
+    models = smooth("Tanh", seed=1), smooth("Softplus", seed=3)
+    m = model_on([-1, -1], [1, 1])
+    m.y, m.choice = pyo.Var(bounds=(-10, 10)), gdp.Disjunct(range(2))
+    for choice, model in zip(m.choice.values(), models, strict=True):
+        choice.net = icnn.NetworkBlock(network=model, inputs=m.x)
+        choice.link = pyo.Constraint(expr=m.y == choice.net.outputs[0])
+    m.either, m.cost = gdp.Disjunction(expr=list(m.choice.values())), pyo.Objective(expr=m.y)
+    pyo.TransformationFactory(transformation).apply_to(m)
+    best = min(runtime(model, GRID).min() for model in models)
+    assert solved(m, "scip_direct", options={"limits/absgap": 1e-4}) == pytest.approx(best, abs=5e-3)
+
+
+def test_scaling_and_writers(tmp_path):
+    m = block_model(smooth("Gelu", "Mul"), [-1, -1], [1, 1])
+    m.x.set_values({0: 0.5, 1: 0.5})
+    for suffix in ("nl", "gms", "bar"):
+        m.write(str(tmp_path / f"model.{suffix}"))
+    best = solved(m, "ipopt")
+    m.scaling_factor = pyo.Suffix(direction=pyo.Suffix.EXPORT)
+    m.scaling_factor[m.x] = 10
+    pyo.TransformationFactory("core.scale_model").apply_to(m, rename=False)
+    assert solved(m, "ipopt") == pytest.approx(best, abs=1e-5) and m.net.check().ok
+
+
+def test_check_says_where_the_network_is_undefined():
+    m = block_model(graph([("Log", "x", "y")], {"x": [1]}), [-1], [2], pyo.maximize)
+    assert solved(m, "ipopt") == pytest.approx(np.log(2))
+    m.x[0].value = -0.5
+    assert not m.net.check() and "undefined" in m.net.check().message

@@ -125,3 +125,20 @@ def test_staleness_is_one_counter():
     m.x[0].stale = True
     hooks.overwrite_value(m.x[0], 2)
     assert m.x[0].stale and m.x[0].value == 2
+
+
+def test_other_named_expressions_compare_as_before():
+    m = model_on([0], [1])
+    m.e = pyo.Expression(range(2), rule=lambda m, i: m.x[0] + i)
+    loose = pyo.Expression(range(1), initialize=m.x[0])
+    loose.construct()
+    for named in (m.e[1], loose[0]):
+        assert (named <= 2).args[0] is named and (named >= 2).args[1] is named
+
+
+def test_scip_lists_its_rules_by_the_type_of_expression():
+    scip, m = solver_named("scip_direct"), model_on([-1], [2])
+    m.cost = pyo.Objective(expr=-abs(m.x[0]))
+    hooks.let_scip_read_abs()
+    scip.solve(m)
+    assert m.cost() == pytest.approx(-2)

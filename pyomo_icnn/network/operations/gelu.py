@@ -18,7 +18,7 @@ LOG_ODDS = (
     -2.6729605728554154e-07,
     3.6187788732640315e-09,
 )
-SATURATED = 7.0  # past this, the function is within 2e-12 of 0 or 1
+SATURATED = 6.2  # past this, the function is within 3e-10 of 0 or 1
 FLAT = 40.0  # past this, the density is 0 in floating point
 
 

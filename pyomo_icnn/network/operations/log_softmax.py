@@ -1,6 +1,6 @@
 """The logarithm of the softmax."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,13 +27,13 @@ class LogSoftmax(Operation):
         return weights - totals * np.exp(self.value(a))
 
     def expressions(self, a: Sequence[Any], functions: Any, low: Array, high: Array) -> list[Any]:
-        return [-functions.log(total) for total in self.totals(a, functions)]
+        return [-functions.log(total) for total in self.totals(a, functions.exp)]
 
-    def totals(self, arguments: Sequence[Any], functions: Any) -> list[Any]:
+    def totals(self, arguments: Sequence[Any], exp: Callable[[Any], Any]) -> list[Any]:
         """`sum(exp(a - a[i]))` for each i, which a large part common to all arguments cannot overflow."""
         groups = (arguments[start : start + self.width] for start in range(0, len(arguments), self.width))
         return [
-            1 + sum(functions.exp(other - own) for j, other in enumerate(group) if j != i)
+            1 + sum(exp(other - own) for j, other in enumerate(group) if j != i)
             for group in groups
             for i, own in enumerate(group)
         ]

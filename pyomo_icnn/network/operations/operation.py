@@ -23,7 +23,7 @@ from .rows import Draft, UnitTerms
 Interval = tuple[Array, Array]
 
 HUGE = 1e50  # a unit beyond this has overflowed, and lines need not hold there
-SAFE_EXPONENT = 200.0  # up to here, a solver can compute exp, and the powers of it that derivatives need
+SAFE_EXPONENT = 36.0  # SCIP takes numbers past 1e20 for infinite, and then misses optima
 
 
 def saturated(least: Array, most: Array) -> Interval:

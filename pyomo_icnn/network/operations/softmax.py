@@ -7,7 +7,7 @@ import numpy as np
 
 from ..affine import Array
 from .log_softmax import LogSoftmax
-from .operation import Interval, Operation
+from .operation import SAFE_EXPONENT, Interval, Operation
 from .sigmoid import Sigmoid
 
 
@@ -28,7 +28,12 @@ class Softmax(Operation):
         return self._logarithm.backward(a, weights * self.value(a))
 
     def expressions(self, a: Sequence[Any], functions: Any, low: Array, high: Array) -> list[Any]:
-        return [1 / total for total in self._logarithm.totals(a, functions)]
+        is_wide = high.max() - low.min() > SAFE_EXPONENT
+
+        def exp(d: Any) -> Any:  # past the cap, the unit is 0 to within rounding
+            return functions.exp((d + SAFE_EXPONENT - abs(d - SAFE_EXPONENT)) / 2 if is_wide else d)
+
+        return [1 / total for total in self._logarithm.totals(a, exp)]
 
     def inequality(self, weights: Array, limit: float) -> tuple[Array, float] | None:
         used = np.flatnonzero(weights)
