@@ -9,7 +9,11 @@ from pyomo.core.base.block import BlockData
 from pyomo.core.staleflag import StaleFlagManager
 
 from ...backends import Status
+<<<<<<< Updated upstream
 from ...deadline import NEVER
+=======
+from ...blocks.slivers import leave_slivers
+>>>>>>> Stashed changes
 from ...network import Array
 from ..run import Settings
 from ..solving import Answer
@@ -31,6 +35,7 @@ def load(compiled: Compiled, point: Array) -> None:
                 variable.set_value(number, skip_validation=True)
         for block, x in compiled.block_inputs(point):
             block.interior.load(x)
+            leave_slivers(block)
     StaleFlagManager.mark_all_as_stale(delayed=True)
 
 
