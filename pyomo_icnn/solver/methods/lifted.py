@@ -3,13 +3,14 @@
 from ...backends import Status
 from ..run import Run
 from ..search.lifting import Lifted
+from . import spatial
 
 ATTEMPTS = 3  # HiGHS knows only the gap relative to the value, so it may stop short of ours
 
 
 def accepts(run: Run) -> bool:
     """Any problem whose networks can be written as linear rows."""
-    return not run.problem.is_smooth
+    return not spatial.accepts(run)
 
 
 def solve(run: Run) -> None:
