@@ -14,6 +14,7 @@ from pyomo.network import Arc, Port
 from pytest import approx
 
 import pyomo_icnn as icnn
+from pyomo_icnn.solver import Compiler
 from tests.networks import ABS, block_model, chain, optimum
 
 
@@ -121,7 +122,7 @@ def test_sos_as_a_constraint_and_as_a_suffix():
     m = pair()
     m.odd = pyo.SOSConstraint(rule=lambda m: [m.x, m.y], sos=1)
     with pytest.raises(icnn.Error, match=r"SOSConstraint 'odd'.*binaries") as refusal:
-        solve(m)
+        Compiler()(m)
     assert "gdp" not in str(refusal.value)
     m.odd.deactivate()
     m.priority, m.sosno = pyo.Suffix(direction=pyo.Suffix.EXPORT), pyo.Suffix(direction=pyo.Suffix.EXPORT)

@@ -7,7 +7,7 @@ and one search tree closes what is left of the gap.
 import numpy as np
 
 from ...backends import Rows
-from ...network import Array, logit_bounds
+from ...network import Array
 from ..convex.cuts import CutLoop, suits_cuts
 from ..convex.diving import LOOSE, ROUNDS, Diver
 from ..convex.hulls import Hulls
@@ -15,6 +15,7 @@ from ..convex.implications import Mixing
 from ..convex.lazy_tree import LazyTree
 from ..convex.periods import find_periods
 from ..decomposition.structure import bounded_box
+from ..presolve import tight_box
 from ..run import Run
 
 HULL_ROUNDS = 30
@@ -80,10 +81,6 @@ def _hull_cuts(loop: CutLoop) -> list[Rows]:
 
 def _finite_box(loop: CutLoop) -> tuple[Array, Array]:
     """Bounds on the loop's columns that keep an optimal point, finite wherever that is plain to see."""
-    problem = loop.run.problem
-    lower, upper = (end.copy() for end in loop.run.box)
-    for stage in problem.stages:
-        at, (low, high) = stage.results, logit_bounds(stage.network, *stage.input_box(lower, upper))
-        lower[at] = np.fmax(lower[at], np.where(stage.sides.lower | problem.exact[at], low, -np.inf))
-        upper[at] = np.fmin(upper[at], np.where(stage.sides.upper | problem.exact[at], high, np.inf))
-    return loop.extended_box(*bounded_box(problem, lower, upper))
+    run = loop.run
+    box = tight_box(run.problem, run.limits.cutoff, run.deadline, with_results=True)
+    return loop.extended_box(*bounded_box(run.problem, *box))
