@@ -10,10 +10,11 @@ from contextlib import suppress
 import numpy as np
 
 from ...backends import Status
+from ...deadline import Deadline
 from ...network import Array
 from ..run import Run
 from ..search.composite import free_inputs
-from ..search.dives import Dives
+from ..search.dives import Dives, bounded
 from ..search.local_search import LocalSearch
 from ..search.triangles import Triangles
 from ..tree import Nodes, Tree, join, select
@@ -62,17 +63,18 @@ class UnitSearch:
         self.integers = np.flatnonzero(program.integer)
         self.pairs, self.big_m, self.chords = triangles.pairs, triangles.big_m.copy(), triangles.chords
         self.branched = np.append(self.integers, self.pairs).astype(np.int32)
-        self.highs = run.highs(program, relaxed=True, **OPTIONS)
-        self.dives: Dives | None = None
         height = len(program.rows) + 1
         width = max(1, program.width - (program.rows.lower == program.rows.upper).sum())
         is_dense = len(self.pairs) > FEW_UNITS and width <= min(WIDEST * height, LARGEST / height)
+        program = bounded(program) if is_dense else program
+        self.highs = run.highs(program, relaxed=True, **OPTIONS)
+        self.dives: Dives | None = None
         if is_dense and self.highs.solve(run.deadline) == Status.OPTIMAL:
             with suppress(ValueError):
-                dives = Dives(program, run.problem.objective, self.pairs, self.highs)
-                self.dives = dives if dives.load(run.deadline.share(COMPILING_SHARE)) else None
+                self.dives = Dives(program, run.problem.objective, self.pairs, self.highs)
+                self.dives.load(run.deadline.share(COMPILING_SHARE))
         self.longest_dive = max(MIN_DIVE, DIVE_WORK // (height * width))
-        self.tree = Tree(lambda: run.cutoff, 1, 0 if self.dives else height + width)
+        self.tree = Tree(lambda: run.cutoff, 1, height + width)
         root = {"lower": program.lower, "upper": program.upper, "bound": -np.inf, "is doubtful": False}
         self.tree.push({name: np.array([entry]) for name, entry in (root | {"basis": None}).items()})
 
@@ -84,7 +86,7 @@ class UnitSearch:
         return self.tree.is_open and self.tree.closed_bound > -np.inf
 
     def _expand(self, node: Nodes) -> Nodes:
-        if self.dives is None or node["is doubtful"][0]:
+        if self.dives is None or node["is doubtful"][0] or not self.dives.load(Deadline(0)):
             return self._by_highs(node)
         run, budget = self.run, int(np.clip(self.run.nodes // 2, MIN_DIVE, self.longest_dive))
         self.tree.close(run.safe_cutoff)  # the dive cuts away what lies above

@@ -1,10 +1,12 @@
 """A triangle relaxation as the dense arrays of the compiled search, `kernels.dive`."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ...backends import HighsModel, Program, Rows
+from ...backends import HighsModel, Program, Rows, propagate
 from ...deadline import Deadline
 from ...network import Affine, Array
 from .. import kernels
@@ -19,6 +21,13 @@ class Dived(NamedTuple):
     count: int
     points: Array
     left: Nodes
+
+
+def bounded(program: Program) -> Program:
+    """With loose bounds where a column has none but its rows imply some, so that every basis is a vertex."""
+    least, most = propagate(program.rows, program.lower.copy(), program.upper.copy(), program.integer)
+    lower = np.where(np.isinf(program.lower), least - 1, program.lower)
+    return replace(program, lower=lower, upper=np.where(np.isinf(program.upper), most + 1, program.upper))
 
 
 class Dives:
@@ -66,7 +75,10 @@ class Dives:
         units = chords - n_plain
         active[is_chord[resting], :4] = np.hstack([pairs[units], system[chords[:, None], pairs[units]]])
         state = np.array([values, lower, upper])[:, kept]
-        ranges = np.where(is_chord, upper, upper - lower)[resting]
+        least, most = map(
+            np.append, (program.lower, program.upper), body.interval(program.lower, program.upper)
+        )
+        ranges = np.where(is_at_upper, upper - least, most - lower)[resting].clip(0)
         self._root = tuple(map(np.ascontiguousarray, (table[kept], state, active, ranges)))
 
         plain = Rows.stack([rows[np.arange(n_plain)], Rows.between(-np.inf, objective, 0)])
@@ -76,12 +88,14 @@ class Dives:
         )
         self._rows = weight.indptr.astype(np.int64), weight.indices.astype(np.int64), weight.data.copy(), ends
         self._branched = np.ascontiguousarray(pairs, np.int64), np.flatnonzero(program.integer)
+        self._kernel: Callable[..., tuple[int, int, int]] | None = None
         self._depth = int(np.clip(STACK_ENTRIES // (self._root[0].size + 1), 3, MAX_DEPTH))
 
     def load(self, deadline: Deadline) -> bool:
         """Load the kernel, and return whether it is ready by the deadline."""
-        box = self._root[1][1:, : self.width]
-        self._kernel = kernels.load("dive", "dive", self._arguments(*box, 0.0, 1), deadline)
+        if self._kernel is None:
+            lower, upper = self._root[1][1:, : self.width]
+            self._kernel = kernels.load("dive", "dive", self._arguments(lower, upper, 0.0, 1), deadline)
         return self._kernel is not None
 
     def __call__(self, lower: Array, upper: Array, cutoff: float, budget: int) -> Dived:
