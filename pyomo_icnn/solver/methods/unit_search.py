@@ -21,6 +21,7 @@ from ..tree import Nodes, Tree, join, select
 from . import box_search
 
 MAX_COPIES = 4  # with more, the trees multiply, and HiGHS's cuts win
+QUICK = 8  # nodes per unit
 FIRST, GROWTH = 60, 5  # the M shrink after this many nodes per unit, and as the tree grows so much
 MAX_PASSES, WORTHWHILE = 6, 0.1
 FEW_UNITS = 10  # so few are not worth loading the compiled search for
@@ -40,11 +41,15 @@ def accepts(run: Run) -> bool:
 def solve(run: Run) -> None:
     """Search, and start again with smaller M whenever a grown tree makes that worth a try."""
     run.method = "unit search"
-    local = LocalSearch.started(run, descend=True)
-    try:
-        triangles = Triangles(run)
-    except TimeoutError:
-        return
+    has_cutoff = run.limits.cutoff < np.inf
+    local = LocalSearch.started(run, descend=not has_cutoff)
+    if has_cutoff:  # a short search often settles a question before a careful one could be set up
+        triangles = Triangles(run, tighten=False)
+        UnitSearch(run, triangles, local).grow(run.nodes + QUICK * len(triangles.pairs) + 1)
+        if run.is_over:
+            return
+        local.descend()
+    triangles = Triangles(run)
     search, due = UnitSearch(run, triangles, local), run.nodes + FIRST * len(triangles.pairs)
     while search.grow(due + 1) and not run.is_over:
         passes, due = 0, GROWTH * run.nodes

@@ -21,8 +21,8 @@ class Triangles:
         TimeoutError: The deadline passed.
     """
 
-    def __init__(self, run: Run) -> None:
-        lifted = Lifted(run.problem, run.box, run.deadline, relaxed=True)
+    def __init__(self, run: Run, *, tighten: bool = True) -> None:
+        lifted = Lifted(run.problem, run.box, run.deadline, relaxed=True, tighten=tighten)
         self.run, rows = run, lifted.program.rows
         pairs, big_m, chords = [np.zeros((0, 2), int)], [np.zeros((0, 2))], [np.zeros(0, int)]
         for part in lifted.parts:
