@@ -143,6 +143,8 @@ class BranchAndPrice:
                 return np.inf if master.lp.status == Status.INFEASIBLE else bound, False
             if self.is_slow and not self._search_columns(MAX_SEARCHES):
                 return bound, False
+            if self.is_slow and not is_root and master.value <= run.cutoff and self._can_branch():
+                return bound, True  # no pricing could prune it
             # Price no more exactly than it takes to tell whether the node can be pruned.
             gap = run.gap or run.limits.rel_gap * abs(master.value)
             margin = abs(master.value - run.cutoff) if run.cutoff < np.inf else gap
@@ -166,6 +168,12 @@ class BranchAndPrice:
                     break
                 master.set_penalty(100 * master.penalty)
         return bound, master.shortfall <= SHORTFALL
+
+    def _can_branch(self) -> bool:
+        master = self.master
+        point = self.parts.scattered(mixture(master, master.weights()), master.outside)
+        is_fractional = (abs(point - point.round()) * self.run.problem.host.integer).max() > 1e-7
+        return bool(is_fractional and master.shortfall <= SHORTFALL)
 
     def _solve_master(self, enough: float) -> bool:
         status = self.master.solve(enough)
