@@ -1,15 +1,25 @@
-"""ReLU networks from ONNX as Pyomo blocks: an LP when convex, a tight MIP otherwise."""
+"""Trained networks and trees as Pyomo blocks, and a solver for the models that hold them."""
 
 from importlib import import_module
 from types import ModuleType
 
 from . import solver as solver  # registers SolverFactory("icnn")
-from .blocks import FeasibleSetBlock, NetworkBlock
+from .blocks import FeasibleSetBlock, NetworkBlock, convex_hull
 from .errors import Error
 from .network import Network
 from .onnx_io import load
+from .solver import Conflict, find_conflict
 
-__all__ = ["Error", "FeasibleSetBlock", "Network", "NetworkBlock", "load"]
+__all__ = [
+    "Conflict",
+    "Error",
+    "FeasibleSetBlock",
+    "Network",
+    "NetworkBlock",
+    "convex_hull",
+    "find_conflict",
+    "load",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

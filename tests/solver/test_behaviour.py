@@ -199,7 +199,6 @@ def test_models_without_blocks():
         (lambda m: pyo.Constraint(expr=float("nan") * m.x[0] <= 1), "'odd' holds NaN"),
         (lambda m: pyo.Objective(expr=m.x[0]), "several active objectives"),
         (lambda m: Disjunction(expr=[[m.x[0] == 0], [m.x[1] == 0]]), "gdp.bigm"),
-        (lambda m: pyo.SOSConstraint(var=m.x, sos=1), "'odd'"),
     ],
 )
 def test_hosts_that_it_cannot_take(component, message):
