@@ -63,7 +63,7 @@ class MoveGraph:
         )
         near = NEAR * (cutoff - bound) / len(self.stages) if cutoff < np.inf else 1.0
         error = blur + slack
-        scores = np.sqrt(size * (error + 0.01 * error.mean() + 1e-100))  # a guess and a measure alike
+        scores = np.sqrt(size * (error + 0.1 * error.mean() + 1e-100))  # a guess and a measure alike
         scores *= (through <= cutoff) / (through - bound + near + 1e-12)
         count = min(
             max(int(HALVED * np.count_nonzero(scores)), FEWEST_HALVED * len(self.stages)), len(scores)

@@ -15,6 +15,7 @@ from ..tree import Nodes
 from .period import least
 from .tube import Section
 
+ON_RESULTS = 0.5  # what the range of a result counts, where that of a state counts 1
 PADDING = 1e-9  # around the next states, for rounding
 SMALLEST = 1e-7  # a width that is not worth halving, as a share of the first
 
@@ -84,7 +85,7 @@ class MoveBounds:
         sides = self._under(np.vstack([period.next_state, -period.next_state]), planes)
         sides = np.delete(sides, period.auxiliaries, axis=2)  # on which no next state depends
         next_lower, next_upper = np.split(least(sides, lower[:, None], upper[:, None]) - PADDING, 2, axis=1)
-        harm = self._harm(sides, upper - lower)
+        harm = self._harm(sides, planes, upper - lower)
         fractional = (abs(x - x.round()) > 1e-6) & period.integer[:n]
         apart = -np.add(*np.split(least(planes, *[(lower + upper)[:, None] / 2] * 2), 2, axis=1))
         return {
@@ -120,10 +121,12 @@ class MoveBounds:
             under[:, -1] += constants
             yield under
 
-    def _harm(self, sides: Array, widths: Array) -> Array:
-        """How much each width of `x` blurs the state, the next state and the network."""
+    def _harm(self, sides: Array, planes: Array, widths: Array) -> Array:
+        """How much each width of `x` blurs the state, and the next state or the results."""
         period, (before, after) = self.period, self._weights
         rates = np.tile(after, 2) / 2 @ abs(sides[..., period.x])
+        of_results = ON_RESULTS / np.maximum((self.upper - self.lower)[period.results], 1e-6)
+        rates = np.maximum(rates, np.tile(of_results, 2) / 2 @ abs(planes[..., period.x]))
         rates[:, period.state] += before
         shares = widths / np.maximum((self.upper - self.lower)[period.x], 1e-300)
         return np.where(shares > SMALLEST, rates * widths + 0.02 * shares, 0.0)

@@ -36,7 +36,8 @@ class Planes(NamedTuple):
 def shortest_paths(stages: list[Stage]) -> float:
     """Return a lower bound on the chain. Each move and cell gets one on the paths `through` it.
 
-    Each move also gets a `blur`, the mean excess of the arcs on which it arrives.
+    Each move also gets a `blur`: the mean excess of the arcs on which it arrives. Either end of them may be
+    too coarse, so it is added to the blur of the moves that come next on its shortest paths.
     """
     excesses, arrival = [], np.zeros(1)
     last = stages[-1].moves
@@ -46,13 +47,24 @@ def shortest_paths(stages: list[Stage]) -> float:
         if index:
             of_moves, arrival = _of_moves(stages[index - 1], stages[index], of_cells)
         excesses.append((arrival if index else np.zeros(1), leaving))
-    reached = of_cells.constants
+    reached, blur = of_cells.constants, np.zeros(1)
     for stage, (arrival, leaving) in zip(stages, reversed(excesses), strict=True):
-        cells, into, out = stage.cells, stage.arriving, stage.leaving
-        cells["through"] = _least(reached[into.moves] + arrival, into.cells, len(cells["lower"]))
-        reached = _least(cells["through"][out.cells] + leaving, out.moves, len(stage.moves["lower"]))
-        stage.moves["through"] = reached
+        cells, moves, into, out = stage.cells, stage.moves, stage.arriving, stage.leaving
+        cells["through"], blur = _onward(reached, blur, into.moves, into.cells, arrival, len(cells["lower"]))
+        reached, blamed = _onward(cells["through"], blur, out.cells, out.moves, leaving, len(moves["lower"]))
+        moves["through"], blur, moves["blur"] = reached, moves["blur"], moves["blur"] + blamed
     return float(of_cells.constants[0])
+
+
+def _onward(
+    through: Array, blur: Array, starts: Array, ends: Array, excess: Array, count: int
+) -> tuple[Array, Array]:
+    """Follow arcs: the shortest path to each end, and the blur that it brings if it has no excess."""
+    lengths, brought = through[starts] + excess, np.zeros(count)
+    shortest = _least(lengths, ends, count)
+    taken = (lengths == shortest[ends]) & (excess == 0)
+    np.maximum.at(brought, ends[taken], blur[starts[taken]])
+    return shortest, brought
 
 
 def _of_cells(stage: Stage, of_moves: Planes) -> tuple[Planes, Array]:

@@ -1,6 +1,7 @@
 """Learned dynamics: points by beam search, and bounds by dynamic programming over boxes of states."""
 
 from ..chains import Chain, ChainSearch, Tube
+from ..chains.timeline import MIN_PERIODS
 from ..run import Run
 from ..search.composite import free_inputs
 
@@ -10,6 +11,8 @@ FEW_DECISIONS = 4  # a box search over the whole chain is quicker with so few
 def accepts(run: Run) -> bool:
     """General networks whose results are the inputs of the next period, which has decisions of its own."""
     problem = run.problem
+    if sum(map(len, problem.groups)) < MIN_PERIODS:
+        return False
     if problem.is_convex or any(group.network.has_jumps for group in problem.groups):
         return False
     return run.structure(_chain) is not None
