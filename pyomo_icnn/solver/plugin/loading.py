@@ -9,11 +9,8 @@ from pyomo.core.base.block import BlockData
 from pyomo.core.staleflag import StaleFlagManager
 
 from ...backends import Status
-<<<<<<< Updated upstream
-from ...deadline import NEVER
-=======
 from ...blocks.slivers import leave_slivers
->>>>>>> Stashed changes
+from ...deadline import NEVER
 from ...network import Array
 from ..run import Settings
 from ..solving import Answer
