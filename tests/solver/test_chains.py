@@ -178,6 +178,7 @@ def test_finds_the_best_of_all_plans(seed, activation, bounds, monkeypatch):
 @pytest.mark.parametrize("activation", ["Relu", "Tanh"])
 def test_proves_a_long_chain_alike_on_any_number_of_threads(activation, bounds, monkeypatch):
     monkeypatch.setattr(graph, "CHUNK_ENTRIES", 1 << 13)
+    monkeypatch.setattr(search, "FEW_UNSTABLE", -1)  # so that no other method finishes
     network, squared, ends = plant(3, activation), activation != "Relu", []
     for threads in (1, 3):
         m = tracking(network, 8, squared=squared)
