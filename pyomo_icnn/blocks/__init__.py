@@ -3,6 +3,7 @@
 from .building import refresh
 from .comparison import Check
 from .data import EmbeddedData, owner_of
+from .hull import convex_hull
 from .network_block import NetworkBlock, NetworkBlockData
 from .set_block import FeasibleSetBlock, FeasibleSetBlockData
 
@@ -13,6 +14,7 @@ __all__ = [
     "FeasibleSetBlockData",
     "NetworkBlock",
     "NetworkBlockData",
+    "convex_hull",
     "owner_of",
     "refresh",
 ]

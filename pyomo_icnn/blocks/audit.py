@@ -16,6 +16,7 @@ from .inputs import values_of
 from .pyomo_hooks import call_around_solves, model_of_manual_solver, overwrite_value
 from .scaled import scaling_factors
 from .second_opinion import confirm_optimum
+from .slivers import leave_slivers, set_nudges
 
 TOLERANCE = 2e-4  # of an output's variation; a MIP solver's usual gap is 1e-4
 PRINTED = 1e-7  # the relative rounding of values that come through a text file, as CBC's do
@@ -60,6 +61,7 @@ class Audit:
         block, call = self.block, SolverCall.running()
         self._reader, self._is_unread = call if call.name else self._reader, False
         self._require_current()
+        set_nudges(block)
         embedding = block.embedding
         if embedding.algebraic.nonlinear and any(name in call.name for name in LINEAR_SOLVERS):
             raise Error(
@@ -107,6 +109,7 @@ class Audit:
         switches = [disjunct.binary_indicator_var for disjunct in block.disjuncts()]
         if self._is_relaxed(solver) or not all(v.is_integer() and (v.value or 0) > 0.5 for v in switches):
             return None
+        leave_slivers(block)
         binaries = values_of([v for v in (*block.interior.binaries, *switches) if not v.stale])
         fraction = float(abs(binaries - binaries.round()).max(initial=0.0))
         big_m = block.embedding.algebraic.largest_big_m

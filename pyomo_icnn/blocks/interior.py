@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyomo.core
 from pyomo.common.gc_manager import PauseGC
-from pyomo.core import Binary, NonNegativeIntegers
+from pyomo.core import Binary, NonNegativeIntegers, Param, Reals
 from pyomo.core.base.component import Component
 from pyomo.core.base.var import VarData
 from pyomo.core.expr.numeric_expr import LinearExpression, MonomialTermExpression
@@ -26,7 +26,7 @@ from .pyomo_hooks import DeferredConstraint, DeferredVar, let_scip_read_abs, pos
 from .scaled import set_values, unscaled
 
 VARIABLES, CONSTRAINTS = ("hidden", "copies"), ("rows", "links", "box", "domain", "nonlinear")
-NAMES = frozenset((*VARIABLES, *CONSTRAINTS, "guard"))
+NAMES = frozenset((*VARIABLES, *CONSTRAINTS, "guard", "nudges"))
 
 
 class Interior:
@@ -79,6 +79,9 @@ class Interior:
             self._audit = Audit(self._block)
             self.parts["guard"] = guard_param(self._audit.before_solve)
             self._block.add_component("guard", self.parts["guard"])
+            if self._block.function.has_jumps:  # the guard sets these, as `slivers` explains
+                self.parts["nudges"] = Param(NonNegativeIntegers, mutable=True, default=0.0, within=Reals)
+                self._block.add_component("nudges", self.parts["nudges"])
         self.parts |= {name: DeferredVar(NonNegativeIntegers, dense=False) for name in VARIABLES}
         self.parts |= {name: DeferredConstraint(NonNegativeIntegers) for name in CONSTRAINTS}
         for name in (*VARIABLES, *CONSTRAINTS):
@@ -119,6 +122,8 @@ class Interior:
         lower, upper = nones(program.lower), nones(program.upper)
         columns = [*block.inputs, *block.results]
         for index, item in enumerate(block.inputs):
+            if "nudges" in self.parts and type(item) is not float:
+                item = item + self.parts["guard"] + self.parts["nudges"][index]
             if not isinstance(item, VarData):
                 copy = columns[index] = copies[index]
                 copy.bounds = lower[index], upper[index]

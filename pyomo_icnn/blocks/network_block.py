@@ -1,6 +1,7 @@
 """`NetworkBlock`: a network's outputs as variables."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,27 @@ class NetworkBlockData(EmbeddedData):
 
     head_expressions: Sequence[Any] = ()  # as they were written, so that the "icnn" solver knows them
     _is_head_guarded = False
+
+    def output(self, name: Any) -> Any:
+        """An output by its name.
+
+        Args:
+            name: A classifier's label, a name in the file's metadata, or the name of an output of the graph.
+
+        Returns:
+            The entry of ``outputs``, or a list of them if the graph's output holds several numbers.
+
+        Raises:
+            Error: If there is no such output.
+        """
+        labels, outputs = self.network.metadata.output_names or (), list(self.outputs.values())
+        found = dict(zip(labels, outputs, strict=False))
+        for tensor, shape in self.network.shapes.get("outputs", {}).items():
+            own, outputs = outputs[: prod(shape)], outputs[prod(shape) :]
+            found.setdefault(tensor, own[0] if len(own) == 1 else own)
+        if str(name) not in found:
+            raise Error(f"'{self.name}' has no output {name!r}. It has {', '.join(map(repr, found))}.")
+        return found[str(name)]
 
     def keep_sides(self, sides: Sides) -> None:
         """Formulate only these sides of each output."""
@@ -91,7 +113,9 @@ class NetworkBlock(Container):
         *index: Sets, for one block per index.
         network: Anything that `load` takes.
         inputs: An indexed Var, a slice, or a sequence of Vars, linear expressions, Params and numbers.
-            A dict, or labels that are the network's input names, are matched by name.
+            A dict, or labels that are the network's input names, are matched by name. In a dict, a category
+            is one of its values or a dict of binaries. Each copy of an indexed block takes its own row of a
+            data frame, and its own entry of a dict's values. A list of data frames and dicts is joined.
         relation: "==", ">=" (the epigraph) or "<=". A convex network under ">=", or a concave one
             under "<=", is an LP, or a convex NLP if it is smooth. In every other use, ReLUs need binaries
             and bounds on the inputs.

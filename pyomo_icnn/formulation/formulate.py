@@ -128,7 +128,9 @@ class _Writer:
         first, second = network.pieces
         is_constant = (self.on & ~first.varies) | (self.off & ~second.varies)
         self.constants = np.where(is_constant, np.where(self.on, first.bias, second.bias), 0.0)
-        self.has_column = (self.at_least | self.at_most) & ~is_constant
+        is_level = ~network.is_kinked & ~network.is_smooth & (self.lower == self.upper)[n:]  # of trees
+        self.constants[is_level] = self.lower[n:][is_level]
+        self.has_column = (self.at_least | self.at_most) & ~is_constant & ~is_level
         self.has_copy = ((scales.scale != 1) | (scales.shift != 0))[:n]
 
     def add_columns(self) -> Affine:

@@ -1,7 +1,6 @@
 """The maximum of two affine pieces, of which every piecewise-linear activation is made."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -71,9 +70,6 @@ class Maximum(Operation):
         """Two pieces that slope opposite ways are lowest where they meet."""
         has_floor = (self.slope <= 0) & ~rest.varies
         return np.where(has_floor, rest.bias / (1 - np.minimum(self.slope, 0)), -np.inf)
-
-    def expression(self, a: Any, functions: Any, low: float = -np.inf, high: float = np.inf) -> Any:
-        return (a + abs(a)) / 2
 
     def is_unstable(self, low: Array, high: Array) -> Array:
         return (low < 0) & (high > 0)
