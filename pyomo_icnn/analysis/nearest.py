@@ -9,11 +9,12 @@ import pyomo.environ as pyo
 from numpy.typing import ArrayLike
 from pyomo.core.expr.relational_expr import RelationalExpression
 
-from ..arguments import numbers
+from ..arguments import categories_of, columns_of, numbers
 from ..backends import Program, Rows
 from ..blocks.inputs import bounds_of
 from ..errors import Error
 from ..network import Affine, Array, Network, before_head, largest_logit, margin
+from ..network.jumps import clear_of_thresholds
 from ..onnx_io import load
 from ..solver import Compiler
 from .neighbourhood import GAP, Nearest, Neighbourhood
@@ -131,7 +132,8 @@ def counterfactual(
         costs: A positive cost for each feature, or one for all.
         frozen, integer: The features that may not change, and those that are whole numbers, by position
             or by name.
-        one_hot: Groups of features of which exactly one is 1 and the rest are 0.
+        one_hot: Groups of features of which exactly one is 1 and the rest are 0. A pipeline's categories
+            are such groups by themselves.
         constraints: A function of the new point's Pyomo variables, indexed by position, that returns
             linear constraints.
         seed: For the solver.
@@ -144,7 +146,7 @@ def counterfactual(
     """
     budget, net = Budget(timelimit, seed), load(network)
     _require_norm(norm, (0, 1, np.inf))
-    start, weights = per_input(net, x, "x"), per_input(net, costs, "costs")
+    start, weights = per_input(net, x, "x"), per_input(net, costs, "costs", absent=1.0)
     if (weights <= 0).any():
         raise Error("costs must be positive.")
     if (target is None) == (at_least is None and at_most is None):
@@ -154,14 +156,16 @@ def counterfactual(
     else:
         goal = Goal(bare(margin(net, target)), np.arange(net.n_logits), is_class=True, lead=CLASS_LEAD)
 
+    categories = categories_of(net.metadata.input_names).values()
+    one_hot = [*one_hot, *categories]
     groups = np.array([_marked(net, group, "one_hot") for group in one_hot], bool).reshape(-1, net.n_inputs)
     is_hot, is_frozen = groups.any(axis=0), _marked(net, frozen, "frozen")
-    low, high = box(net, lower, upper, finite=False)
+    low, high = box(net, lower, upper, finite=False, any_category=True)
     for end, given, limit in ((low, lower, 0), (high, upper, 1)):  # one number for all is not meant for these
         end[is_hot] = limit if np.isscalar(given) else end[is_hot].clip(0, 1)
     low[is_frozen] = high[is_frozen] = start[is_frozen]
     if norm == 0:
-        box(net, low, high)
+        box(net, low, high, any_category=True)
     one_of_each = Rows.between(1.0, Affine.dense(groups.astype(float), np.zeros(len(groups))), 1.0)
     allowed = Program(one_of_each, low, high, (_marked(net, integer, "integer") | is_hot) & ~is_frozen)
     if constraints is not None:
@@ -186,6 +190,8 @@ def _nearest_meeting(net: Network, around: Neighbourhood, goals: list[Goal], *, 
         found, without_ties, winner = around.nearest(functions, clearance=10 * TOLERANCE)
         radius = radius if ties_count else max(radius, without_ties)
         point = None if found is None else _past_boundary(net, around, goals[winner], found)
+    if point is not None:
+        point = np.where(point == around.x, point, clear_of_thresholds(net, point, *around.box))
     return around.result(net, found, point, radius)
 
 
@@ -244,7 +250,9 @@ def _marked(net: Network, features: Iterable[int | str], what: str) -> Array:
     for feature in [features] if isinstance(features, str | int | np.integer) else features:
         if isinstance(feature, bool | np.bool_):
             raise Error(f"{what} holds {feature}. List the features by position or name, not as a mask.")
-        if isinstance(feature, str) and feature in names:
+        if isinstance(feature, str) and feature in categories_of(names):
+            marked[columns_of(names)[feature]] = True
+        elif isinstance(feature, str) and feature in names:
             marked[names.index(feature)] = True
         elif feature in range(net.n_inputs):
             marked[int(feature)] = True

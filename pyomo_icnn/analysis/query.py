@@ -1,12 +1,13 @@
 """What every question shares: checked arguments, one deadline, and a small model to solve."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arguments import Names, in_order, numbers
+from ..arguments import Names, categories_of, in_order, numbers
 from ..backends import Limits, Program, Rows, Status
 from ..deadline import Deadline
 from ..errors import Error
@@ -28,10 +29,7 @@ def piecewise_linear(network: Any, question: str) -> Network:
 def continuous(network: Any, question: str) -> Network:
     """The loaded network, for a question that trees cannot answer."""
     if (net := load(network)).has_jumps:
-        raise Error(
-            f"{question} does not take tree ensembles. Use output_range, counterfactual or "
-            "adversarial_example, or state the question as a model with a block."
-        )
+        raise Error(f"{question} does not take tree ensembles. State the question as a model with a block.")
     return net
 
 
@@ -50,17 +48,35 @@ def inequalities(
     return matrix, numbers(b, shape[:1], "b")
 
 
-def per_input(network: Network, given: Any, name: str, *, finite: bool = True) -> Array:
-    """A number for each input, or one for all. Labels are matched to the inputs' names."""
+def per_input(
+    network: Network, given: Any, name: str, *, finite: bool = True, absent: float | None = None
+) -> Array:
+    """A number for each input, or one for all. Labels are matched to the inputs' names.
+
+    `absent` is for the indicators of a category that a dict leaves out.
+    """
+    if absent is not None and isinstance(given, Mapping):
+        categories = categories_of(network.metadata.input_names)
+        given = {x: absent for key in categories if key not in given for x in categories[key]} | dict(given)
     return numbers(given, (network.n_inputs,), name, finite=finite, names=network.metadata.input_names)
 
 
-def box(network: Network, lower: Any, upper: Any, *, finite: bool = True) -> tuple[Array, Array]:
+def box(
+    network: Network, lower: Any, upper: Any, *, finite: bool = True, any_category: bool = False
+) -> tuple[Array, Array]:
     """The box of a question. An end that is None is taken from the network's file."""
     low, high = (
-        default.copy() if given is None else per_input(network, given, name, finite=False)
-        for given, default, name in zip((lower, upper), network.domain, ("lower", "upper"), strict=True)
+        default.copy() if given is None else per_input(network, given, name, finite=False, absent=end)
+        for given, default, name, end in zip(
+            (lower, upper), network.domain, ("lower", "upper"), (0, 1), strict=True
+        )
     )
+    names = network.metadata.input_names or ()
+    for column, indicators in () if any_category else categories_of(names).items():
+        if any(low[names.index(name)] != high[names.index(name)] for name in indicators):
+            raise Error(
+                f"'{column}' is a category. Give dicts for lower and upper, with the same one in both."
+            )
     if (empty := (low > high) | (low == np.inf) | (high == -np.inf)).any():
         raise Error(f"The box is empty: for input {input_name(network, empty)}, lower is above upper.")
     if finite and (unbounded := np.isinf(high - low)).any():

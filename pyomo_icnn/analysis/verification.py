@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 
 from ..backends import Status
 from ..errors import Error
-from ..network import Affine, Array, before_head, largest_logit, logit_sources
+from ..network import Affine, Array, Network, before_head, largest_logit, logit_sources
+from ..network.jumps import Jumps, clear_of_thresholds
 from ..onnx_io import load
 from ..progress import progress
-from .query import TOLERANCE, Budget, Query, bare, box, brief, continuous, inequalities
+from .query import TOLERANCE, Budget, Query, bare, box, brief, inequalities
 from .scales import Coordinates, rounding_error, spread
 
 MARGIN = 1e-7  # of its variation over the box: by how much a condition is proved to fail
@@ -65,10 +66,16 @@ def verify(
         A `Verdict`, which is "safe" if there is no such x.
 
     Raises:
-        Error: An argument does not fit, the network has trees, or a condition is not linear in the logits.
+        Error: An argument does not fit the network, a condition is not linear in the logits, or trees are
+            mixed with other functions of the inputs.
     """
-    budget, net = Budget(timelimit, seed), continuous(network, "verify")
+    budget, net = Budget(timelimit, seed), load(network)
     low, high = box(net, lower, upper)
+    if net.has_jumps and not _is_stepwise(net, low, high):  # the slivers around thresholds would matter
+        raise Error(
+            "verify takes trees only if they split on single inputs, and no input passes them by. "
+            "Use output_range."
+        )
     f = bare(net) if logits or net.head is None else net
     matrix, sides = inequalities(A, b, f.n_outputs, "outputs")
     on_logits, limits = before_head(f, matrix, sides)
@@ -77,6 +84,7 @@ def verify(
     violation = largest_logit(coordinates.network(conditions, limits, units))  # at most 0 where all hold
 
     def witness(x: Array) -> Verdict | None:
+        x = clear_of_thresholds(net, x, low, high)
         for point in (x.astype(np.float32).astype(float), x):  # if it can, one that survives float32
             outputs = f(point[None])[0]
             if (low <= point).all() and (point <= high).all() and (matrix @ outputs <= sides).all():
@@ -104,6 +112,15 @@ def verify(
         briefly = Budget(min(budget.left, max(budget.elapsed, 1.0)), seed)
         return search(x, -MARGIN - (rounding / units).max(), briefly)[1] or verdict
     return verdict
+
+
+def _is_stepwise(net: Network, lower: Array, upper: Array) -> bool:
+    """Whether a network with trees is constant on each cell between its thresholds."""
+    follows = np.append(lower < upper, np.zeros(net.n_units, bool))
+    for layer, span in zip(net.layers, net.spans, strict=True):
+        fed = np.any([rows.row_max(follows[rows.weight.indices]) for rows in layer.arguments], axis=0)
+        follows[span] = layer.across_groups(fed) & (not layer.operation.has_jumps)
+    return not follows[net.output.weight.indices].any() and Jumps(net, lower, upper).is_complete
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -192,6 +209,8 @@ def output_range(
     query = Query(coordinates)
     results = query.add_network(coordinates.network(bare(net), origin, unit), "==")
     found = extremes(query, results, origin, unit, budget)
+    for point in (*found.least_at, *found.most_at):
+        point[:] = clear_of_thresholds(net, point, coordinates.lower, coordinates.upper)
     if head is None:
         return found
     # Each output of the head rises or falls with one logit, and so has its extremes where that one does.

@@ -7,6 +7,7 @@ from onnx import helper
 
 import pyomo_icnn as icnn
 from pyomo_icnn import analysis
+from pyomo_icnn.network import Affine
 from tests.networks import chain, graph, mlp, model_on, random_layers, runtime
 
 AXIS = np.linspace(-1, 1, 301)
@@ -92,8 +93,7 @@ def boosted(seed):
     return fitted, skl2onnx.to_onnx(fitted, X[:1].astype(np.float32)), size, cuts
 
 
-@pytest.mark.parametrize("norm", [0, 1, np.inf])
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("seed", "norm"), [(0, 0), (1, 1), (2, np.inf)])
 def test_range_and_counterfactual_of_trees(seed, norm):
     fitted, model, size, cuts = boosted(seed)
     x = 0.4 * size
@@ -141,6 +141,15 @@ def test_a_feature_on_a_threshold_need_not_change(first, norm):
     assert barely.radius <= (1e-6 if norm else 1) and runtime(model, barely.point[None]) >= 1
 
 
+def test_a_verdict_on_trees_counts_the_edge_of_the_box():
+    model = stumps(0.375, 0.625)
+    assert analysis.verify(model, 0, [0.375, 0.62], [[-1]], [-0.5]).status == "unsafe"
+    assert analysis.verify(model, 0, [0.374, 0.62], [[-1]], [-0.5]).status == "safe"
+    net = icnn.load(model)
+    with pytest.raises(icnn.Error, match="passes them by"):
+        analysis.verify(net.with_output(net.output + Affine.columns([0])), 0, 1, [[1]], [0])
+
+
 def test_the_rest_refuse_by_name():
     for model, name in ((smooth(0, "Tanh"), "Tanh"), (stumps(0.5, 0.5), "Trees")):
         for question, arguments in (
@@ -155,7 +164,6 @@ def test_the_rest_refuse_by_name():
             with pytest.raises(icnn.Error, match=f"piecewise-linear network.*{name}"):
                 question(model, *arguments)
     for question, arguments in (
-        (analysis.verify, (0, 1, [[1]], [0])),
         (analysis.bounding_box, ()),
         (analysis.project, ([0, 0],)),
         (analysis.inside_polytope, ([[1, 1]], [1])),

@@ -26,5 +26,6 @@ def repair_problem(problem: Problem) -> Problem:
         replace(old.rows, body=old.rows.body.renumbered(position, width)),
         *(np.append(part[:n], part) for part in (old.lower, old.upper, old.integer)),
     ).extended([nonpositive(Affine.stack([moves, -moves]) - s)], [0.0])
-    cost = Biaffine(*np.array([[0], [width - 1], [-1]]), np.ones(1), (1, width, problem.n_uncertain))
+    row, column, param = np.array([[0], [width - 1], [-1]])
+    cost = Biaffine(row, column, param, np.ones(1), (1, width, problem.n_uncertain))
     return problem.with_arrays(program, problem.rows.renumbered(position, width), cost)

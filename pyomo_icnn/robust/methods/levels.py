@@ -49,7 +49,7 @@ class Iterates:
         problem, scaled, n = self.problem, self.problem.scaled, self.problem.n_early
         level = problem.cost_scale.scaled(self.least_cost - STEP * (self.least_cost - bound))
         start = np.append(scaled.scaled(problem.completed(self.best)), level)
-        point = nearest_point(master.program.fixing(slice(n, None), level), start)
+        point = nearest_point(master.program.fixing(slice(n, None), start[n:]), start)
         if point is not None and scaled.admits(problem.completed(decision := master.decision(point))):
             return decision
         return self.best + STEP * (optimum - self.best)

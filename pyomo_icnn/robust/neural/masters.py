@@ -39,7 +39,8 @@ def _solve(
     if found.status == Status.UNBOUNDED:
         raise UnboundedObjective
     point = None if found.point is None else master.decision(found.point)
-    return Outcome(found.status, point, *map(problem.cost_scale.unscaled, (found.value, found.bound)))
+    value, bound = map(problem.cost_scale.unscaled, (found.value, found.bound))
+    return Outcome(found.status, point, value, bound)
 
 
 class MaxMaster:

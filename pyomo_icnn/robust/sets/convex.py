@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -144,7 +144,7 @@ class Ellipsoid(ScenarioSet):
         names = names or names_of(center)
         self.center = numbers(center, None, "center", names=names).ravel()
         if hasattr(shape, "columns"):  # a data frame, whose rows are the entries
-            shape = in_order(shape.T, names, "the rows of shape").T
+            shape = in_order(cast(Any, shape).T, names, "the rows of shape").T
         self.shape = numbers(shape, None, "shape")
         if self.shape.ndim != 2 or len(self.shape) != len(self.center):
             raise Error(f"shape must be a matrix with {len(self.center)} rows, one per entry of the center.")
