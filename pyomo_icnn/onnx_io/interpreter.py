@@ -1,5 +1,6 @@
 """Interpreting a graph one operator at a time."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +11,13 @@ from onnx import numpy_helper
 from ..errors import Error
 from ..network import Affine, Array, Builder, Network, Node, finish_with_head
 from .node import GraphNode
-from .rules import AFFINE, PRODUCTS, WITH_UNITS, activations, integers, products, refusals
+from .rules import AFFINE, PRODUCTS, WITH_UNITS, activations, integers, masks, products, refusals
 from .rules.lookups import check_lookup
 from .tensors import MAX_ELEMENTS, MAX_TOTAL, MAX_WEIGHTS, Condition, Tensor, Unreadable, check_size
 
 WEIGHTED = ("BatchNormalization", "Conv", "Einsum", "Gemm", "MatMul")  # named when a sign offends
 LIMITS = ("Clip", "Max", "Min", "ScatterElements", "ScatterND")  # these can use an infinite constant
+MAX_UNROLLED = 20_000  # nodes that all loops together run
 
 Shapes = dict[str, tuple[int, ...]]
 Value = Array | Tensor | Condition | Unreadable
@@ -45,7 +47,7 @@ class Interpreter:
         self._builder = Builder(int(sum(sizes)))
         self._values: dict[str, Value] = dict(known)
         self._integers = integers.inputs({name: dtypes[name] for name in shapes})
-        self._size = 0
+        self._size = self._unrolled_nodes = 0
         for (name, shape), size, end in zip(shapes.items(), sizes, np.cumsum(sizes), strict=True):
             self._values[name] = Tensor(Affine.columns(np.arange(end - size, end)), shape)
 
@@ -65,7 +67,7 @@ class Interpreter:
     def network(self, names: list[str]) -> tuple[Network, Shapes]:
         """The network that computes the named tensors, and their shapes."""
         parts = []
-        for value in map(self._value, names):
+        for value in map(self._finished, names):
             if isinstance(value, Unreadable | Condition):
                 raise Error(value.reason.rstrip(".") + ".")
             parts.append(Tensor.of(value))
@@ -78,11 +80,18 @@ class Interpreter:
             raise Error(f"nothing defines the tensor '{name}'")
         return self._values[name]
 
+    def _finished(self, name: str) -> Value:
+        """The value, which if it is a selection in the making is taken as complete."""
+        self._values[name] = masks.selected(self._builder, self._value(name))
+        return self._values[name]
+
     def _results(self, node: GraphNode) -> Value | list[Value]:
         """What a node gives, or why that cannot be read."""
         try:
             operands = [self._value(name) if name else None for name in node.proto.input]
-            return self._apply(node, operands)
+            if mask := masks.combined(self._builder, node, operands):
+                return mask
+            return self._apply(node, [self._finished(name) if name else None for name in node.proto.input])
         except Error as error:
             return Unreadable(f"{node.label}: {error}")
         except Exception as error:  # NumPy and ONNX reject a malformed node in many ways
@@ -93,6 +102,8 @@ class Interpreter:
         for operand in operands[selects:]:
             if isinstance(operand, Unreadable | Condition):
                 return Unreadable(operand.reason)
+        if node.kind == "Loop":
+            return self._unrolled(node, *operands)
         tensors = [x for x in operands if isinstance(x, Tensor)]
         if not tensors and not selects:
             check_lookup(node, operands)
@@ -119,6 +130,42 @@ class Interpreter:
             if inner.name in self._integers:
                 self._integers[name] = self._integers[inner.name]
         return [self._value(inner.name) for inner in graph.output]
+
+    def _unrolled(self, node: GraphNode, trips: Any, goes_on: Any, *states: Value) -> list[Value]:
+        """A Loop's last states, and then what it collects in each round."""
+        body, rounds = node.attributes["body"], []
+        nodes, goes_on = (
+            [GraphNode(proto, node.opsets) for proto in body.node],
+            np.array(True) if goes_on is None else goes_on,
+        )
+        if any(name in self._integers for name in node.proto.input):
+            raise Error("it carries integers that depend on the inputs. Cast them to a float first")
+        self._values |= constants(body)
+        while True:
+            if not isinstance(goes_on, np.ndarray) or isinstance(trips, Tensor):
+                raise Error(refusals.INDICES)
+            if not goes_on.item() or (trips is not None and len(rounds) >= trips.item()):
+                break
+            self._unrolled_nodes += len(nodes) + 1
+            check_size(self._unrolled_nodes, MAX_UNROLLED, "nodes or more")
+            given = np.array(len(rounds), np.int64), goes_on, *states
+            self._values.update(zip((value.name for value in body.input), given, strict=True))
+            self.run(nodes)
+            condition, *results = (self._finished(value.name) for value in body.output)
+            for result in (condition, *results):
+                if isinstance(result, Unreadable | Condition):
+                    raise Error(result.reason)
+            goes_on = condition if node.proto.input[1] else goes_on
+            states = tuple(results[: len(states)])
+            rounds.append(results[len(states) :])
+        return [*states, *map(_stacked, zip(*rounds, strict=True))]
+
+
+def _stacked(parts: Sequence[Any]) -> Value:
+    """Along a new first axis."""
+    if not any(isinstance(part, Tensor) for part in parts):
+        return np.stack(parts)
+    return replace(Tensor.stacked(list(map(Tensor.of, parts))), shape=(len(parts), *parts[0].shape))
 
 
 def _check_weights(node: GraphNode, operands: list[Any]) -> None:

@@ -11,6 +11,7 @@ from onnx.external_data_helper import uses_external_data
 from ..errors import Error
 from .floats import widen
 from .interpreter import constants
+from .keras import restate_tensorflow_operators
 from .metadata import read_metadata
 from .node import GraphNode
 from .opset6 import to_opset_7
@@ -43,6 +44,7 @@ class ParsedModel:
         if opsets_of(model).get("", 7) < 7:
             model = to_opset_7(model)
         self.roundoff = widen(model)
+        restate_tensorflow_operators(model)
         self.class_labels = _class_labels(model.graph)
         _drop_zip_maps(model.graph)
         self._model, graph, opsets = model, model.graph, opsets_of(model)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -79,15 +80,19 @@ def broadcast(*values: "Tensor | Array | float") -> list[Tensor]:
 
 @dataclass(frozen=True)
 class Condition:
-    """True where `sign` is positive. Only a Where that selects a maximum or minimum can use it."""
+    """True where `sign` is positive. Only a selection that is continuous can use it.
+
+    Once it is cast to numbers, `branches` holds its values where it is true, and where it is false.
+    """
 
     sign: Tensor
-    label: str
+    node: Any  # the comparison
+    branches: "tuple[Operand, Operand] | None" = None
 
     @property
     def reason(self) -> str:
         """Why nothing else can use it."""
-        return f"{self.label} compares values that depend on the inputs, which is not continuous"
+        return f"{self.node.label} compares values that depend on the inputs, which is not continuous"
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ REASONS = {
     "training mode": "in training mode",
     "floats of under 16 bits|has the type": "floats of under 16 bits",
     "rounds activations": "quantised activations",
+    "Loop .* depend on the inputs": "whose number of rounds does not depend on the inputs",
     "padded sequences": "padded sequences",
     "If .* depend on the inputs": "If on a constant",
     r"We read \d+ outputs": "dilated pools with automatic padding",
@@ -38,7 +39,8 @@ def cases():
         collected = collect_testcases(None)
     for case in collected:
         node, *others = case.model.graph.node
-        if others or node.op_type not in LISTED or not node.input:
+        is_undefined = "special_values" in case.name  # one such unit makes every output NaN
+        if others or node.op_type not in LISTED or not node.input or is_undefined:
             continue
         inputs, outputs = (
             [numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else x for x in values]

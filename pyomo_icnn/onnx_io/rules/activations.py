@@ -1,7 +1,8 @@
 """Smooth functions of each element. Exporters spell some out, and those are put together again."""
 
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -120,6 +121,8 @@ def where(builder: Builder, node: GraphNode, condition: Condition, a: Any, b: An
             return bent
         if alpha := _elu_alpha(builder, test, linear.rows, bent.rows):
             return elu(builder, node, linear, alpha=alpha)
+        if (found := _rescaled_elu(builder, test, linear.rows, bent.rows)) is not None:
+            return elu(builder, node, replace(linear, rows=found[0]), alpha=found[1])
     return maxima.where(builder, node, condition, a, b)
 
 
@@ -136,6 +139,19 @@ def _is_guarded_softplus(builder: Builder, test: Affine, linear: Affine, bent: A
         np.allclose(factor, bent.weight.data, 1e-6, 0)
         and (a.bias - test.bias / steepness >= NEGLIGIBLE).all()
     )
+
+
+def _rescaled_elu(
+    builder: Builder, test: Affine, above: Affine, below: Affine
+) -> tuple[Affine, float] | None:
+    """The a and the alpha, if the choice is of `elu(a)` for a positive a and else `alpha * elu(a)`."""
+    units = builder.terms(above, Elu) if above.is_plain else None
+    if not units or cast(Elu, units.operation).alpha != 1:
+        return None
+    alpha, steepness = below.multiple_of(above), test.multiple_of(units.pre_activation)
+    if alpha is None or steepness is None or np.ptp(alpha) or (steepness <= 0).any():
+        return None
+    return units.pre_activation, float(alpha[0])
 
 
 def _elu_alpha(builder: Builder, test: Affine, linear: Affine, bent: Affine) -> float:

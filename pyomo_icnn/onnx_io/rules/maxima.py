@@ -91,7 +91,7 @@ def reduce_l1(builder: Builder, node: GraphNode, x: Tensor, *operands: Any, **at
 
 def compare(builder: Builder, node: GraphNode, a: Operand, b: Operand) -> Condition:
     greater, smaller = (a, b) if node.kind.startswith("Greater") else (b, a)
-    return Condition(subtract(node, greater, smaller), node.label)
+    return Condition(subtract(node, greater, smaller), node)
 
 
 def where(builder: Builder, node: GraphNode, condition: Condition, a: Operand, b: Operand) -> Tensor:
