@@ -7,6 +7,7 @@ import click
 import numpy as np
 
 from ..analysis.query import box, brief
+from ..arguments import Indicator
 from ..errors import Error
 from ..formulation import embed
 from ..network import Array, Network, Sides, margin
@@ -31,7 +32,9 @@ def inspect(
     net = load(file, context=context)
     if net.metadata.lower is None:
         lower, upper = -1.0 if lower is None else lower, 1.0 if upper is None else upper
-    low, high = box(net, lower, upper)
+    low, high = box(net, lower, upper, any_category=True)
+    is_indicator = [isinstance(name, Indicator) for name in net.metadata.input_names or ()]
+    low[np.flatnonzero(is_indicator)], high[np.flatnonzero(is_indicator)] = 0.0, 1.0
     facts = {
         kind: ", ".join(f"{n!r} {list(s)}" for n, s in shapes.items()) for kind, shapes in net.shapes.items()
     }

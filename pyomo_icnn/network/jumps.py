@@ -61,7 +61,7 @@ class Jumps:
             moving = ensemble.thresholds[(is_moving & is_plain)[ensemble.thresholds.feature]]
             parts.append(moving.pulled_back(column, weight, features.bias))
         box = lower.min(axis=0), upper.max(axis=0)
-        thresholds = Thresholds.joined(parts)
+        thresholds = Thresholds.joined(parts)[0]
         self.thresholds = thresholds = thresholds[thresholds.inside(*box)]
         starts = np.searchsorted(thresholds.feature, np.arange(1, n))
         below, above = thresholds.edges(*box)

@@ -256,11 +256,10 @@ def test_probabilities_that_are_divided_by_their_sum():
 @pytest.mark.parametrize(
     ("steps", "message"),
     [
-        ([StandardScaler(), OneHotEncoder(), LogisticRegression()], "one binary input"),
         ([Normalizer("l1"), LogisticRegression()], "divides each row"),
     ],
 )
-def test_pipelines_that_are_not_piecewise_linear(steps, message):
+def test_pipelines_that_cannot_be_read(steps, message):
     pipeline = make_pipeline(*steps).fit(X.round().clip(-1, 1), np.arange(60) % 3)
     with pytest.raises(icnn.Error, match=message):
         icnn.load(convert(pipeline, X[:1]))
@@ -336,3 +335,11 @@ def test_a_recurrent_module():
     sequences, last = module(torch.tensor(X)[:, :, None])
     expected = torch.hstack([sequences.flatten(1), last[0]]).detach()
     np.testing.assert_allclose(icnn.load(module, torch.zeros(1, 3, 1))(X), expected, atol=1e-4)
+
+
+def test_categories_coded_as_numbers_in_a_matrix():
+    codes = X.round().clip(-1, 1)
+    pipeline = make_pipeline(OneHotEncoder(), LogisticRegression()).fit(codes, np.arange(60) % 3)
+    np.testing.assert_allclose(
+        icnn.load(convert(pipeline, X[:1]))(codes), pipeline.predict_proba(codes), atol=1e-5
+    )

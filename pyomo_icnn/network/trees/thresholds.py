@@ -72,10 +72,10 @@ class Thresholds:
         return cls(feature, boundary, place, doubt + blur, span, 0 * span, 0 * span + 1)._distinct()
 
     @classmethod
-    def joined(cls, parts: Sequence["Thresholds"]) -> "Thresholds":
-        """The distinct thresholds of several sets."""
+    def joined(cls, parts: Sequence["Thresholds"]) -> tuple["Thresholds", Array]:
+        """The distinct thresholds of several sets, and the number that each has among those."""
         none = cls(np.zeros(0, int), *np.zeros((6, 0)))
-        return cls(*map(np.concatenate, zip(*(x._parts for x in (none, *parts)), strict=True)))._distinct()[0]
+        return cls(*map(np.concatenate, zip(*(x._parts for x in (none, *parts)), strict=True)))._distinct()
 
     def _distinct(self) -> tuple["Thresholds", Array]:
         order = np.lexsort((self.boundary, self.feature))

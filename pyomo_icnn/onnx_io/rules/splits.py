@@ -71,7 +71,7 @@ def add_trees(
         splits, weights: The nodes, and what each adds to each output.
         apart: Return each tree's outputs, tree after tree, in place of their sums.
     """
-    if not np.isfinite(weights.data).all() or np.isnan(splits.value[splits.mode != LEAF]).any():
+    if not np.isfinite(weights.data).all() or np.isnan(splits.value[splits.mode < MEMBER]).any():
         raise Error("its thresholds or leaves hold NaN or infinite values. Train it again")
     features, splits = _without_equalities(builder, origin, features, splits)
     features, splits, rounding = _on_plain_inputs(builder, features, splits)
@@ -175,7 +175,7 @@ def _on_plain_inputs(builder: Builder, features: Affine, splits: Splits) -> tupl
     weight, at = features.weight, np.where(splits.mode == LEAF, 0, splits.feature)
     is_single = (np.diff(weight.indptr) == 1) & (features.row_max(weight.indices) < builder.n_inputs)
     factor, bias = np.where(is_single, weight.sum(axis=1), 1.0), features.bias * is_single
-    listed = splits.value.clip(-3e38, 3e38)
+    listed = np.nan_to_num(splits.value).clip(-3e38, 3e38)
     value = (listed - bias[at]) / factor[at]
 
     is_lower = np.isin(splits.mode, (LEQ, LT)) == (factor[at] > 0)  # whether lower values pass the test

@@ -1,0 +1,154 @@
+"""Splitting the box at thresholds, for large tree ensembles in a small host.
+
+The LP of many trees is weak and slow to solve by simplex. But it tightens and shrinks quickly as the box
+does, and a first-order method needs only some dozens of cheap steps from a node's multipliers to those of
+its children. The search is depth-first, as each node holds its own LP.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...backends import Limits, Program, Rows, minimize
+from ...network import Affine, Array
+from ...network.jumps import forests
+from .. import kernels
+from ..run import Run
+from ..search.cell_lp import CellLP, cell_lp
+
+MIN_LEAVES = 600  # fewer are not worth loading a kernel for
+MAX_COLUMNS, MAX_ROWS, MAX_COPIES = 64, 100, 64
+ROOT_PERIODS, PERIODS = (30, 100), (2, 20)  # the fewest and the most, of the kernel's iterations
+PENALTY, SWEEPS = 1e3, 4
+FEASIBLE = 1e-9
+
+
+def accepts(run: Run) -> bool:
+    """Many leaves in all, few columns, and no column that is not a feature."""
+    problem, (lower, upper) = run.problem, run.box
+    if (
+        not problem.has_jumps
+        or len(problem.host.rows) > MAX_ROWS
+        or sum(map(len, problem.binding)) > MAX_COPIES
+    ):
+        return False
+    leaves = sum(
+        len(group) * x.ensemble.n_leaves for group in problem.binding for x in forests(group.network)
+    )
+    is_small = 0 < ((lower < upper) & ~problem.is_result).sum() <= MAX_COLUMNS and (lower <= upper).all()
+    return bool(leaves >= MIN_LEAVES and is_small and run.structure(_root) is not None)
+
+
+def solve(run: Run) -> None:
+    """Search until the gap closes."""
+    if (found := run.structure(_root)) is None:
+        return
+    (root, columns), patience = found, run.deadline.share(0.5)  # for the first compilation
+    relax = kernels.load("leaves", "relax", (root, root.steps(), 0.0, 0, 0), patience)
+    descend = kernels.load("leaves", "descend", (root, root.column_starts, 0.0, 0), patience)
+    if relax and descend:
+        run.method = "cell search"
+        CellSearch(run, columns, relax, descend).search(root)
+
+
+def _root(run: Run) -> tuple[CellLP, Array] | None:
+    return cell_lp(run.problem, *run.box)
+
+
+class CellSearch:
+    """`columns` are the host's columns that the LPs call x. The two functions are the kernels."""
+
+    def __init__(
+        self, run: Run, columns: Array, relax: Callable[..., Any], descend: Callable[..., Any]
+    ) -> None:
+        self.run, self.columns, self.relax, self.descend = run, columns, relax, descend
+        self.closed_bound = np.inf
+        self.tried: set[bytes] = set()
+
+    def search(self, root: CellLP) -> None:
+        """Each waiting node is its bound, its parent's LP, and the sides of thresholds that it keeps to."""
+        run = self.run
+        waiting = self._children(root, -np.inf, ROOT_PERIODS)
+        while True:
+            run.update_dual_bound(min([self.closed_bound, *(node[0] for node in waiting)]))
+            if not waiting or run.is_over:
+                return
+            bound, parent, to_left, to_right = waiting.pop()
+            if bound > run.cutoff:
+                self._close(bound)
+            else:
+                waiting += self._children(parent.narrowed(to_left, to_right), bound, PERIODS)
+
+    def _children(self, lp: CellLP, bound: float, periods: tuple[int, int]) -> list[tuple[Any, ...]]:
+        """Bound a node and split it. The more promising child comes last."""
+        run = self.run
+        run.nodes += 1
+        if not len(lp.b):
+            self._close(self._solve_cell(lp, lp.column_starts[:-1]))
+            return []
+        if _is_infeasible(lp):
+            return []
+        own, on_left, on_right = self.relax(lp, lp.steps(), run.cutoff, *periods)
+        if (bound := max(bound, own)) <= run.cutoff:
+            self._look_for_point(lp)
+        if bound > run.cutoff:
+            self._close(bound)
+            return []
+        on_left, on_right = on_left + own, on_right + own
+        to_right, to_left = on_left > run.cutoff, on_right > run.cutoff
+        self._close(min(on_left[to_right].min(initial=np.inf), on_right[to_left].min(initial=np.inf)))
+        if (is_free := ~(to_left | to_right)).sum() < 0.7 * len(is_free):
+            return [(bound, lp, to_left, to_right)]
+        k, each = _branching_threshold(lp, is_free), np.arange(len(is_free))
+        alike = lp.column == lp.column[k]
+        left = max(bound, on_left[k]), lp, to_left | (alike & (each >= k)), to_right
+        right = max(bound, on_right[k]), lp, to_left, to_right | (alike & (each <= k))
+        return [left, right] if lp.b[k] > 0.5 else [right, left]
+
+    def _close(self, bound: float) -> None:
+        self.closed_bound = min(self.closed_bound, bound)
+
+    def _look_for_point(self, lp: CellLP) -> None:
+        """Round the LP's point, and descend from there."""
+        passed = lp.b > self.run.rng.uniform(0.3, 0.7)
+        cells = lp.column_starts[:-1] + np.bincount(lp.column[passed], minlength=len(lp.lower))
+        values = self.descend(lp, cells, PENALTY, SWEEPS)
+        if values[0] < self.run.cutoff and (values[1:] <= FEASIBLE).all():
+            if (key := np.array(lp.cell_box(cells)).tobytes()) not in self.tried:
+                self.tried.add(key)
+                self._solve_cell(lp, cells)
+
+    def _solve_cell(self, lp: CellLP, cells: Array) -> float:
+        """Offer the best point of a cell, and return a bound on it."""
+        run, box, functions = self.run, lp.cell_box(cells), Affine.dense(lp.slopes, lp.tree_sums(cells))
+        least = functions.interval(*box)[0]
+        if least[0] > run.cutoff or (least[1:] > 1e-7).any():
+            return least[0] if (least[1:] <= 1e-7).all() else np.inf
+        rows = Rows.between(-np.inf, functions[np.arange(1, len(functions))], 0)
+        program = Program(rows, *box, run.problem.host.integer[self.columns])
+        limits = Limits(run.deadline, rel_gap=0.0)
+        outcome = minimize(program, functions[np.array([0])], limits, is_scaled=True, **run.options())
+        if outcome.point is not None:
+            point = np.clip(0.0, *run.box)
+            point[self.columns] = outcome.point.clip(*box)
+            run.update_incumbent(point)
+        return outcome.bound
+
+
+def _is_infeasible(lp: CellLP) -> bool:
+    """Whether a row cannot be met, even with each of its terms at its least."""
+    least = lp.constants + np.minimum(lp.slopes * lp.lower, lp.slopes * lp.upper).sum(axis=1)
+    if (scored := lp.values.shape[1]) > 1:
+        least[:scored] += lp.jumps.clip(max=0).sum(axis=0)
+        least[:scored] += np.minimum.reduceat(lp.values, lp.tree_starts[:-1]).sum(axis=0) if len(lp.y) else 0
+    return bool((least[1:] > 1e-7).any())
+
+
+def _branching_threshold(lp: CellLP, is_free: Array) -> int:
+    """The middle of the column on which the trees disagree most: fractional binaries, by their multipliers."""
+    pressure = np.bincount(lp.cut, lp.mu, len(lp.b)) + abs(lp.jumps) @ lp.pi[: lp.jumps.shape[1]] * 0.1
+    scores = (pressure + 1e-3 * pressure.mean() + 1e-12) * (lp.b * (1 - lp.b) + 0.01) * is_free
+    j = np.bincount(lp.column, scores).argmax()
+    first, totals = lp.column_starts[j], scores[lp.column_starts[j] : lp.column_starts[j + 1]].cumsum()
+    return int(first + np.searchsorted(totals, totals[-1] / 2))
