@@ -7,7 +7,8 @@ import pytest
 import pyomo_icnn as icnn
 from pyomo_icnn.solver import solving
 from pyomo_icnn.solver.methods import decomposition, multistart, shared_decisions, warm_start
-from tests.networks import chain, mlp
+from tests.networks import chain, graph, mlp, random_layers
+from tests.trees.helpers import regressor
 
 from .test_random_hosts import Condition, reference
 
@@ -102,6 +103,58 @@ def test_copies_that_share_decisions(seed, monkeypatch):
     if seed % 4 == 1:
         monkeypatch.setattr(shared_decisions, "KEPT_ROWS", 3)
     assert_agreement(scenarios, seed)
+
+
+def wooded(seed):
+    """Copies of a tree ensemble under a budget. Some take their decision through a negative factor."""
+    rng, each, trees = np.random.default_rng(seed), range(8), icnn.load(regressor(seed, features=3))
+    m = pyo.ConcreteModel()
+    m.x = pyo.Var(each, range(2), bounds=(-1, 1))
+    if seed % 3 == 0:
+        m.x[:, 1].domain = pyo.Integers
+    m.net = icnn.NetworkBlock(
+        each,
+        network=trees,
+        inputs=lambda m, i: [0.1 + (-1) ** i * 0.8 * m.x[i, 0], m.x[i, 1], rng.uniform(-1, 1)],
+    )
+    m.rows = pyo.ConstraintList()
+    m.rows.add(sum(m.x.values()) <= rng.uniform(-12, 0))
+    m.cost = pyo.Objective(expr=sum(block.outputs[0] for block in m.net.values()))
+    return m
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_copies_of_trees(seed):
+    assert assert_agreement(wooded, seed).startswith("decomposition")
+
+
+def priced(seed):
+    """A smooth demand, and revenue as price times demand."""
+    rng, each = np.random.default_rng(seed), range(12)
+    (W, b), last = random_layers(rng, [2, 5, 1])
+    nodes = [("Gemm", "x W b", "a"), ("Tanh", "a", "z"), ("Gemm", "z V c", "y")]
+    net = icnn.load(graph(nodes, {"x": [1, 2]}, {"W": 2 * W.T, "b": b, "V": last[0].T, "c": last[1]}))
+    m, features = pyo.ConcreteModel(), rng.uniform(-1, 1, len(each))
+    m.price = pyo.Var(each, bounds=(0, 2))
+    m.net = icnn.NetworkBlock(each, network=net, inputs=lambda m, i: [m.price[i], features[i]])
+    m.budget = pyo.Constraint(expr=sum(m.price.values()) <= 6)
+    m.gain = pyo.Objective(expr=sum((1 + m.price[i]) * m.net[i].outputs[0] for i in each), sense=pyo.maximize)
+    return m, net, features
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_products_with_smooth_copies_match_dynamic_programming(seed):
+    (m, net, features), grid = priced(seed), np.linspace(0, 2, 201)
+    best = np.zeros(601)  # by the budget that is left, in steps of the grid
+    for feature in features:
+        gains = (1 + grid) * net(np.column_stack([grid, np.full(201, feature)]))[:, 0]
+        best = np.max(
+            [np.append(np.full(k, -np.inf), best[: 601 - k]) + gains[k] for k in range(201)], axis=0
+        )
+    results = pyo.SolverFactory("icnn").solve(m)
+    assert results.solver.message.startswith("decomposition") and pyo.check_optimal_termination(results)
+    assert results.problem.upper_bound >= best[-1] - 1e-9
+    assert m.gain() == pytest.approx(best[-1], rel=2e-4, abs=2e-3)
 
 
 def test_the_structure_picks_the_method():

@@ -7,7 +7,6 @@ import numpy as np
 from ...backends import Status
 from ...network import Array
 from ..run import Run
-from ..search.trust_region import improve
 from ..tree import Nodes, Tree, join
 from .cells import MAX_DECISIONS, Cells
 from .master import Master
@@ -54,10 +53,9 @@ class BranchAndPrice:
         """Find a first point from samples, then branch until the run is over or the nodes are spent."""
         self._sample()
         if (self.master.best < np.inf).all() and self._solve_master(0.0):
+            round_mixture(self.master, vertex_weights(self.master), self.box)
             if self.is_slow:
                 self._dive()
-            else:
-                round_mixture(self.master, vertex_weights(self.master), self.box)
         self.tree.push(_nodes([()], self.run.dual_bound))
 
         def is_spent() -> bool:
@@ -91,7 +89,7 @@ class BranchAndPrice:
             point = self.parts.scattered(mixture(master, master.weights()), master.outside)
             fraction = np.where(integer & (abs(point - point.round()) > 1e-6), point - np.floor(point), 0.0)
             if not fraction.any():
-                improve(self.run, point, self.box, exploring=0)
+                repair_mean(master, master.weights(), self.box)
                 return
             column = int(fraction.argmax())
             for whole in (np.ceil(point[column]), np.floor(point[column])):
@@ -114,10 +112,14 @@ class BranchAndPrice:
             mean = mixture(master, weights)
             point = self.parts.scattered(mean, master.outside)
             hope = master.value + regret_of_mean(master, mean)
-            if not run.update_incumbent(point) and hope < min(run.cutoff + run.gap / 2, self._repaired):
+            if (
+                not run.update_incumbent(point)
+                and hope < min(run.cutoff + run.gap / 2, self._repaired)
+                and not self._can_branch()
+            ):
                 before = run.primal_bound
                 repair_mean(master, weights, self.box)
-                self._repaired = hope if run.primal_bound == before else np.inf
+                self._repaired = hope if run.primal_bound == before and not run.step else np.inf
             if self._nodes >= self._next_rounding and bound <= run.cutoff:
                 self._next_rounding = 5 * self._nodes
                 round_mixture(master, weights, self.box)

@@ -14,6 +14,7 @@ import numpy as np
 
 from ...backends import Program, Rows
 from ...network import Affine, Array, Builder, Network, Sides
+from ...network.jumps import Jumps
 from ..parallel import chunks
 from ..problem import Group, HostProblem
 from ..search.node_lps import batched_simplex
@@ -132,6 +133,23 @@ class Family:
     def sensitivities(self) -> Array:
         """Per subproblem and column, how fast it moves the first layers."""
         return np.sum([x.network.input_weights @ abs(x.inputs) for x in self.members], axis=0)
+
+    def jumps(self, lower: Array, upper: Array) -> list[tuple[Member, Jumps]]:
+        """The members that hold trees, and their thresholds over a box for each subproblem."""
+        found, low, high = [], lower[:, self.decisions], upper[:, self.decisions]
+        for member in (member for member in self.members if member.network.has_jumps):
+            inputs = member.inputs[:, :, self.decisions]
+            ends = inputs * low[:, None], inputs * high[:, None]
+            box = (pick(*ends).sum(axis=2) + member.offsets for pick in (np.minimum, np.maximum))
+            found.append((member, Jumps(member.network, *box)))
+        return found
+
+    def has_plain_thresholds(self, lower: Array, upper: Array) -> bool:
+        """Whether each threshold of its trees lies along a single decision."""
+        return all(
+            jumps.is_complete and ((member.inputs != 0).sum(axis=2) <= 1).all()
+            for member, jumps in self.jumps(lower, upper)
+        )
 
     def with_true_results(self, owners: Array, Z: Array) -> Array:
         """The points, with each result at its network's value."""

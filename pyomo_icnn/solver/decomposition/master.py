@@ -112,6 +112,8 @@ class Master:
             self.value = self.lp.value
             self.prices = self.parts.gathered(self.run.problem.cost - self.row_duals @ self.matrix)
             self.rank_pool()
+            if done and not self.lp.iterations:  # the gains are within HiGHS's tolerance
+                break
         return Status.OPTIMAL
 
     def bound(self, least_prices: Array) -> float:

@@ -15,7 +15,7 @@ from .master import Master
 from .pool import least_per_owner
 
 CORE, CHOICES = 50, 6  # subproblems, and points for each
-NODES = 100
+NODES, FAR_STEPS = 100, 24
 WHOLE = 1 - 1e-7
 
 
@@ -48,8 +48,15 @@ def regret_of_mean(master: Master, mean: Array) -> float:
 
 
 def repair_mean(master: Master, weights: Array, box: tuple[Array, Array]) -> None:
-    """Look for a better incumbent from the mixture's mean, by local search on the core."""
-    point = master.parts.scattered(mixture(master, weights), master.outside)
+    """Look for a better incumbent from the mixture's mean, by local search on the core.
+
+    Where its integers are whole, a first search keeps them and may move far.
+    """
+    run, point = master.run, master.parts.scattered(mixture(master, weights), master.outside)
+    integer = run.problem.host.integer
+    if integer.any() and (abs(point - point.round())[integer] < 1e-6).all() and not run.problem.has_jumps:
+        held = np.where(integer, point.round(), box[0]), np.where(integer, point.round(), box[1])
+        improve(run, point, held, exploring=FAR_STEPS)
     _polish(master, point, _core(master, weights)[0], box)
 
 
@@ -86,6 +93,8 @@ def round_mixture(master: Master, weights: Array, box: tuple[Array, Array]) -> N
 
 def _polish(master: Master, point: Array, in_core: Array, box: tuple[Array, Array]) -> None:
     run, held = master.run, np.zeros(len(point) + 1, bool)
+    if run.problem.has_jumps:  # tangents say nothing about trees
+        return
     held[master.parts.columns[~in_core]] = True
     held = held[:-1] & ~run.problem.is_result
     improve(run, point, (np.where(held, point, box[0]), np.where(held, point, box[1])), exploring=0)

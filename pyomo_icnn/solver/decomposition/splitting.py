@@ -19,6 +19,7 @@ class Splitter:
         self.family, self.whole = family, family.integer[family.decisions]
         self.sensitivities = family.sensitivities[:, family.decisions] + 1e-9
         self._has_kinks_only = all(member.network.is_piecewise_linear for member in family.members)
+        self._jumps = family.jumps(lower, upper)
 
     def inputs_over(self, member: Member, cells: Nodes) -> tuple[Array, Array, Array, Array]:
         """Per cell: the member's inputs along the decisions, their constants, and their bounds."""
@@ -30,20 +31,27 @@ class Splitter:
 
     def split(self, cells: Nodes, pricing: Pricing, guesses: Array, enough: int) -> Nodes:
         """The parts of cells. Boxes are cut again while they would still number no more than `enough`."""
-        column, at, is_forced = self._cut(cells, pricing, guesses)
+        cuts, is_forced = self._cuts(cells, pricing, guesses)
         unstable = (cells["phases"] == 0).sum(axis=1)
         by_unit = (unstable > 0) & (unstable + cells["wall count"] <= len(self.whole))
         by_unit &= ~is_forced & self._has_kinks_only
-        boxes = halves(select(cells, ~by_unit), column[~by_unit], at[~by_unit], self.whole)
+        boxes = self._halves(select(cells, ~by_unit), select(cuts, ~by_unit))
         while 0 < len(boxes["owner"]) <= enough // 2 and not self.whole.any():
-            boxes = halves(boxes, *self._cut(boxes, pricing, boxes["lower"])[:2], self.whole)
+            boxes = self._halves(boxes, self._cuts(boxes, pricing, boxes["lower"])[0])
         return join([boxes, self._by_unit(select(cells, by_unit))]) if by_unit.any() else boxes
 
-    def _cut(self, cells: Nodes, pricing: Pricing, guesses: Array) -> tuple[Array, Array, Array]:
-        """The decision and the value at which to cut each box, and whether nothing else would do.
+    def _halves(self, boxes: Nodes, cuts: Nodes) -> Nodes:
+        children, count = halves(boxes, cuts["column"], cuts["end"], self.whole), len(cuts["column"])
+        real = np.flatnonzero(~self.whole[cuts["column"]])
+        children["lower"][count + real, cuts["column"][real]] = cuts["start"][real]
+        return children
 
-        That is so at a node's bound, at a tally's step, and at a fractional integer of the guess. Otherwise
-        the cut halves the side that moves the networks most.
+    def _cuts(self, cells: Nodes, pricing: Pricing, guesses: Array) -> tuple[Nodes, Array]:
+        """Each box's cut, and whether nothing else would do.
+
+        A cut has a "column" of the decisions, the "end" of the first half and the "start" of the second.
+        It is forced at a node's bound, a tally's step, a fractional integer of the guess, or a tree's
+        threshold. Otherwise it halves the side that moves the networks most.
         """
         owners, lower, upper = cells["owner"], cells["lower"], cells["upper"]
         least, most = (end[:, self.family.decisions][owners] for end in (pricing.lower, pricing.upper))
@@ -55,10 +63,27 @@ class Splitter:
             along = np.searchsorted(self.family.decisions, pricing.tally.place)
             step = pricing.tally.threshold(owners, lower[:, along], upper[:, along])
             forced[:, along] = np.where(np.isnan(forced[:, along]), step, forced[:, along])
-        is_forced = ~np.isnan(forced)
-        column = np.where(is_forced, np.inf, (upper - lower) * self.sensitivities[owners]).argmax(axis=1)
-        at = np.where(is_forced, forced, lower / 2 + upper / 2)[np.arange(len(owners)), column]
-        return column, at, is_forced.any(axis=1)
+        below, above = self._thresholds(cells)
+        is_jump, is_forced = ~np.isnan(below), ~np.isnan(forced)
+        scores = (upper - lower) * self.sensitivities[owners] * np.where(is_jump, 1e9, 1.0)
+        at = np.arange(len(owners)), np.where(is_forced, np.inf, scores).argmax(axis=1)
+        end, start = (
+            np.select([is_forced, is_jump], [forced, edge], lower / 2 + upper / 2)[at]
+            for edge in (below, above)
+        )
+        return {"column": at[1], "end": end, "start": start}, (is_forced | is_jump).any(axis=1)
+
+    def _thresholds(self, cells: Nodes) -> tuple[Array, Array]:
+        """Per cell and decision, the two edges of a tree's threshold inside, or NaN."""
+        edges = np.full((2, *cells["lower"].shape), np.nan)
+        for member, jumps in self._jumps:
+            inputs, offsets, low, high = self.inputs_over(member, cells)
+            on_inputs = np.array(jumps.split(low, high))
+            cell, entry, decision = np.nonzero(inputs * ~np.isnan(on_inputs[0])[:, :, None])
+            found = (on_inputs[:, cell, entry] - offsets[cell, entry]) / inputs[cell, entry, decision]
+            edges[:, cell, decision] = np.sort(found, axis=0)
+        below, above = edges.clip(cells["lower"], cells["upper"])
+        return np.where(self.whole, np.minimum(below + 1e-9, cells["upper"] - 1), below), above
 
     def _by_unit(self, cells: Nodes) -> Nodes:
         """Two cells for each, with its first unstable unit off and on. All units before that are stable."""

@@ -44,8 +44,15 @@ def _units(run: Run) -> float:
 
 
 def _parts(run: Run) -> Decomposition | None:
-    parts = decompose(run.problem, *bounded_box(run.problem, *run.box))
+    box = bounded_box(run.problem, *run.box)
+    parts = decompose(run.problem, *box)
     if parts is None or len(parts.joining) > min(MAX_ROWS, max(FEW_ROWS, ROWS_PER_SUBPROBLEM * len(parts))):
         return None
     has_cells = all(len(family.decisions) <= MAX_DECISIONS for family in parts.families)
+    if run.problem.has_jumps:
+        lower, upper = map(parts.gathered, box)
+        if not has_cells or not all(
+            x.has_plain_thresholds(lower[x.span], upper[x.span]) for x in parts.families
+        ):
+            return None
     return parts if len(parts) >= (MIN_SUBPROBLEMS if has_cells else MIN_SEARCHED) else None

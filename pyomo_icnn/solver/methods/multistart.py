@@ -12,8 +12,8 @@ TIME_SHARE = 0.4  # of a time limit, once there is a point
 
 
 def accepts(run: Run) -> bool:
-    """Any problem with a general network."""
-    return not run.problem.is_convex
+    """Any problem with a general network, but for trees, about which tangents say nothing."""
+    return not run.problem.is_convex and not run.problem.has_jumps
 
 
 def solve(run: Run) -> None:
