@@ -107,7 +107,11 @@ def test_copies_that_share_decisions(seed, monkeypatch):
 
 def wooded(seed):
     """Copies of a tree ensemble under a budget. Some take their decision through a negative factor."""
-    rng, each, trees = np.random.default_rng(seed), range(8), icnn.load(regressor(seed, features=3))
+    rng, each, trees = (
+        np.random.default_rng(seed),
+        range(8),
+        icnn.load(regressor(seed, 3, modes=["BRANCH_LEQ", "BRANCH_LT"])),
+    )
     m = pyo.ConcreteModel()
     m.x = pyo.Var(each, range(2), bounds=(-1, 1))
     if seed % 3 == 0:
