@@ -3,33 +3,45 @@
 The LP of the host under tangent cuts is a relaxation, and a solution that no network objects to is optimal.
 """
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
-from ...backends import Rows, Status
+from ...backends import Rows, Status, propagate
 from ...network import Array
-from ..problem import Group, HostProblem
+from ..problem import HostProblem
 from ..run import Run
-from .epigraphs import with_input_columns
+from .epigraphs import Epigraphs, with_input_columns
+from .first_order import last_steps
 
 MAX_INPUTS = 40  # cuts converge too slowly in more dimensions than this
 MIN_UNITS_PER_INPUT = 4  # with fewer, the lifted LP is as small
 TOLERANCE = 1e-7
-BLEND = np.array([0.0, 0.5, 0.85])  # cuts are taken on the way from the LP's point to the recent average
+BLEND = np.array([0.0, 0.75])  # cuts are taken on the way from the LP's point to the recent average
 MEMORY = 0.7  # of that average
 IDLE_ROUNDS = 3  # a cut that has been slack for this long is dropped
 FAR = 1e3  # where the first cuts are taken, along inputs without bounds
 MAX_ROUNDS = 2000
+LP_OPTIONS: dict[str, Any] = {
+    "presolve": "off",
+    "simplex_scale_strategy": 0,
+    "primal_feasibility_tolerance": 1e-8,
+}
+# A gradient method goes first if the copies have so many inputs in all, and each is curved or has so many.
+MANY_INPUTS, FEW_DIMENSIONS = 100, 5
+STEPS_PER_INPUT, CUTS_PER_INPUT, NEAR = 12, 3, 0.04
 
 
 def suits_cuts(problem: HostProblem) -> bool:
-    """Whether there are networks, all convex, and each is cheaper to cut than to lift."""
-    return bool(problem.groups) and problem.is_convex and all(map(_is_worth_cutting, problem.binding))
-
-
-def _is_worth_cutting(group: Group) -> bool:
-    network = group.network
-    is_large = network.n_units >= MIN_UNITS_PER_INPUT * network.n_inputs * np.sum(group.sides)
-    return network.n_inputs <= MAX_INPUTS and (is_large or not network.is_kinked.all())
+    """Whether there are networks, all convex and with few inputs, and no lifted LP would do as well."""
+    if not problem.groups or not problem.is_convex:
+        return False
+    sizes = [
+        (group.network.n_inputs, group.network.n_units / np.sum(group.sides)) for group in problem.binding
+    ]
+    is_large = all(units >= MIN_UNITS_PER_INPUT * inputs for inputs, units in sizes)
+    return all(inputs <= MAX_INPUTS for inputs, _ in sizes) and (is_large or problem.is_smooth)
 
 
 class CutLoop:
@@ -43,20 +55,21 @@ class CutLoop:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.program, self.epigraphs, self._links = with_input_columns(run.problem)
-        self.lp = run.highs(self.program, relaxed=True, presolve="off", primal_feasibility_tolerance=1e-8)
+        self.cost = np.append(run.problem.cost, np.zeros(len(self._links)))
+        self.lp = run.highs(self.program, relaxed=True, **LP_OPTIONS)
         self._idle = np.zeros(0, int)  # per cut, the rounds since it last had a dual
-        self._average: Array | None = None
+        self._average: Array | None = None  # of the LP's recent points
+        self._guess: Array | None = None  # where that starts
         lower, upper = self.program.lower, self.program.upper
         middle = (np.clip(-FAR, lower, upper) + np.clip(FAR, lower, upper)) / 2
         known = [*run.trail, *([] if run.start is None else [np.nan_to_num(run.start)])]
         points = np.array([middle, *map(self.extended, known)])
         for epigraphs in self.epigraphs:
-            n, columns = epigraphs.network.n_inputs, epigraphs.columns
-            values = points[:, columns]
-            if np.isinf((upper - lower)[columns[:, :n]]).any():  # to bound the LP
-                steps = FAR * np.eye(n, columns.shape[1])[:, None]
-                values = np.vstack([values, values[0] + steps, values[0] - steps])
-            self._add(columns, *epigraphs.cuts(values), np.ones(values.shape[:2], bool))
+            self._cut_at(epigraphs, points[:, epigraphs.columns])
+            if np.isinf((upper - lower)[epigraphs.columns[:, : epigraphs.network.n_inputs]]).any():
+                self._cut_around(epigraphs, middle, FAR)  # to bound the LP
+        if not run.trail:
+            self._cut_near_optimum()
 
     def extended(self, point: Array) -> Array:
         """A point of the host, with the columns that were added for inputs."""
@@ -76,7 +89,7 @@ class CutLoop:
         or once the bound is above the cutoff.
         """
         run, bound = self.run, -np.inf
-        self._average = None
+        self._average, self._guess = self._guess, None
         for done in range(rounds):
             if (status := self.lp.solve(run.deadline)) != Status.OPTIMAL:
                 return None, np.inf if status == Status.INFEASIBLE else bound
@@ -102,6 +115,46 @@ class CutLoop:
     def held_cuts(self, most_idle: float) -> Rows:
         """The cuts that have been slack for at most so many rounds."""
         return self.lp.rows(len(self.program.rows) + np.flatnonzero(self._idle <= most_idle))
+
+    def _cut_near_optimum(self) -> None:
+        """Take cuts at the last points of a gradient method, if the LP's pivots would cost more than that."""
+        most = max((each.network.n_inputs for each in self.epigraphs), default=0)
+        inputs = sum(len(each) * each.network.n_inputs for each in self.epigraphs)
+        is_flat = not any(each.is_smooth for each in self.epigraphs)
+        if inputs < MANY_INPUTS or (is_flat and most < FEW_DIMENSIONS) or not self.cost.any():
+            return
+        lower, upper = propagate(
+            self.program.rows, self.program.lower, self.program.upper, self.program.integer
+        )
+        steps, boxed = (
+            STEPS_PER_INPUT * max(most, FEW_DIMENSIONS),
+            replace(self.program, lower=lower, upper=upper),
+        )
+        points = last_steps(
+            boxed, self.cost, self.epigraphs, steps, 1 + CUTS_PER_INPUT * most, self.run.deadline
+        )
+        self._guess = points.mean(axis=0)
+        for epigraphs in self.epigraphs:
+            if epigraphs.is_smooth:  # its last points would all give nearly the same cut
+                self._cut_around(epigraphs, points[-1], NEAR)
+            else:
+                self._cut_at(
+                    epigraphs, points[-CUTS_PER_INPUT * epigraphs.network.n_inputs :, epigraphs.columns]
+                )
+        self._idle[:] = IDLE_ROUNDS + 1  # most will never bind
+
+    def _cut_around(self, epigraphs: Epigraphs, point: Array, distance: float) -> None:
+        """Take cuts on either side of a point, along each input."""
+        steps = distance * np.eye(epigraphs.network.n_inputs, epigraphs.columns.shape[1])[:, None]
+        self._cut_at(epigraphs, point[epigraphs.columns] + np.vstack([steps, -steps]))
+
+    def _cut_at(self, epigraphs: Epigraphs, values: Array) -> None:
+        """Take the distinct cuts at several values of each copy's columns."""
+        rows, ceilings = epigraphs.cuts(values)
+        keys = ceilings + rows @ np.sqrt(2 + np.arange(rows.shape[2]))
+        order, is_new = np.argsort(keys, axis=0), np.ones(keys.shape, bool)
+        np.put_along_axis(is_new, order[1:], np.diff(np.take_along_axis(keys, order, 0), axis=0) != 0, 0)
+        self._add(epigraphs.columns, rows, ceilings, is_new)
 
     def _separate(self, point: Array, tolerance: float, drop: bool) -> bool:
         """Add cuts that the point violates, and return whether there are any."""

@@ -43,7 +43,7 @@ class Hulls:
 
     def __init__(self, periods: Periods, program: Program, cost: Array) -> None:
         self.periods, k = periods, periods.binaries
-        self.cost = np.append(cost, np.zeros(program.width - len(cost)))
+        self.cost = cost
         self.joining = program.rows.body.scaled(periods.joining * 1.0).matrix(program.width)
         self.patterns = (np.arange(2**k)[:, None] >> np.arange(k) & 1).astype(float)
         self.lower, self.upper = periods.lower[:, k:], periods.upper[:, k:]

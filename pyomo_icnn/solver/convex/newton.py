@@ -21,7 +21,7 @@ from ...network import Affine, Array
 from .cuts import CutLoop
 from .epigraphs import Epigraphs
 
-MAX_STEPS = 15
+MAX_STEPS = 10
 EXACT = 1e-9
 DIFFERENCE = 1e-4  # the step for second derivatives
 REGULARISATION = 1e-9  # keeps the equations solvable where the optimum or its prices are not unique
@@ -39,12 +39,8 @@ class Optimum:
 
 def exact_optimum(loop: CutLoop) -> Optimum | None:
     """The optimum near the point of the loop's LP, or None if Newton's method does not reach it."""
-    lp, program, problem = loop.lp, loop.program, loop.run.problem
-    point, width, cost = (
-        lp.point,
-        program.width,
-        np.append(problem.cost, np.zeros(program.width - problem.width)),
-    )
+    lp, program, cost = loop.lp, loop.program, loop.cost
+    point, width = lp.point, program.width
     smooth = [each for each in loop.epigraphs if each.is_smooth]
     kinked = [each for each in loop.epigraphs if not each.is_smooth]
 

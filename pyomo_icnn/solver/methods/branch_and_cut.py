@@ -64,7 +64,7 @@ def _hull_cuts(loop: CutLoop) -> list[Rows]:
     box, share, first = _finite_box(loop), run.deadline.share(HULL_SHARE), loop.lp.value
     doubt = abs(point - point.round()) - 1e-9 * abs(loop.lp.reduced_costs)
     periods = find_periods(program, loop.epigraphs, box, doubt)
-    mixing, hulls = Mixing(program, box), periods and Hulls(periods, program, run.problem.cost)
+    mixing, hulls = Mixing(program, box), periods and Hulls(periods, program, loop.cost)
     for done in range(HULL_ROUNDS):
         before, found = loop.lp.value, [mixing.cuts(point)]
         if hulls and (done or not len(found[0])):  # the cheap cuts go first, as they move the prices

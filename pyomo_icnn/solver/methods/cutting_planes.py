@@ -4,7 +4,7 @@ from ..convex.cuts import TOLERANCE, CutLoop, suits_cuts
 from ..convex.newton import exact_optimum
 from ..run import Run
 
-NEWTON_FROM = 1e-3, 1e-5  # the cuts' tolerances at which a smooth problem is first handed to Newton's method
+EARLY = 1e-2, 1e-4  # without kinks, Newton's method is tried once the cuts are this close
 
 
 def accepts(run: Run) -> bool:
@@ -16,20 +16,16 @@ def solve(run: Run) -> None:
     """Cut to the optimum. If cuts cannot bound the LP, the run stays unsolved."""
     run.method = "cuts"
     loop = CutLoop(run)
-    is_smooth = any(each.is_smooth for each in loop.epigraphs)
-    for tolerance in (*NEWTON_FROM, TOLERANCE) if is_smooth else (TOLERANCE,):
+    is_smooth = [each.is_smooth for each in loop.epigraphs]
+    for tolerance in (*(EARLY if is_smooth and all(is_smooth) else ()), TOLERANCE):
         point, bound = loop.converge(tolerance)
-        if (
-            point is not None
-            and is_smooth
-            and (found := exact_optimum(loop))
-            and run.update_incumbent(found.point)
-        ):
-            run.keep_duals(found.row_duals, found.reduced_costs)
+        exact = exact_optimum(loop) if point is not None and any(is_smooth) else None
+        if exact and run.update_incumbent(exact.point):
+            run.keep_duals(exact.row_duals, exact.reduced_costs)
             run.update_dual_bound(run.primal_bound)
             return
+        if point is not None and run.update_incumbent(point) and tolerance == TOLERANCE:
+            run.keep_duals(loop.lp.row_duals, loop.lp.reduced_costs)
         run.update_dual_bound(bound)
         if point is None:
             return
-    if run.update_incumbent(point):
-        run.keep_duals(loop.lp.row_duals, loop.lp.reduced_costs)
