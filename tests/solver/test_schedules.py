@@ -133,7 +133,7 @@ def test_the_price_of_power_is_the_marginal_cost_of_the_units_that_run(unit, fac
     assert duals[m.demand] * unit == pytest.approx(26, rel=1e-8)  # 20 + 0.04 * 150 and 21 + 0.02 * 250
 
 
-@pytest.mark.parametrize(("seed", "quadratic"), [(0, False), (2, True), (4, True), (8, False)])
+@pytest.mark.parametrize(("seed", "quadratic"), [(1, False), (3, False), (4, True), (8, True)])
 def test_prices_lie_between_the_slopes_of_the_cost_with_the_integers_fixed(seed, quadratic):
     m, step = schedule(seed, quadratic=quadratic), 1e-3
     m.dual = pyo.Suffix(direction=pyo.Suffix.IMPORT)
