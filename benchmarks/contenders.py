@@ -28,7 +28,9 @@ class Outcome:
         if self.finished:
             return f"{self.seconds:.3g}"
         gap = (
-            f"gap {(self.value - self.bound) / abs(self.value):.1%}"
+            f"gap {(self.value - self.bound) / (abs(self.value) or abs(self.bound)):.1%}"
+            if np.isfinite(self.value - self.bound)
+            else "no bound"
             if np.isfinite(self.value)
             else "no point"
         )

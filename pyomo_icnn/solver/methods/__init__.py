@@ -10,6 +10,7 @@ from ..run import Run
 from . import (
     box_search,
     branch_and_cut,
+    cell_search,
     chain,
     cutting_planes,
     decomposition,
@@ -18,6 +19,7 @@ from . import (
     shared_decisions,
     spatial,
     taylor_search,
+    threshold_dive,
     unit_search,
     warm_start,
 )
@@ -37,10 +39,12 @@ METHODS: dict[str, Method] = {
     "warm_start": warm_start,
     "cutting_planes": cutting_planes,
     "branch_and_cut": branch_and_cut,
+    "cell_search": cell_search,
     "chain": chain,
     "shared_decisions": shared_decisions,
     "taylor_search": taylor_search,
     "decomposition": decomposition,
+    "threshold_dive": threshold_dive,
     "box_search": box_search,
     "unit_search": unit_search,
     "multistart": multistart,
