@@ -139,9 +139,7 @@ def test_expressions_do_not_overflow(curve, reference, start, ends):
     a = a[(a > start) & (a < (700 if isinstance(curve, ops.Exp) else np.inf))]
     found = [curve.expression(point, math, *ends) for point in a.tolist()]
     with np.errstate(over="ignore"):
-        np.testing.assert_allclose(
-            found, reference(a), rtol=1e-8, atol=7e-8 if curve.name in ("Gelu", "NormalCdf") else 1e-8
-        )
+        np.testing.assert_allclose(found, reference(a), rtol=1e-11, atol=1e-9)
 
 
 @CURVES

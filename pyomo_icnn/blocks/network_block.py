@@ -67,7 +67,7 @@ class NetworkBlockData(EmbeddedData):
             self.add_component("outputs", results)
         elif relation == "==" or network.head.is_rising:
             self.logits = results
-            expressions = network.head.expressions(list(results.values()), pyomo.core, reach=0.0)
+            expressions = network.head.expressions(list(results.values()), pyomo.core, size=0.0)
             self.__dict__["head_expressions"] = expressions
             self.outputs = Expression(
                 SetOf(range(network.n_outputs)), initialize=dict(enumerate(expressions))

@@ -38,7 +38,7 @@ def stated_bounds(variable: VarData) -> tuple[Any, Any]:
 
 def plain_slice(given: IndexedComponent_slice) -> tuple[IndexedComponent, dict[int, Any], list[int]] | None:
     """Of a slice such as `x[t, :]`: the component, the fixed indices by place, and the sliced places."""
-    if given._len > 1 or not normalize_index.flatten:
+    if given._len > 1 or not normalize_index.flatten:  # type: ignore[attr-defined]
         return None
     component, fixed, sliced, ellipsis = given._call_stack[0][1]
     return (component, fixed, list(sliced)) if ellipsis is None and fixed and sliced else None
@@ -174,7 +174,7 @@ def watched_param(callback: Callable[[], None]) -> Param:
     param = Param(within=Reals, mutable=True, initialize=0.0)
     param.construct()
     # No subclass will do, as some solvers dispatch on exact types. Nor is it a Reference.
-    param._data, param.is_reference = _Watched(param._data), bool
+    param._data, param.is_reference = _Watched(param._data), bool  # type: ignore[method-assign]
     param._data.callback = callback
     return param
 

@@ -43,7 +43,7 @@ class FeasibleSetBlockData(EmbeddedData):
         self.epigraph = Var()
         self.sublevel = Constraint(expr=self.epigraph <= level)
         self.__dict__["_sublevel"] = self.sublevel  # a transformation may rename it
-        return [self.epigraph], recipe.shared(margin, network, self._feasible_class), AT_LEAST
+        return list(self.epigraph.values()), recipe.shared(margin, network, self._feasible_class), AT_LEAST
 
     def _function(self, network: Network) -> Network:
         return margin(network, self._feasible_class)

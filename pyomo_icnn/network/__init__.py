@@ -3,11 +3,12 @@
 from .affine import Affine, Array
 from .bounds import Bounds, logit_bounds
 from .builder import Builder
+from .graph import Node
 from .head import before_head, finish_with_head, logit_sources, with_head_inside
 from .layer import Layer
 from .margin import largest_logit, margin
 from .metadata import Metadata
-from .network import Network, Node
+from .network import Network
 from .relaxation import Relaxation
 from .sides import Sides, first_offender, is_convex_use, is_linear_use, is_smooth_use, needed_sides
 from .stable import without_stable_units

@@ -7,8 +7,9 @@ from typing import cast
 import numpy as np
 
 from .affine import Affine, Array
+from .graph import Node
 from .layer import Layer
-from .network import Network, Node
+from .network import Network
 from .operations import Curve, Interval, LogAddExp, Maximum, Operation, Power, Product
 
 IMBALANCE = 10  # a unit is rescaled when the sizes into it and out of it are both off by this power of two

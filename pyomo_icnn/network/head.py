@@ -12,8 +12,9 @@ import numpy as np
 from ..errors import Error
 from .affine import Affine, Array
 from .builder import Builder
+from .graph import Node
 from .layer import Layer
-from .network import Network, Node
+from .network import Network
 from .operations import Exp, LogSoftmax, Sigmoid, Softmax
 
 HEADS = Sigmoid | Softmax | LogSoftmax

@@ -9,6 +9,8 @@ each layer's pre-activations are found in the same way, from the lines of the la
 A unit is *unstable* while f is not linear between its bounds.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.sparse import issparse
 
@@ -120,7 +122,7 @@ class Relaxation:
         if not each:
             return
         if is_first:
-            sizes = abs(rows.parts[0]) if rows.parts else np.zeros((low.shape[1], network.n_inputs))
+            sizes: Any = abs(rows.parts[0]) if rows.parts else np.zeros((low.shape[1], network.n_inputs))
             middle, swing = rows([self.centre]), self.radius @ sizes.T
             _narrow(low, high, middle - swing, middle + swing, unstable)
             if self.input_shares.size:

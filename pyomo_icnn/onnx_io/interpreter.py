@@ -133,7 +133,8 @@ class Interpreter:
 
     def _unrolled(self, node: GraphNode, trips: Any, goes_on: Any, *states: Value) -> list[Value]:
         """A Loop's last states, and then what it collects in each round."""
-        body, rounds = node.attributes["body"], []
+        body = node.attributes["body"]
+        rounds: list[list[Value]] = []
         nodes, goes_on = (
             [GraphNode(proto, node.opsets) for proto in body.node],
             np.array(True) if goes_on is None else goes_on,

@@ -97,6 +97,17 @@ def test_units_do_not_matter(unit, factor):
     assert optima[1] == pytest.approx(optima[0], abs=1e-4)
 
 
+@pytest.mark.parametrize("activation", ["Tanh", "Gelu", "Softplus", "Softmax", "Mul"])
+@pytest.mark.parametrize("name", ["ipopt", "scip_direct"])
+def test_fixed_inputs_give_a_simulation(activation, name):
+    model = smooth(activation, activation, factor=1e5)
+    for x in ([0.3, -0.8], [-9.0, 6.0]):
+        m = block_model(model, x, x)
+        m.x.set_values(dict(enumerate(x)))
+        m.x.fix()
+        assert solved(m, name) == pytest.approx(at_solution(model, m), rel=1e-5) and m.net.check().ok
+
+
 def test_a_convex_use_is_a_convex_nlp_without_bounds():
     model = smooth("Relu", "Softplus", "Elu", convex=True)
     m = model_on([-np.inf] * 2, [np.inf] * 2)

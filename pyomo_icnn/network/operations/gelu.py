@@ -8,17 +8,27 @@ import numpy as np
 from ..affine import Array
 from .curve import Curve, SCurve
 
-# Of a, a**3 and so on: a minimax fit, whose sigmoid is within 7e-8 of the distribution function everywhere.
-LOG_ODDS = (
-    1.5957689852612649,
-    0.07266782190619561,
-    -6.590873753093318e-05,
-    -0.00011055614196727496,
-    7.946263297184675e-06,
-    -2.6729605728554154e-07,
-    3.6187788732640315e-09,
+# The distribution function is sigmoid(a P(a**2) / Q(a**2)), to within 2e-13. These are the coefficients of
+# P and of Q, in rising order, from a minimax fit on the range up to `SATURATED`.
+NUMERATOR = (
+    1.5957691216089496,
+    0.5257552770382636,
+    0.07285927842599127,
+    0.006042146006770993,
+    0.0002900474523986677,
+    6.99115212452485e-06,
+    4.643603236547041e-08,
 )
-SATURATED = 6.2  # past this, the function is within 3e-10 of 0 or 1
+DENOMINATOR = (
+    1.0,
+    0.2839283366352944,
+    0.03277405538549072,
+    0.0023723580130618266,
+    9.022997978573097e-05,
+    1.4131172546250802e-06,
+    2.7399065051750405e-09,
+)
+SATURATED = 7.5
 FLAT = 40.0  # past this, the density is 0 in floating point
 
 
@@ -42,10 +52,10 @@ class NormalCdf(SCurve):
         return (a * a - 1) * self.derivative(a)
 
     def expression(self, a: Any, functions: Any, low: float = -np.inf, high: float = np.inf) -> Any:
-        """Modelling languages lack erf, so this one form is an approximation, as fine as float32."""
-        if low < -SATURATED or high > SATURATED:  # the polynomial would overflow
+        """Modelling languages lack erf, so this one form is a fit, which is as good as exact to any solver."""
+        if low < -SATURATED or high > SATURATED:
             a = (abs(a + SATURATED) - abs(a - SATURATED)) / 2
-        return 1 / (1 + functions.exp(-_log_odds(a)))
+        return 1 / (1 + functions.exp(-a * _polynomial(NUMERATOR, a**2) / _polynomial(DENOMINATOR, a**2)))
 
 
 class Gelu(Curve):
@@ -71,5 +81,5 @@ class Gelu(Curve):
         return a * NormalCdf().expression(a, functions, low, high)
 
 
-def _log_odds(a: Any) -> Any:
-    return a * reduce(lambda higher, coefficient: higher * a**2 + coefficient, reversed(LOG_ODDS))
+def _polynomial(coefficients: tuple[float, ...], x: Any) -> Any:
+    return reduce(lambda higher, coefficient: higher * x + coefficient, reversed(coefficients))

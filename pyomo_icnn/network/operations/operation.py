@@ -209,7 +209,7 @@ class Operation:
     @property
     def kind(self) -> Hashable:
         """Operations of one kind can share a layer."""
-        return type(self), tuple(value for name, value in vars(self).items() if not name.startswith("_"))
+        return self.name, tuple(value for name, value in vars(self).items() if not name.startswith("_"))
 
     def __getitem__(self, units: Array) -> Self:
         return self

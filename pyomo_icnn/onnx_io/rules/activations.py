@@ -135,10 +135,8 @@ def _is_guarded_softplus(builder: Builder, test: Affine, linear: Affine, bent: A
     factor, steepness = (linear.shifted(-bent.bias)).multiple_of(a), test.linear.multiple_of(a.linear)
     if factor is None or steepness is None or not (steepness > 0).all():
         return False
-    return (
-        np.allclose(factor, bent.weight.data, 1e-6, 0)
-        and (a.bias - test.bias / steepness >= NEGLIGIBLE).all()
-    )
+    threshold = a.bias - test.bias / steepness
+    return bool(np.allclose(factor, bent.weight.data, 1e-6, 0) and (threshold >= NEGLIGIBLE).all())
 
 
 def _rescaled_elu(

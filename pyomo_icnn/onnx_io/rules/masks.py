@@ -1,6 +1,7 @@
 """Selections written as arithmetic, `Cast(condition) * a + Cast(Not(condition)) * b`, as Keras has them."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,8 +32,8 @@ def combined(builder: Builder, node: GraphNode, operands: list[Any]) -> Conditio
     if node.kind == "Add" and not others and masks[1].branches and masks[1].sign.shape == mask.sign.shape:
         factor = masks[1].sign.rows.multiple_of(mask.sign.rows)
         if factor is not None and (factor < 0).all():
-            (a, b), (d, c) = mask.branches, masks[1].branches
-            return replace(mask, branches=(add(node, a, c), add(node, b, d)))
+            true, false = map(partial(add, node), mask.branches, masks[1].branches[::-1])
+            return replace(mask, branches=(true, false))
     return None
 
 

@@ -108,7 +108,8 @@ def _unrolled(
     **activations: Any,
 ) -> list[Tensor]:
     """Apply `step(cell, direction, x, *states)` along a sequence. Gives every h, then the last states."""
-    X, W, R, B, lengths, *initial = (*operands, *[None] * 4)[: 7 if node.kind == "LSTM" else 6]
+    padded: list[Any] = [*operands, *[None] * 4]
+    X, W, R, B, lengths, *initial = padded[: 7 if node.kind == "LSTM" else 6]
     W, R, X = constant(W), constant(R), _turned(Tensor.of(X), (1, 0, 2), layout)
     (directions, rows, size), (steps, batch, _) = R.shape, X.shape
     if isinstance(lengths, Tensor):
