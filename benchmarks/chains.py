@@ -1,7 +1,9 @@
-"""Planning with learned dynamics, on plants that the solver was not tuned to.
+"""Planning with learned dynamics, on plants of several sizes and under several hosts.
 
 Each network is fitted to one period of a simulated plant, in the plant's own units, and gives the change
 of the state. `CASES` maps a name to a function that builds the model. Every objective is minimised.
+
+The pendulums and the masses shaped two rules of the solver. It was not tuned to the other plants.
 """
 
 from collections.abc import Callable
@@ -207,6 +209,34 @@ def masses(periods, hidden):
     return m
 
 
+def _epidemic(susceptible, exposed, infectious, distancing):
+    infections = 3 * (1 - distancing) * susceptible * infectious / 1e6
+    return -infections, infections - 1.4 * exposed, 1.4 * exposed - infectious
+
+
+def epidemic(periods, hidden):
+    """Choose how far to cut contacts in each week, against infections and the size of their peak."""
+    plant = Plant(_epidemic, [(2e5, 1e6), (0, 1e5), (0, 1e5)], [(0, 0.8)], 1.0)
+    m = plant.model(plant.network(hidden), periods, [9.5e5, 2e4, 2e4])
+    m.peak = pyo.Var(bounds=(0, 1e5))
+    for infectious in m.state[:, 2]:
+        m.rows.add(infectious <= m.peak)
+    m.cost = pyo.Objective(expr=sum(m.state[:, 2]) + 5 * m.peak + 1.5e5 * sum(m.action.values()))
+    return m
+
+
+def _boat(east, north, heading):
+    return np.cos(heading) - 0.8 * np.exp(-((north - 2.5) ** 2)), np.sin(heading) + 0.3 * np.sin(east)
+
+
+def boat(periods, hidden):
+    """Steer a boat across a current to a far shore."""
+    plant = Plant(_boat, [(-1, 6), (0, 6)], [(-1, 2.5)], 0.5)
+    m = plant.model(plant.network(hidden), periods, [0, 0.2])
+    m.cost = pyo.Objective(expr=sum(_distance(m, place - 5) for (t, _), place in m.state.items() if t))
+    return m
+
+
 CASES = {
     "pendulum-20": partial(pendulum, 20, (24, 24)),
     "pendulum-squared-20": partial(pendulum, 20, (16, 16), "Tanh"),
@@ -215,4 +245,6 @@ CASES = {
     "fishery-15": partial(fishery, 15, (40,)),
     "tanks-12": partial(tanks, 12, (32,)),
     "masses-8": partial(masses, 8, (48,)),
+    "epidemic-14": partial(epidemic, 14, (24, 24)),
+    "boat-18": partial(boat, 18, (48, 48)),
 }

@@ -6,6 +6,8 @@ its own box. Any feasible point follows a path of moves and cells, so the shorte
 What no path under the incumbent's value passes is dropped, and the moves on the shortest paths are halved.
 """
 
+from copy import copy
+
 import numpy as np
 
 from ...network import Array
@@ -15,6 +17,7 @@ from ..search.enclosure import CHUNK_ENTRIES
 from ..tree import Nodes, join, select
 from .moves import MoveBounds
 from .stage import Stage
+from .values import shortest_paths
 
 HALVED, FEWEST_HALVED = 0.3, 16  # in a round: the share of the moves, and the fewest per period
 NEAR = 0.25  # of one period's part of the gap: paths within this of the shortest count alike
@@ -25,6 +28,7 @@ class MoveGraph:
 
     def __init__(self, run: Run, bounds: list[MoveBounds]) -> None:
         self.run, self.stages = run, [*map(Stage, bounds)]
+        self.halves = 0  # moves that were made
 
     @property
     def nbytes(self) -> int:
@@ -36,13 +40,18 @@ class MoveGraph:
         """A box around the moves of each period."""
         return [(stage.moves["lower"].min(axis=0), stage.moves["upper"].max(axis=0)) for stage in self.stages]
 
-    def reprice(self, bounds: list[MoveBounds]) -> None:
-        """Bound all moves afresh, under other costs."""
-        for stage, new in zip(self.stages, bounds, strict=True):
-            stage.bounds = new
-        bounded = self._bounded([stage.moves for stage in self.stages])
-        for stage, moves in zip(self.stages, bounded, strict=True):
+    def try_costs(self, bounds: list[MoveBounds], to_beat: float) -> bool:
+        """Bound all moves afresh under other costs, and keep those if the shortest path is then longer."""
+        stages = [copy(stage) for stage in self.stages]
+        for stage, new in zip(stages, bounds, strict=True):
+            stage.bounds, stage.cells = new, stage.cells.copy()
+        for stage, moves in zip(
+            stages, self._bounded(stages, [stage.moves for stage in stages]), strict=True
+        ):
             stage.moves = moves
+        if is_better := shortest_paths(stages) > to_beat:
+            self.stages = stages
+        return is_better
 
     def prune(self, ceiling: float) -> None:
         """Drop what no path of at most this value passes."""
@@ -75,7 +84,8 @@ class MoveGraph:
     def halve(self, chosen: list[Array]) -> None:
         """Replace some moves of each period by their halves, and halve the cells that are then too wide."""
         stages = self.stages
-        halves = self._bounded([stage.halves(at) for stage, at in zip(stages, chosen, strict=True)])
+        self.halves += 2 * sum(map(len, chosen))
+        halves = self._bounded(stages, [stage.halves(at) for stage, at in zip(stages, chosen, strict=True)])
         for index, (stage, after) in enumerate(zip(stages, [*stages[1:], None], strict=True)):
             if not self.run.deadline.left:
                 raise TimeoutError
@@ -93,18 +103,18 @@ class MoveGraph:
             path.append(stage.moves["x"][move])
         return path
 
-    def _bounded(self, batches: list[Nodes]) -> list[Nodes]:
+    def _bounded(self, stages: list[Stage], batches: list[Nodes]) -> list[Nodes]:
         """A batch of moves for each period, with their bounds."""
 
         def bound(job: tuple[int, slice]) -> Nodes:
             if not self.run.deadline.left:
                 raise TimeoutError
-            return self.stages[job[0]].bounds(select(batches[job[0]], job[1]))
+            return stages[job[0]].bounds(select(batches[job[0]], job[1]))
 
         counts = [len(moves["lower"]) for moves in batches]
         jobs = [
             (index, part)
-            for index, (stage, count) in enumerate(zip(self.stages, counts, strict=True))
+            for index, (stage, count) in enumerate(zip(stages, counts, strict=True))
             for part in chunks(count, CHUNK_ENTRIES // (stage.period.network.n_units + 32))
             if count
         ]

@@ -20,7 +20,7 @@ GREEDY = 32  # cells per state, for a beam that keeps to the cheapest states
 MAX_SWEEPS, PROGRESS = 30, 0.75  # sweeps go on while each leaves at most this share of the gap
 LP_UNITS = 200  # unstable ones in a period, past which LPs are too slow
 FEW_ENTRIES, MAX_ENTRIES = 4, 8  # states and actions of a period: moves beat LPs, and are worth trying
-MAX_UNITS = 2000  # of a period, for moves
+MAX_STATES, MAX_UNITS = 4, 2000  # of a period, for moves; with more states, each touches too many cells
 FIRST_REVIEW = 1000  # moves per period; there is another whenever their number has doubled
 STALLED = 0.9  # the share of the gap that two doublings may leave
 FEW_UNSTABLE = 30  # in all periods together; LPs and HiGHS are quicker with these
@@ -46,7 +46,9 @@ class ChainSearch:
 
     def prove(self, tube: Tube) -> None:
         """Raise the bound and narrow the tube, until the gap closes or stalls."""
-        is_small = max(period.network.n_units for period in self.chain.periods) <= MAX_UNITS
+        is_small = all(
+            p.state.stop <= MAX_STATES and p.network.n_units <= MAX_UNITS for p in self.chain.periods
+        )
         suits_moves = is_small and self._entries <= MAX_ENTRIES
         if suits_moves and self._entries > FEW_ENTRIES:
             self._sweep(tube)
@@ -77,11 +79,16 @@ class ChainSearch:
             stalls = 0 if self._has_closed(before, bound, PROGRESS) else stalls + 1
 
     def _split(self, tube: Tube) -> None:
-        """Halve the moves on the shortest paths. At each review, narrow the tube and look for points."""
-        run, bounds = self.run, self._move_bounds(tube)
+        """Halve the moves on the shortest paths. At each review, narrow the tube and look for points.
+
+        The incumbent's prices close the last of a gap, but can mislead far from it. So reviews also try
+        the plain costs in their place, or the reverse.
+        """
+        run, priced_at = self.run, self.run.cutoff
+        bounds = self._move_bounds(tube, run.incumbent)
         if not all(own.is_finite for own in bounds):
             return
-        graph, start, priced_at, to_beat = MoveGraph(run, bounds), run.nodes, run.cutoff, run.dual_bound
+        graph, due, to_beat = MoveGraph(run, bounds), FIRST_REVIEW * len(bounds), run.dual_bound
         best, reviews = -np.inf, list[float]()
         while True:
             bound = shortest_paths(graph.stages)
@@ -91,21 +98,27 @@ class ChainSearch:
             graph.prune(self._ceiling)
             chosen = graph.most_harmful(bound, run.cutoff)
             is_stuck = graph.nbytes > MAX_BYTES or not any(map(len, chosen))
-            if is_stuck or run.nodes - start >= FIRST_REVIEW * len(bounds) * 2 ** len(reviews):
+            if is_stuck or graph.halves >= due:
                 tube.restrict(graph.hulls())
-                reviews.append(best)
-                is_slow = len(reviews) > 2 and not (
-                    best > to_beat and self._has_closed(reviews[-3], best, STALLED)
-                )
+                reviews, due, before = [*reviews, best], 2 * due, run.cutoff
                 self._follow(graph.shortest_path())
-                if run.is_over or is_stuck or is_slow or tube.unstable.sum() <= FEW_UNSTABLE:
+                if run.is_over or is_stuck or self._should_hand_over(tube, reviews, to_beat):
                     return
                 self._beam(WIDTH, WIDTH * (GREEDY if len(reviews) % 2 else 1))
-                if run.primal_bound < priced_at and not run.is_over:
-                    graph.reprice(self._move_bounds(tube))
-                    priced_at = run.cutoff
-                    continue
+                if not run.is_over and (run.primal_bound < before or len(reviews) % 2):
+                    point = run.incumbent if run.primal_bound < priced_at else None
+                    if graph.try_costs(self._move_bounds(tube, point), bound):
+                        priced_at = np.inf if point is None else run.cutoff
+                        continue
             graph.halve(chosen)
+
+    def _should_hand_over(self, tube: Tube, reviews: list[float], to_beat: float) -> bool:
+        """Whether little is left to branch on, or the bounds at the reviews are poor or have stalled."""
+        if tube.unstable.sum() <= FEW_UNSTABLE:
+            return True
+        return len(reviews) > 2 and not (
+            reviews[-1] > to_beat and self._has_closed(reviews[-3], reviews[-1], STALLED)
+        )
 
     def _beam(self, width: int, cells: int) -> None:
         run, chain = self.run, self.chain
@@ -139,8 +152,8 @@ class ChainSearch:
         """Whether at most this share of the gap is left. Without a point, there is no telling."""
         return bool(self._ceiling < np.inf and self._ceiling - bound <= share * (self._ceiling - before))
 
-    def _move_bounds(self, tube: Tube) -> list[MoveBounds]:
-        """What bounds each period's moves, under the incumbent's prices."""
-        costs = costs_at(self.run, self.chain, self.run.incumbent)
+    def _move_bounds(self, tube: Tube, point: Array | None) -> list[MoveBounds]:
+        """What bounds each period's moves, under the prices at a point if one is given."""
+        costs = costs_at(self.run, self.chain, point)
         weights = [1 / np.maximum((own.upper - own.lower)[own.period.state], 1e-6) for own in tube.sections]
         return [*map(MoveBounds, tube.sections, costs, pairwise([*weights, np.zeros(0)]))]

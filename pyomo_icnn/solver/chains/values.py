@@ -22,7 +22,9 @@ from .period import least
 from .stage import Stage
 
 SHARES = np.array([0.0, 0.5, 1.0])  # of a fitted slope
-CAUTION = 0.4  # a plane is judged this far from the middle of its box towards its lowest corner
+# A plane is judged this far from the middle of its box towards its lowest corner. Much less lets steep
+# planes win, and under unstable dynamics their errors grow from period to period.
+CAUTION = 0.9
 
 
 class Planes(NamedTuple):
