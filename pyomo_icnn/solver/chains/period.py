@@ -47,7 +47,10 @@ class Period:
 
         rows, inputs = host.rows[timeline.rows == index], [dense(copy.inputs) for copy in copies]
         body, equal = dense(rows.body), rows.lower == rows.upper
-        is_own, is_fed = np.arange(len(local)) >= len(state), np.vstack(inputs)[:, :-1].any(axis=0)
+        is_own, is_fed = (
+            np.arange(len(local)) >= len(state),
+            np.count_nonzero(np.vstack(inputs)[:, :-1], axis=0) > 0,
+        )
         is_result, is_handed_on = problem.is_result[local] & is_own, timeline.last[local] > index
         equations = _shifted(body[equal], -rows.lower[equal])
         solvable = is_own & ~is_result & ~host.integer[local]

@@ -113,7 +113,7 @@ class Tube:
                 if abs(reached[side, at] - ends[side, at]) <= near[at]:
                     continue
                 sign = 1 - 2 * side
-                highs.set_objective(sign * np.eye(1, highs.width, columns[at])[0])
+                highs.set_objective(np.where(np.arange(highs.width) == columns[at], sign, 0.0))
                 if self._solve(highs) == Status.OPTIMAL:
                     found = highs.point[columns[x]]
                     reached = np.array([np.minimum(reached[0], found), np.maximum(reached[1], found)])
