@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
 import pyomo_icnn as icnn
+from examples import pricing
 from pyomo_icnn import analysis
 
 RNG, REGIONS, PRICES = np.random.default_rng(0), ["north", "south", "west"], np.linspace(1, 5, 4001)
@@ -172,3 +173,9 @@ def test_the_hull_of_a_data_frame_by_name():
     ):
         with pytest.raises(icnn.Error, match=message):
             icnn.convex_hull(rows, inputs)
+
+
+def test_the_pricing_example():
+    for revenue, predicted, results in pricing.main(count=12).values():
+        pyo.assert_optimal_termination(results)
+        assert revenue == pytest.approx(predicted, rel=1e-5)

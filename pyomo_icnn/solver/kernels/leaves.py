@@ -53,7 +53,7 @@ def relax(lp: CellLP, steps: Steps, cutoff: float, least: int, most: int) -> tup
 
 @kernel
 def _reduced_costs(lp: CellLP, y_cost: Array, b_cost: Array, x_cost: Array, per_row: Array) -> float:
-    """Fill in the costs under the multipliers, with each column at its cell's cheaper end. Return the rest."""
+    """Fill in the costs, with each column at its cell's cheaper end, and return the constant."""
     constant, scored = 0.0, lp.values.shape[1]
     x_cost[:] = 0.0
     for function in range(len(lp.pi)):

@@ -114,10 +114,10 @@ class CellSearch:
         passed = lp.b > self.run.rng.uniform(0.3, 0.7)
         cells = lp.column_starts[:-1] + np.bincount(lp.column[passed], minlength=len(lp.lower))
         values = self.descend(lp, cells, PENALTY, SWEEPS)
-        if values[0] < self.run.cutoff and (values[1:] <= FEASIBLE).all():
-            if (key := np.array(lp.cell_box(cells)).tobytes()) not in self.tried:
-                self.tried.add(key)
-                self._solve_cell(lp, cells)
+        is_better = values[0] < self.run.cutoff and (values[1:] <= FEASIBLE).all()
+        if is_better and (key := np.array(lp.cell_box(cells)).tobytes()) not in self.tried:
+            self.tried.add(key)
+            self._solve_cell(lp, cells)
 
     def _solve_cell(self, lp: CellLP, cells: Array) -> float:
         """Offer the best point of a cell, and return a bound on it."""
@@ -146,7 +146,7 @@ def _is_infeasible(lp: CellLP) -> bool:
 
 
 def _branching_threshold(lp: CellLP, is_free: Array) -> int:
-    """The middle of the column on which the trees disagree most: fractional binaries, by their multipliers."""
+    """The middle of the column whose fractional binaries have the largest multipliers."""
     pressure = np.bincount(lp.cut, lp.mu, len(lp.b)) + abs(lp.jumps) @ lp.pi[: lp.jumps.shape[1]] * 0.1
     scores = (pressure + 1e-3 * pressure.mean() + 1e-12) * (lp.b * (1 - lp.b) + 0.01) * is_free
     j = np.bincount(lp.column, scores).argmax()

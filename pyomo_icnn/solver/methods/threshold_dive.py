@@ -12,7 +12,7 @@ from ..run import Run
 from ..search.lifting import Lifted
 from ..tree import Nodes, Tree, select
 
-MAX_NODES = 300
+MAX_NODES, PATIENCE = 300, 50  # after the second, it dives to any point
 MAX_NONZEROS = 2_000_000  # HiGHS cannot be stopped in time on more
 WHOLE = 1e-9
 
@@ -24,7 +24,7 @@ def accepts(run: Run) -> bool:
 
 
 def solve(run: Run) -> None:
-    """Dive to a point, and then search best-first."""
+    """Search best-first."""
     program = Lifted(run.problem, run.box, run.deadline).program
     if program.rows.body.weight.nnz > MAX_NONZEROS:
         return
@@ -46,7 +46,7 @@ def solve(run: Run) -> None:
             tree.close(bound)
             return None
         at, nodes = (
-            (fraction * uses).argmax(),
+            (fraction * np.sqrt(uses)).argmax(),
             {"lower": np.array([lower] * 2), "upper": np.array([upper] * 2)},
         )
         is_up = int(values[at].round() > values[at])
@@ -54,14 +54,15 @@ def solve(run: Run) -> None:
         return nodes | {"bound": np.full(2, bound)}
 
     def expand(nodes: Nodes) -> Nodes:
-        """Follow the nearer children down, as each LP then starts near its solution."""
+        """Follow the nearer child, whose LP starts near its solution, while it is among the best nodes."""
         while (pair := children(nodes["bound"][0], nodes["lower"][0], nodes["upper"][0])) is not None:
-            if (nodes_so_far := run.nodes + 1) >= last:
+            is_lost = run.incumbent is None and run.nodes > last - MAX_NODES + PATIENCE
+            if run.nodes >= last or (pair["bound"][0] > tree.bound + run.gap and not is_lost):
                 return pair
             tree.push(select(pair, slice(1, 2)))
-            run.nodes, nodes = nodes_so_far, pair
+            run.nodes, nodes = run.nodes + 1, pair
         return select(nodes, slice(0))
 
     root = {"lower": program.lower[integers], "upper": program.upper[integers], "bound": np.array(-np.inf)}
     tree.push({name: array[None] for name, array in root.items()})
-    run.search(tree, expand, lambda: run.nodes + 1 >= last)
+    run.search(tree, expand, lambda: run.nodes >= last)

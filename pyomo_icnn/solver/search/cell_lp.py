@@ -2,7 +2,7 @@
 
 With the results substituted out, the objective (function 0) and each row (at most 0) have the form
 
-    constant + slopes @ x + sum of jumps[k] over the thresholds passed + sum of values[l] over the leaves reached.
+    constant + slopes @ x + the jumps of the thresholds passed + the values of the leaves reached.
 
 The jumps stand for the trees that the box has left with a single column, and so are exact in any relaxation.
 """
@@ -52,7 +52,7 @@ class CellLP(NamedTuple):
     row: Array
 
     def narrowed(self, to_left: Array, to_right: Array) -> "CellLP":
-        """The LP for points to the left of some thresholds and to the right of others. Each marks whole ends."""
+        """The LP for points to the left of some thresholds and to the right of others."""
         is_free, cut, is_right = ~(to_left | to_right), self.cut[self.row], self.chain[self.row] % 2 == 1
         lower, upper, constants = self.lower.copy(), self.upper.copy(), self.constants.copy()
         np.maximum.at(lower, self.column[to_right], self.above[to_right])
