@@ -120,13 +120,14 @@ class Interior:
         block, program = self._block, formulation.program
         hidden, copies, links = (self.parts[name] for name in ("hidden", "copies", "links"))
         lower, upper = nones(program.lower), nones(program.upper)
+        box = list(zip(*map(nones, formulation.stated_box), strict=True))
         columns = [*block.inputs, *block.results]
         for index, item in enumerate(block.inputs):
             if "nudges" in self.parts and type(item) is not float:
                 item = item + self.parts["guard"] + self.parts["nudges"][index]
             if not isinstance(item, VarData):
                 copy = columns[index] = copies[index]
-                copy.bounds = lower[index], upper[index]
+                copy.bounds = box[index]
                 links[index] = copy - item == 0  # gdp.hull fails on a Param as the right-hand side
         for index, column in enumerate(range(len(columns), len(lower))):
             variable = hidden[index]
@@ -153,9 +154,8 @@ class Interior:
         nonlinear = (row for part in formulation.nonlinear for row in part.expressions(columns, pyomo.core))
         for index, (low, body, high) in enumerate(nonlinear):
             self.parts["nonlinear"][index] = (body, low) if low == high else (low, body, high)
-        n = len(self._block.inputs)
-        for name, box in (("box", (program.lower, program.upper)), ("domain", formulation.network.domain)):
-            for index, (low, high) in enumerate(zip(nones(box[0][:n]), nones(box[1][:n]), strict=True)):
+        for name, box in (("box", formulation.stated_box), ("domain", formulation.network.domain)):
+            for index, (low, high) in enumerate(zip(nones(box[0]), nones(box[1]), strict=True)):
                 if low is not None or high is not None:
                     self.parts[name][index] = (low, columns[index], high)
 

@@ -52,6 +52,17 @@ class Formulation:
     _with_column: Array  # the values that have a copy or a unit's column
     _definitions: list[tuple[Array, Callable[[Array], Array]]]
 
+    @property
+    def stated_box(self) -> tuple[Array, Array]:
+        """The inputs' box, as a block repeats it beside the bounds that it came from.
+
+        Ipopt would count a range of zero width as one more equation, and take a model with a degree of
+        freedom for one with none. And a repeated bound that is active would split the original's dual.
+        """
+        box = np.array([self.program.lower, self.program.upper])[:, : self.network.n_inputs]
+        lower, upper = np.where(bool(self.nonlinear) | (box[0] == box[1]), outward(*with_room(*box)), box)
+        return lower, upper
+
     def point(self, x: Array) -> Array:
         """The true value of every column at the input `x`."""
         values = np.hstack(self.network.forward(x[None])[0])[0]

@@ -108,6 +108,19 @@ def test_fixed_inputs_give_a_simulation(activation, name):
         assert solved(m, name) == pytest.approx(at_solution(model, m), rel=1e-5) and m.net.check().ok
 
 
+@pytest.mark.parametrize("given", ["number", "Param", "fixed Var"])
+def test_a_constant_input_takes_no_degree_of_freedom(given):
+    model, m = smooth("Softplus", convex=True), model_on([-1], [1])
+    m.p, m.v = pyo.Param(initialize=0.4, mutable=True), pyo.Var(initialize=0.4)
+    m.v.fix()
+    m.net = icnn.NetworkBlock(
+        network=model, inputs=[m.x[0], {"number": 0.4, "Param": m.p, "fixed Var": m.v}[given]]
+    )
+    m.cost = pyo.Objective(expr=m.net.outputs[0])
+    best = runtime(model, [[x, 0.4] for x in np.linspace(-1, 1, 101)]).min()
+    assert solved(m, "ipopt") == pytest.approx(best, abs=1e-4)
+
+
 def test_a_convex_use_is_a_convex_nlp_without_bounds():
     model = smooth("Relu", "Softplus", "Elu", convex=True)
     m = model_on([-np.inf] * 2, [np.inf] * 2)

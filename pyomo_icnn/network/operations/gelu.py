@@ -52,7 +52,7 @@ class NormalCdf(SCurve):
         return (a * a - 1) * self.derivative(a)
 
     def expression(self, a: Any, functions: Any, low: float = -np.inf, high: float = np.inf) -> Any:
-        """Modelling languages lack erf, so this one form is a fit, which is as good as exact to any solver."""
+        """Modelling languages lack erf, so this is a fit, which is as good as exact to any solver."""
         if low < -SATURATED or high > SATURATED:
             a = (abs(a + SATURATED) - abs(a - SATURATED)) / 2
         return 1 / (1 + functions.exp(-a * _polynomial(NUMERATOR, a**2) / _polynomial(DENOMINATOR, a**2)))
