@@ -152,11 +152,11 @@ def suite(*names):
 
 
 def published():
-    compare("published", suite("peaks", "reformer", "compressor", "tanh-3", "silu-5"), limit=20)
+    compare("published", suite("peaks", "reformer", "compressor", "tanh-3", "silu-5"), limit=60)
 
 
 def hard():
-    compare("hard", suite("tanh-8", "cumene"), limit=15)
+    compare("hard", suite("tanh-8", "cumene"), limit=10)
 
 
 def fitted(n, hidden, activation):

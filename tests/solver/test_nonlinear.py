@@ -53,11 +53,11 @@ def formula(rng, depth, count):
 class RandomModel:
     """Two decisions and perhaps an integer; variables that equalities define; a row; and random units."""
 
-    def __init__(self, seed, width):
+    def __init__(self, seed):
         rng = np.random.default_rng(seed)
         units = 10 ** rng.uniform(-4, 6, 6) if seed % 2 else np.ones(6)
         self.levels = rng.choice([1, 1, 3])
-        self.network = smooth_network(rng, 2, width) if rng.random() < 0.5 else None
+        self.network = smooth_network(rng, 2, 6) if rng.random() < 0.5 else None
         self.defined, self.row, self.cost = formula(rng, 1, 3), formula(rng, 2, 5), formula(rng, 2, 5)
         values = self.on_grid(40)
         self.limit = float(np.quantile(self.row(np, values), rng.uniform(0.2, 0.9)))
@@ -96,12 +96,11 @@ class RandomModel:
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("PYOMO_ICNN_SEEDS", 50))))
 def test_random_models_agree_with_a_grid(seed, monkeypatch):
-    by_scip = seed % 5 == 0
-    case = RandomModel(seed, width=2 if by_scip else 6)
-    if by_scip:
+    case = RandomModel(seed)
+    if seed % 4 == 0 and not case.network:  # the others that SCIP would get are larger
         monkeypatch.setattr(taylor_search, "accepts", lambda run: False)
     m, least = case.model, case.costs(case.on_grid(200), 1e-12).min()
-    results = pyo.SolverFactory("icnn").solve(m, timelimit=10)
+    results = pyo.SolverFactory("icnn").solve(m)
     assert results.solver.termination_condition == Condition.optimal
     point = [
         np.array([value])
@@ -113,12 +112,45 @@ def test_random_models_agree_with_a_grid(seed, monkeypatch):
     assert found <= least + 1e-3 * (1 + abs(least)) and min(ends) <= least + 1e-5 * (1 + abs(least))
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_scip_agrees_on_a_network(seed, monkeypatch):
+    values = []
+    for method in ("Taylor search", "SCIP"):
+        m = block_model(smooth_network(np.random.default_rng(seed), 2, 3), [-1, -1], [1, 1])
+        m.cost.expr *= 2 + m.x[0]
+        results = pyo.SolverFactory("icnn").solve(m)
+        assert pyo.check_optimal_termination(results) and results.solver.message.startswith(method)
+        values += [m.cost(), results.problem.lower_bound]
+        monkeypatch.setattr(taylor_search, "accepts", lambda run: False)
+    assert values == approx([values[0]] * 4, rel=3e-4, abs=1e-5)
+
+
+def test_the_flowsheet_example():
+    pytest.importorskip("skl2onnx")
+    from examples import flowsheet
+
+    m, simulated = flowsheet.main()
+    assert m.product() == approx(simulated, rel=0.03) and m.reactor.check().ok
+    assert min(min(row.lslack(), row.uslack()) for row in (m.mixer, m.splitter, m.size, m.purity)) > -1e-3
+
+
+def test_a_kept_solver_follows_a_changed_param():
+    m, solver = model_on([-3, -3], [3, 3]), pyo.SolverFactory("icnn")
+    m.area = pyo.Param(initialize=1, mutable=True)
+    m.row = pyo.Constraint(expr=m.x[0] * m.x[1] >= m.area)
+    m.cost = pyo.Objective(expr=m.x[0] ** 2 + m.x[1] ** 2)
+    for area, warmstart in ((1, False), (4, False), (2, True)):
+        m.area = area
+        pyo.assert_optimal_termination(solver.solve(m, warmstart=warmstart))
+        assert m.cost() == approx(2 * area, rel=2e-4)
+
+
 def solved(objective, lower, upper, *rows, **options):
     """The results, and the model, for an objective and rows that are functions of the variables."""
     m = model_on(lower, upper)
     m.cost = pyo.Objective(expr=objective(*m.x.values()))
     m.rows = pyo.Constraint(range(len(rows)), rule=lambda m, i: rows[i](*m.x.values()))
-    return pyo.SolverFactory("icnn").solve(m, timelimit=20, **options), m
+    return pyo.SolverFactory("icnn").solve(m, **options), m
 
 
 def camel(x, y):
@@ -190,6 +222,26 @@ def test_no_optimum_is_claimed_where_there_is_none(objective, lower, upper):
     results, _ = solved(objective, [lower], [upper])
     assert results.solver.termination_condition != Condition.optimal
     assert results.problem.lower_bound < -600  # the logarithm of the least float
+
+
+@pytest.mark.parametrize("count", [3, 40])
+def test_a_free_energy_is_least_at_boltzmanns_distribution(count):
+    results, m = solved(
+        lambda *p: sum(share * pyo.log(2 * share) + 0.3 * i * share for i, share in enumerate(p)),
+        [0] * count,
+        [1] * count,
+        lambda *p: sum(p) == 1,
+    )
+    assert results.solver.termination_condition == Condition.optimal
+    assert m.cost() == approx(math.log(2 / np.exp(-0.3 * np.arange(count)).sum()), abs=2e-4)
+
+
+def test_integer_factors():
+    m = model_on([0, 0], [20, 20])
+    m.x.domain = pyo.Integers
+    m.row, m.cost = pyo.Constraint(expr=m.x[0] * m.x[1] == 221), pyo.Objective(expr=m.x[0])
+    pyo.assert_optimal_termination(pyo.SolverFactory("icnn").solve(m))
+    assert [x.value for x in m.x.values()] == [13, 17]
 
 
 def test_infeasible_models():

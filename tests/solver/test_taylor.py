@@ -10,6 +10,7 @@ import pytest
 import pyomo_icnn as icnn
 from pyomo_icnn.network import Affine, Builder, Node
 from pyomo_icnn.network.operations import Elu, Exp, Log, Power, Sigmoid, Silu, Sine, Softplus, Softsign, Tanh
+from pyomo_icnn.network.operations.entropy import XLogX
 from pyomo_icnn.solver import Compiler
 from pyomo_icnn.solver.presolve import eliminate, tight_box
 from pyomo_icnn.solver.search import taylor
@@ -24,7 +25,7 @@ NODE = Node("layer")
 
 
 @pytest.mark.parametrize("by_table", [False, True])
-@pytest.mark.parametrize("curve", CURVES, ids=lambda curve: curve.name)
+@pytest.mark.parametrize("curve", [*CURVES, XLogX()], ids=lambda curve: curve.name)
 def test_a_parabola_is_within_its_error(curve, by_table):
     rng = np.random.default_rng(0)
     middle, radius = (
@@ -34,7 +35,10 @@ def test_a_parabola_is_within_its_error(curve, by_table):
     a = middle + radius * np.linspace(-1, 1, 201)[:, None]
     with np.errstate(all="ignore"):
         least, most, at, value, slope, bend, error = fit(curve, a[0], a[-1], by_table=by_table)
-        true, parabola = curve.value(a), value + (a - at) * (slope + bend * (a - at))
+        true, parabola = (
+            np.where(a < curve.limits[0], np.nan, curve.value(a)),
+            value + (a - at) * (slope + bend * (a - at)),
+        )
         rounding = 1e-12 * (1 + np.nanmax(abs(np.nan_to_num(true)), axis=0))
         assert not (abs(true - parabola) > error + rounding).any()
     assert not ((true < least - rounding) | (true > most + rounding))[abs(true) < 1e49].any()

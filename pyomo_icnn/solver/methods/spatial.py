@@ -19,6 +19,7 @@ from ..search.lifting import Lifted
 from ..search.trust_region import improve
 
 GAP_SHARE = 0.1  # of ours, since SCIP's best point may be a little better than any that passes
+QUIET = {"constraints/nonlinear/tightenlpfeastol": False}  # past its limit, the LP solver prints warnings
 STRICT = {"numerics/feastol": 1e-9}  # for a second attempt, if that difference left our gap open
 POLE = 1e-7  # SCIP keeps arguments 1e-9 away from a pole, so it proves nothing about a point this near one
 FAR = 1e12  # nor about one this far out, in scaled units, as a product of such passes its infinity
@@ -32,7 +33,7 @@ def accepts(run: Run) -> bool:
 def solve(run: Run) -> None:
     """Let SCIP search, and take its bound."""
     run.method = "SCIP"
-    for parameters in ({}, STRICT):
+    for parameters in (QUIET, QUIET | STRICT):
         run.narrow_box()
         model, poles = _model(run), _poles(run)
         model.scip.setParams(parameters)

@@ -11,7 +11,7 @@ The box then loses the slabs that cannot hold a better point, and is split where
 
 import numpy as np
 
-from ...network import Array
+from ...network import Array, Bounds
 from ..presolve import eliminate
 from ..problem import HostProblem
 from ..run import Run
@@ -22,7 +22,7 @@ from ..search.node_lps import SLACK, HostLP, batched_simplex, suits_tables
 from ..search.pacing import Pacing
 from ..search.taylor import Model, TaylorModels, has_taylor_models, monomials
 from ..tree import Nodes, Tree, select
-from . import decomposition
+from . import chain, decomposition
 
 FEW_INPUTS, MAX_INPUTS = 6, 20  # the second, if it is mostly networks
 NETWORK_UNITS = 16  # with fewer units in networks, a problem is mostly algebra, and SCIP is good at that
@@ -37,11 +37,13 @@ MAX_WAIT = 256  # batches between two local solves
 
 
 def accepts(run: Run) -> bool:
-    """A small smooth problem with few, bounded degrees of freedom; or more, if it does not decompose."""
+    """A small smooth problem with few, bounded degrees of freedom; or more, if it has no other structure."""
     problem = run.structure(_reduced)
     if problem is None:
         return False
-    return bounded_inputs(problem, *run.box) <= FEW_INPUTS or not decomposition.accepts(run)
+    return bounded_inputs(problem, *run.box) <= FEW_INPUTS or not (
+        chain.accepts(run) or decomposition.accepts(run)
+    )
 
 
 def solve(run: Run) -> None:
@@ -96,7 +98,18 @@ class TaylorSearch:
         """Search until the gap closes, or until it is clear that it will not."""
         run, composite, tree = self.run, self.composite, self.tree
         root = {"lower": composite.lower[None].copy(), "upper": composite.upper[None].copy()}
-        tree.push(root | {"bound": np.array([-np.inf])})
+        root["bound"] = np.array([-np.inf])
+        if (
+            composite.n > FEW_INPUTS
+        ):  # it will be long until boxes are small, and lines are better on wide ones
+            least = Bounds(
+                composite.network, composite.lower[: composite.n], composite.upper[: composite.n]
+            ).logits()[0]
+            _raise_bounds(root, least[0] + _least(composite.linear[None, :1], root)[0])
+        widths = (composite.upper - composite.lower)[: composite.n] * composite.network.input_weights
+        if not composite.integer.any():  # the whole box would be a wasted batch
+            root = split(root, widths[None], root["lower"].clip(0, 0), composite.integer, self.filling)
+        tree.push(root)
         last, is_bounded = run.nodes + max_nodes, np.isfinite(composite.upper - composite.lower).all()
 
         def is_hopeless() -> bool:

@@ -21,10 +21,19 @@ from ...blocks.thresholds import is_head_output
 from ...network import Bounds, Builder, Metadata, Network, with_head_inside
 from ...network import Node as Origin
 from ...network.operations import Exp, Log, Power, Sigmoid, Sine, Softplus, Tanh
+from ...network.operations.entropy import XLogX
 from .columns import as_bounds, stated_range
 from .quadratics import definite_parts
 
-CURVES = {"exp": Exp, "log": Log, "sigmoid": Sigmoid, "sin": Sine, "softplus": Softplus, "tanh": Tanh}
+CURVES = {
+    "exp": Exp,
+    "log": Log,
+    "sigmoid": Sigmoid,
+    "sin": Sine,
+    "softplus": Softplus,
+    "tanh": Tanh,
+    "xlogx": XLogX,
+}
 
 
 class UnknownFunction(Exception):
@@ -211,6 +220,13 @@ class Terms:
         (a, first), (b, second) = first.normalised(), second.normalised()
         if first == second:
             return self._power(first, 2.0).times(a * b)
+        for x, other in ((first, second), (second, first)):
+            for guarded in (False, True):  # x log(k x) is convex, though no product is
+                inner = self._argument_of(form("log", guarded=guarded), other)
+                if inner is not None and not other.constant and inner.normalised()[1] == x:
+                    return self._term(form("xlogx", guarded=guarded), inner).times(
+                        a * b / inner.normalised()[0]
+                    )
         return self._term(form("product"), first, second).times(a * b)
 
     def _power(self, x: Sum, exponent: float) -> Sum:
@@ -231,15 +247,17 @@ class Terms:
         network = form("power", exponent, nonnegative=low >= 0 or high <= 0)
         return self._term(network, x).times(math.pow(factor, exponent))
 
+    def _argument_of(self, network: Network, x: Sum) -> Sum | None:
+        """If x holds just one item, and that is a term of this form: its argument."""
+        term = self.items[next(iter(x.weights))] if len(x.weights) == 1 else None
+        return term.arguments[0] if type(term) is Term and term.network is network else None
+
     def _one_plus_exp(self, x: Sum) -> Sum | None:
         """The `a` for which x is `x.constant * (1 + exp(a))`, if there is one."""
-        if len(x.weights) != 1:
+        inner, weight = self._argument_of(form("exp"), x), sum(x.weights.values())
+        if inner is None or weight * x.constant <= 0:
             return None
-        ((key, weight),) = x.weights.items()
-        term = self.items[key]
-        if type(term) is not Term or term.network is not form("exp") or weight * x.constant <= 0:
-            return None
-        return term.arguments[0].times(1.0, math.log(weight / x.constant))
+        return inner.times(1.0, math.log(weight / x.constant))
 
     def _term(self, network: Network, *arguments: Sum) -> Sum:
         if not any(argument.weights for argument in arguments):

@@ -20,16 +20,16 @@ from ...network import Affine, Array, Builder, Network, Node, Sides
 from ...network.operations import Product
 from ..problem import Group, HostProblem
 
-LEAST_PIVOT = 1e-6  # relative to the largest coefficient of a row
+LEAST_PIVOT = 1e-12  # relative to the largest coefficient of a row
 
 
-def eliminate(problem: HostProblem, lower: Array, upper: Array) -> HostProblem:
-    """The same problem on a box, with as many columns as may be defined by the others."""
+def eliminate(problem: HostProblem, lower: Array, upper: Array, only: Array | bool = True) -> HostProblem:
+    """The same problem on a box, with as many columns as may be defined by the others, or `only` some."""
     rows = problem.host.rows
     equalities = np.flatnonzero(rows.lower == rows.upper)
     if not len(equalities):
         return problem
-    peeling = _Peeling(problem, equalities, lower, upper)
+    peeling = _Peeling(problem, equalities, (lower, upper), only)
     peeling.peel()
     if not peeling.defining:
         return problem
@@ -57,11 +57,13 @@ class _Peeling:
         inverted: For each copy of a product that defines a factor's column: the quotient in its place.
     """
 
-    def __init__(self, problem: HostProblem, equalities: Array, lower: Array, upper: Array) -> None:
-        self.problem, self.box, host = problem, (lower, upper), problem.host
+    def __init__(
+        self, problem: HostProblem, equalities: Array, box: tuple[Array, Array], only: Array | bool
+    ) -> None:
+        self.problem, self.box, host = problem, box, problem.host
         self.defining: list[tuple[int, int, float]] = []
         self.inverted: dict[tuple[int, int], Group] = {}
-        self.solvable = ((lower < upper) & ~host.integer & ~problem.is_result).tolist()
+        self.solvable = ((box[0] < box[1]) & ~host.integer & ~problem.is_result & only).tolist()
         self.widths = (host.upper - host.lower).tolist()
         self.rows = dict(zip(equalities.tolist(), _entries(host.rows.body[equalities]), strict=True))
         self.copies: dict[tuple[int, int], tuple[list[int], set[int]]] = {}  # the results, and all columns
@@ -76,17 +78,21 @@ class _Peeling:
         for key, (_, columns) in self.copies.items():
             for column in columns:
                 self.relations[column].add(key)
+        self.factors: list[tuple[float, int]] = []  # a heap of the free columns that feed a copy
         self.free: list[tuple[int, float, int]] = []  # a heap of the columns that are in one relation
         for column in range(problem.width):
             self._notice(column)
 
     def peel(self) -> None:
         """Set relations aside until no row is left."""
+        to_tear = iter(sorted(self.rows, key=self._reluctance))
         while self.rows:
             if self.free:
                 self._solve_for(heapq.heappop(self.free)[-1])
-            elif not any(map(self._invert, list(self.copies))):
-                self._remove(min(self.rows, key=self._reluctance))
+            elif self.factors:
+                self._invert(heapq.heappop(self.factors)[1])
+            elif (row := next(to_tear)) in self.rows:
+                self._remove(row)
 
     def _notice(self, column: int) -> None:
         """Results come first, and then the widest columns, so that those with bounds remain to branch on."""
@@ -103,6 +109,8 @@ class _Peeling:
             if not isinstance(key, int):
                 if all(len(self.relations[result]) == 1 for result in self.copies[key][0]):
                     self._remove(key)
+                elif self.solvable[column]:
+                    heapq.heappush(self.factors, (-self.widths[column], column))
             elif self.solvable[column]:
                 pivot = self.rows[key][column]
                 if abs(pivot) >= LEAST_PIVOT * max(map(abs, self.rows[key].values())):
@@ -114,30 +122,30 @@ class _Peeling:
         columns = self.rows[row]
         return not self.problem.is_result[list(columns)].any(), sum(self.solvable[c] for c in columns)
 
-    def _invert(self, key: tuple[int, int]) -> bool:
-        """Solve `result = gain * (pivot * x + rest) * divisor + offset` for a column x, if there is one."""
-        group, ((result, *_), columns) = self.problem.groups[key[0]], self.copies[key]
-        free = [column for column in columns if self.solvable[column] and len(self.relations[column]) == 1]
-        network = group.network
-        if not free or not group.is_term or [type(layer.operation) for layer in network.layers] != [Product]:
-            return False
+    def _invert(self, column: int) -> None:
+        """Solve `result = gain * (pivot * x + rest) * divisor + offset` for a column x, if it is in such."""
+        key = next(iter(self.relations[column]), None)
+        if not isinstance(key, tuple):
+            return
+        group, result = self.problem.groups[key[0]], self.copies[key][0][0]
+        network, (lower, upper) = group.network, self.box
+        if not group.is_term or [type(layer.operation) for layer in network.layers] != [Product]:
+            return
         factors = network.layers[0].pre_activation.of(group[np.array(key[1:])].inputs)
-        entries, (low, high) = _entries(factors), factors.interval(*self.box)
-        for column, own in ((column, own) for column in free for own in (0, 1)):
-            # Where the divisor is 0 the quotient says nothing, so that is a last resort.
-            is_safe = low[1 - own] > 0 or high[1 - own] < 0 or np.isinf(self.box[1] - self.box[0])[column]
-            if column in entries[own] and column not in entries[1 - own] and is_safe:
-                pivot, (gain,) = entries[own][column], network.output.weight.data
-                dividend = Affine.columns([result]).shifted(-network.output.bias).scaled(1 / (gain * pivot))
-                rest = factors[np.array([own])] - Affine.columns([column]).scaled(pivot)
-                inputs = Affine.stack([dividend, factors[np.array([1 - own])], rest.scaled(-1 / pivot)])
-                self.inverted[key] = Group(
-                    _quotient(), group.sides, inputs, np.array([[column]]), is_term=True
-                )
-                self.solvable[result] = True
-                self._remove(key)
-                return True
-        return False
+        pivots = [entries.get(column, 0.0) for entries in _entries(factors)]
+        own = int(not pivots[0])
+        factor, divisor = factors[np.array([own])], factors[np.array([1 - own])]
+        low, high = divisor.interval(lower, upper)
+        # Where the divisor is 0 the quotient says nothing, so that is only for a column with no bounds.
+        if all(pivots) or (low[0] <= 0 <= high[0] and np.isfinite(upper[column] - lower[column])):
+            return
+        pivot, (gain,) = pivots[own], network.output.weight.data
+        dividend = Affine.columns([result]).shifted(-network.output.bias).scaled(1 / (gain * pivot))
+        rest = factor - Affine.columns([column]).scaled(pivot)
+        inputs = Affine.stack([dividend, divisor, rest.scaled(-1 / pivot)])
+        self.inverted[key] = Group(_quotient(), group.sides, inputs, np.array([[column]]), is_term=True)
+        self.solvable[result] = True
+        self._remove(key)
 
 
 def _entries(rows: Affine) -> list[dict[int, float]]:

@@ -13,7 +13,7 @@ from ...backends import Limits, Scaling, propagate
 from ...backends.scaling import column_units, column_variation
 from ...network import Affine, Array, Bounds, Builder, Network
 from ..problem import FEASIBILITY, Group, HostProblem
-from .term_scales import by_size, sampled_terms, width_around, window
+from .term_scales import by_size, sampled_terms, term_stages, width_around
 
 SAMPLES, SAMPLED_COPIES = 24, 8
 WINDOW = 32.0  # its radius, in typical distances from the centre to a kink
@@ -41,13 +41,23 @@ class ScaledProblem:
         windows = {
             id(group.network): _window(group.network) for group in original.groups if not group.is_term
         }
-        for stage in (stage for stage in original.stages if not stage.is_term):
+        stages = (
+            term_stages(original, lower, upper, centre, width, near)
+            if original.has_terms
+            else original.stages
+        )
+        for stage in stages:
+            if stage.is_term:
+                at = stage.results[:, 0]
+                lower[at], centre[at], upper[at] = sampled_terms(stage, lower, upper, near and near[0])
+                varies = upper[at] - lower[at]
+                width[at] = varies  # which the rows may lower, unless it is that of a column that one defines
+                known[at] = np.where(original.is_result[at] | (varies == 0), np.nan, varies)
+                continue
             low, high = _narrow_inputs(stage, lower, upper, windows[id(stage.network)], width)
             values, varies = _sampled_results(stage.network, low, high)
             centre[stage.results], known[stage.results] = values, np.where(varies > 0, varies, np.nan)
             lower[stage.results], upper[stage.results] = values - varies, values + varies
-        if original.has_terms:
-            _measure_terms(original, (lower, upper), centre, width, known, near)
         self._variation = variation = column_variation(host, width, centre, original.cost, known)
         groups = [part for g in original.groups for part in (by_size(g, variation) if g.is_term else [g])]
         shift, scale = column_units(centre, variation, host.integer)
@@ -102,11 +112,13 @@ class ScaledProblem:
         finer = ScaledProblem(original, (point, width_around(point, self._variation)))
         outside = abs(point - point.clip(original.host.lower, original.host.upper))
         misses = np.append(excess / finer.scaling.row_scale, outside / finer.scaling.scale)
-        tolerance = COARSE * FEASIBILITY
-        is_close = is_close or gap <= tolerance * max(
-            finer.scaling.objective_scale, finer._terms.max() / COARSE
-        )
-        return None if is_close and misses.max() <= tolerance / 10 else finer
+        is_close = is_close or min(gap, self._resolution) <= COARSE * finer._resolution
+        return None if is_close and misses.max() <= 10 * FEASIBILITY else finer
+
+    @property
+    def _resolution(self) -> float:
+        """The difference in the user's objective that the solver's tolerances hide."""
+        return FEASIBILITY * self.scaling.objective_scale * max(1.0, self._terms.max() / COARSE)
 
     def limits(self, limits: Limits) -> Limits:
         """The user's limits, for the scaled objective."""
@@ -121,32 +133,6 @@ class ScaledProblem:
         """A scaled point in the user's units."""
         host = self.original.host
         return self.scaling.unscaled(point).clip(host.lower, host.upper) + 0.0
-
-
-def _measure_terms(
-    problem: HostProblem,
-    box: tuple[Array, Array],
-    centre: Array,
-    width: Array,
-    known: Array,
-    near: tuple[Array, Array] | None,
-) -> None:
-    """Put each term's typical value in `centre`, and how much it varies in `width` and `box`."""
-    host, stages = problem.host, [stage for stage in problem.stages if stage.is_term]
-    fed = np.concatenate([stage.inputs.weight.indices for stage in stages])
-    fed = fed[~problem.is_result[fed]]
-    if near is not None:
-        centre[fed], width[fed] = near[0][fed], np.minimum(width, near[1])[fed]
-    # A variable that a row sets equal to a term has a range once that term has one.
-    for _ in range(1 if np.isfinite(width[fed]).all() else 2):
-        lower, upper = propagate(host.rows, *box, host.integer)
-        middle = centre.clip(lower, upper)
-        variation = column_variation(host, np.minimum(width, upper - lower), middle, problem.cost, known)
-        lower, upper = window(lower, upper, middle, np.where(host.integer, width.clip(0, LAZY), variation))
-        for stage in stages:
-            at = stage.results[:, 0]
-            lower[at], centre[at], upper[at] = sampled_terms(stage, lower, upper, near[0] if near else None)
-            box[0][at], box[1][at], width[at] = lower[at], upper[at], upper[at] - lower[at]
 
 
 def _window(network: Network) -> tuple[Array, Array]:

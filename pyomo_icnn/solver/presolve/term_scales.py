@@ -7,15 +7,19 @@ part of the box that seems to matter, and again around a solution if that shows 
 
 import numpy as np
 
+from ...backends.scaling import column_variation
 from ...network import Array
 from ...network.operations import Exp, Log, Maximum, Power, Product
-from ..problem import Group
+from ...network.operations.entropy import XLogX
+from ..problem import Group, HostProblem
+from .elimination import eliminate
 
 SAMPLES = 16
 BEND = 4.0  # exp, tanh and the like do what they do within this distance of 0
-SCALE_FREE = (Log, Maximum, Power, Product)
+SCALE_FREE = (Log, Maximum, Power, Product, XLogX)
 LIKE_SIZES = 256.0  # terms whose variations are within this factor share their units
 MAX_ZOOM = 100.0
+INTEGER_STEPS = 1000.0  # the most over which a term is sampled
 
 
 def window(lower: Array, upper: Array, centre: Array, width: Array) -> tuple[Array, Array]:
@@ -30,13 +34,41 @@ def width_around(point: Array, variation: Array) -> Array:
     return 2 * np.maximum(abs(point), np.minimum(variation / MAX_ZOOM, 1.0))
 
 
+def term_stages(
+    problem: HostProblem,
+    lower: Array,
+    upper: Array,
+    centre: Array,
+    width: Array,
+    near: tuple[Array, Array] | None,
+) -> list[Group]:
+    """The order in which to measure a problem's copies, and the unbounded columns that its equalities define.
+
+    The other columns that feed a term are narrowed, in place, to the part of their range that seems to
+    matter: as far as the rows show, or else `near` a point, given with the widths around it.
+    """
+    host, is_open = problem.host, np.isinf(width) & ~problem.is_result
+    reduced = eliminate(problem, lower, upper, only=is_open) if is_open.any() else problem
+    fed = np.concatenate([group.inputs.weight.indices for group in reduced.groups if group.is_term])
+    fed = fed[~reduced.is_result[fed]]
+    if near is None:
+        widths = np.where(host.integer, INTEGER_STEPS, column_variation(host, width, centre, problem.cost))
+    else:
+        centre[fed], widths = near[0][fed], near[1]
+    lower[fed], upper[fed] = window(lower[fed], upper[fed], centre[fed], widths[fed])
+    width[fed] = upper[fed] - lower[fed]
+    return reduced.stages
+
+
 def sampled_terms(group: Group, lower: Array, upper: Array, near: Array | None) -> tuple[Array, Array, Array]:
     """The least, the median and the largest value of each term on samples from a finite box of the host."""
     low, high = group.input_box(lower, upper)
-    first = group.network.layers[0].operation
-    if near is None and not isinstance(first, (*SCALE_FREE, Exp)):  # its size is 1, even where it is flat
+    bent = [
+        layer.operation for layer in group.network.layers[:1] if not isinstance(layer.operation, SCALE_FREE)
+    ]
+    if bent and near is None and not isinstance(bent[0], Exp):  # its size is 1, even where it is flat
         low, high = np.full(low.shape, -BEND), np.full(low.shape, BEND)
-    elif not isinstance(first, SCALE_FREE):
+    elif bent:
         centre = np.zeros(low.shape) if near is None else group.input_values(near)
         low, high = window(low, high, centre, np.full(low.shape, 2 * BEND))
     low = np.maximum(low, np.minimum(group.network.domain[0], high))

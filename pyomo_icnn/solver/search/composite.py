@@ -77,25 +77,26 @@ class Composite:
         place[self.columns] = np.arange(width)
         builder.n_values = width
         of_u = Affine.columns(place.clip(0)).scaled(free).shifted(self.base)
-        values, logits, relations = of_u, [], []
+        # The stack holds the columns and then all logits. A column that is substituted points to its logit.
+        stack, source, relations = of_u, np.arange(problem.width), []
         for group in problem.binding:
             results, copies = group.results.ravel(), side_by_side(group.network, len(group))
-            logits.append(builder.embed(copies, group.inputs.of(values)))
-            spread = Affine.columns(results).scaled(exact[results]).matrix(problem.width).T
-            values = values + logits[-1].mapped(spread)
-            if not exact[results].all():  # such a result stays a column, on one side of its logit
-                end = problem.width + sum(map(len, logits))
-                excess = Affine.columns(results) - Affine.columns(np.arange(end - len(results), end))
+            logits, is_exact = len(stack) + np.arange(len(results)), exact[results]
+            found = builder.embed(copies, group.inputs.renumbered(source, len(stack)).of(stack))
+            stack, source[results[is_exact]] = Affine.stack([stack, found]), logits[is_exact]
+            if not is_exact.all():  # such a result stays a column, on one side of its logit
                 at_least, at_most = (np.tile(side, len(group)) for side in group.sides)
                 ends = np.where(at_least, 0.0, -np.inf), np.where(at_most, 0.0, np.inf)
-                relations.append(Rows(excess, *ends)[~exact[results]])
+                relations.append(Rows(Affine.columns(results) - Affine.columns(logits), *ends)[~is_exact])
 
         # F holds the objective, the rows on substituted columns, those columns' bounds, and the relations.
         touches = host.rows.body.row_max(exact[host.rows.body.weight.indices])
-        limits = Rows(Affine.columns(np.arange(problem.width)), host.lower, host.upper)[exact]
+        limited = np.flatnonzero(exact & np.isfinite([host.lower, host.upper]).any(axis=0))
+        limits = Rows(Affine.columns(limited), host.lower[limited], host.upper[limited])
         rows = Rows.stack([host.rows[touches], limits, *relations])
         body, ceiling = rows.at_most()
-        F = Affine.stack([problem.objective, body.shifted(-ceiling)]).of(Affine.stack([values, *logits]))
+        F = Affine.stack([problem.objective, body.shifted(-ceiling)])
+        F = F.renumbered(np.append(source, np.arange(problem.width, len(stack))), len(stack)).of(stack)
         weight, is_linear = F.weight, (F.weight.indices >= n) & (F.weight.indices < width)
         self.linear = np.zeros((len(F), width))
         self.linear[F.entry_rows[is_linear], weight.indices[is_linear]] = weight.data[is_linear]

@@ -28,6 +28,8 @@ LEAST_SQUARES = np.linalg.pinv(POWERS * _WEIGHTS) * _WEIGHTS[:, None]
 # REACH cells of 0.
 CELLS, REACH, FINEST, LEVELS = 12, 512, -6, 12
 _TABLES: dict[Hashable, tuple[Array, Array]] = {}  # by kind of curve: the fits, and which have been made
+SPAN, STEPS = 12, 8  # third derivatives are tabulated this far from 0, in so many cells per unit
+_THIRDS: dict[Hashable, Array | None] = {}
 
 
 def fit(operation: Operation, low: Array, high: Array, *, by_table: bool) -> Array:
@@ -67,13 +69,30 @@ def _interpolated(curve: Curve, low: Array, high: Array) -> Array:
     step = NODE * radius
     before, value, after = curve.value(np.array([middle - step, middle, middle + step]))
     slope, bend = (after - before) / (2 * step), (after + before - 2 * value) / (2 * step * step)
-    error = curve.third_derivative_bound(low, high) * (radius * radius * radius / 24)
+    error = _third_derivative_bound(curve, low, high) * (radius * radius * radius / 24)
     found = np.array([least, most, middle, value, slope, bend, error])
     poor = ~(error <= POOR_FIT * (most - least)) & (most - least > 1e-9 * abs(most))
     if poor.any():
         line = _between_lines(curve, low[poor], high[poor])
         found[3:, poor] = np.where(error[poor] < line[3], found[3:, poor], line)
     return found
+
+
+def _third_derivative_bound(curve: Curve, low: Array, high: Array) -> Array:
+    """The curve's own bound. That of an activation is looked up, for the interval's first and last cell."""
+    if curve.kind not in _THIRDS:
+        edges = np.concatenate([[-HUGE], np.arange(-SPAN * STEPS, SPAN * STEPS + 1) / STEPS, [HUGE]])
+        cells = curve.third_derivative_bound(edges[:-1], edges[1:])
+        is_bounded = np.isfinite(cells).all() and not isinstance(curve, Power)
+        _THIRDS[curve.kind] = (
+            np.maximum.accumulate(np.triu(np.tile(cells, (len(cells), 1))), 1) if is_bounded else None
+        )
+    if (table := _THIRDS[curve.kind]) is None:
+        return curve.third_derivative_bound(low, high)
+    first, last = (
+        (end * STEPS + (SPAN * STEPS + 1)).clip(0, len(table) - 1).astype(int) for end in (low, high)
+    )
+    return table.take(first * len(table) + last)
 
 
 def _between_lines(curve: Curve, low: Array, high: Array) -> Array:

@@ -91,6 +91,7 @@ class TrustRegion:
             self.share *= np.where(move * last_move < 0, 0.5, 0.9)
             last_move = move
 
+    @np.errstate(invalid="ignore")  # outside a term's domain, the value is NaN
     def converge(self, steps: int) -> None:
         """Follow the tangents of smooth copies until they promise no more, and the point is feasible."""
         run, problem, last_move = self.run, self.run.problem, np.zeros(len(self.point))
