@@ -20,6 +20,7 @@ from ..network import (
     needed_sides,
     without_stable_units,
 )
+from .breakpoints import by_breakpoints
 from .formulate import Formulation, formulate
 from .scales import SOLVER_TOLERANCE, outward
 from .summary import Summary
@@ -81,9 +82,10 @@ class Embedding:
 
     @cached_property
     def algebraic(self) -> Formulation:
-        """What a block writes: `formulation`, or one that has nonlinear rows where that would raise."""
+        """What a block writes: `formulation`, or one with exact breakpoints or nonlinear rows."""
         if not self.is_nonlinear:
-            return self.formulation
+            exact = self.box and by_breakpoints(self.network, self.sides, *self.box)
+            return exact or self.formulation
         return self._formulate(self._final_bounds, nonlinear=True, complementary=self.complementary)
 
     @cached_property
@@ -149,6 +151,8 @@ class Embedding:
         if not (formulation.program.integer.any() or formulation.nonlinear):
             return "the inputs' bounds fix every unit that would need a binary."
         reason = f"this use is not proved convex, as {first_offender(network, self.sides)}."
+        if "fills" in formulation.column_groups:
+            reason += " As only one input is free, it is written from its exact breakpoints."
         for relation in (">=", "<=") if suggest else ():
             if is_convex_use(network, sides := Sides.of(relation, network.n_logits)):
                 kind = "an LP" if is_linear_use(network, sides) else "convex"
