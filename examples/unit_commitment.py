@@ -2,7 +2,7 @@
 
 When a unit trips, the grid's frequency falls until the others make up for it. How far it falls takes a
 simulation, which no solver can hold. So we simulate many hours, learn the set of secure ones, and put that
-set into each hour of the day's schedule.
+set into each hour of the day's schedule. The set is not exact, so `repair` ends on a simulated secure day.
 """
 
 import numpy as np
@@ -97,6 +97,9 @@ def main(**training):
     m = schedule(secure_set)
     pyo.assert_optimal_termination(pyo.SolverFactory("icnn").solve(m))
     report(m)
+    solution = icnn.learn.repair(m, m.secure, simulate)
+    falls = [LARGEST_FALL + simulate([pyo.value(item) for item in m.secure[t].inputs]) for t in HOURS]
+    print(f"\nRepaired: {solution} The worst fall of the day is now {max(falls):.4f} Hz.")
     return m
 
 

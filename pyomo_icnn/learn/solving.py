@@ -43,13 +43,15 @@ class ModelSolver:
 
     Attributes:
         is_ours: It is the "icnn" solver, which checks its own points.
+        is_highs: It is HiGHS under the "icnn" solver's scaling.
         is_ipopt: It is Ipopt, given by name, so that its options are ours to set.
     """
 
     def __init__(self, solver: SolverChoice) -> None:
         name = solver if isinstance(solver, str) else None
         self.is_ours, self.is_ipopt = name in ("highs", "icnn"), name == "ipopt"
-        self._keywords = {"method": "lifted"} if name == "highs" else {}
+        self.is_highs = name == "highs"
+        self._keywords = {"method": "lifted"} if self.is_highs else {}
         with LoggingIntercept(module="pyomo"):
             self._solver = solver if name is None else pyo.SolverFactory("icnn" if self.is_ours else name)
             if not (hasattr(self._solver, "available") and self._solver.available(exception_flag=False)):
@@ -141,6 +143,19 @@ def switched(
         yield
     finally:
         flip()
+
+
+@contextmanager
+def fixed_at(values: Iterable[tuple[VarData, float]]) -> Iterator[None]:
+    """Fix some free variables for a while."""
+    pairs = list(values)
+    try:
+        for variable, value in pairs:
+            variable.fix(value)
+        yield
+    finally:
+        for variable, _ in pairs:
+            variable.unfix()
 
 
 def set_values(variables: Iterable[VarData], values: Iterable[float | None]) -> None:

@@ -45,6 +45,9 @@ def gather_labels(problem: TrueProblem, samples: int | None, random: np.random.G
             problem.ask(given)
         count = min(width + 2 * copies, 12 * width) - len(feasible())
         label_spread_out(problem, count, random)
+        if copies == 1 and not (samples or problem.labeller.signed) and feasible().any():
+            with problem.spending(0.4):  # yes and no give no slope to follow
+                walk(100 * min(width, 10))
         _optimise(problem, random)
     if not feasible().any():
         with problem.spending(1):

@@ -17,7 +17,7 @@ from ...blocks.inputs import bounds_of, nones, values_of
 from ...errors import Error
 from ...network import Affine
 from ...solver import Compiled, Compiler, load
-from ..solving import ModelSolver, temporary
+from ..solving import ModelSolver, fixed_at, temporary
 from .checking import CheckedProblem
 
 MILP = Limits(rel_gap=1e-4, nodes=300, insist=True)
@@ -61,13 +61,15 @@ class Host:
 
     Attributes:
         price: The size of the largest term of the objective.
-        has_integers: `solve` can relax and fix them.
+        has_integers: Some of its free variables are integers.
     """
-
-    has_integers = False
 
     def __init__(self, problem: CheckedProblem, solver: ModelSolver) -> None:
         self.problem, self._solver = problem, solver
+        self._integers = [
+            (i, v) for i, v in enumerate(problem.all_variables) if v.is_integer() and not v.fixed
+        ]
+        self.has_integers = bool(self._integers)
         terms = Linear(problem.linear)
         lower, upper = bounds_of(terms.variables)
         sizes = np.where(upper - lower < np.inf, upper - lower, np.fmax(abs(values_of(terms.variables)), 1))
@@ -78,10 +80,11 @@ class Host:
     ) -> HostPoint | Status:
         """Minimise the host's objective plus the attachment's cost, or say why there is no solution.
 
-        `unit` is a typical size of the sum. Integers may be `relaxed`, or be fixed as they are in `like`.
+        `unit` is a typical size of the sum. Integers are fixed as in `like`, or may be `relaxed`.
         """
         program, problem = attachment.program, self.problem
-        with _unit_coordinates(problem) as block:
+        held = [(v, round(like.state[i])) for i, v in self._integers if like and like.state[i] is not None]
+        with _unit_coordinates(problem) as block, fixed_at(held):
             bounds = zip(nones(program.lower), nones(program.upper), strict=True)
             block.columns = pyo.Var(range(program.width), bounds=dict(enumerate(bounds)), initialize=0)
             columns, rows = list(block.columns.values()), program.rows
@@ -146,7 +149,7 @@ class LinearHost(Host):
 
 
 def linear_host(problem: CheckedProblem, caller: str) -> LinearHost | None:
-    """The host as arrays, or None if it holds networks or nonlinear terms."""
+    """The host as arrays, or None if it holds networks. Nonlinear terms raise an Error."""
     with _unit_coordinates(problem) as block:
         compiled = Compiler(caller)(problem.model)
         column = {id(variable): place for place, variable in enumerate(compiled.variables)}
@@ -156,7 +159,12 @@ def linear_host(problem: CheckedProblem, caller: str) -> LinearHost | None:
 
 def host_of(problem: CheckedProblem, solver: ModelSolver, caller: str) -> Host:
     """The quickest host that honours the choice of solver."""
-    return (linear_host(problem, caller) if solver.is_ours else None) or Host(problem, solver)
+    try:
+        return (linear_host(problem, caller) if solver.is_ours else None) or Host(problem, solver)
+    except Error:
+        if solver.is_highs:
+            raise
+        return Host(problem, solver)  # the rest is nonlinear, or else its solver will say what is wrong
 
 
 @contextmanager

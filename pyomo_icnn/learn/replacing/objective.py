@@ -33,19 +33,14 @@ class SplitObjective:
     @classmethod
     def of(cls, model: BlockData, inner: ComponentSet) -> "SplitObjective":
         """The model's active objective. Its terms in the `inner` variables belong to the cost."""
-        if (objective := active_objective(model)) is None:
+        objectives = list(model.component_data_objects(pyo.Objective, active=True))
+        if len(objectives) > 1:
+            raise Error(f"The model has {len(objectives)} active objectives. Deactivate all but one.")
+        if (objective := next(iter(objectives), None)) is None:
             return cls(None, 1, 0, 0, [])
         sign, opened = int(objective.sense), []  # type: ignore[var-annotated]
         linear, cost = _split(objective.expr, inner, opened)
         return cls(objective, sign, sign * linear, sign * cost, opened)
-
-
-def active_objective(model: BlockData) -> ObjectiveData | None:
-    """The model's one objective, if it has any."""
-    objectives = list(model.component_data_objects(pyo.Objective, active=True))
-    if len(objectives) > 1:
-        raise Error(f"The model has {len(objectives)} active objectives. Deactivate all but one.")
-    return objectives[0] if objectives else None
 
 
 def _split(node: Node, inner: ComponentSet, opened: list[NamedExpressionData]) -> tuple[Node, Node]:

@@ -7,7 +7,7 @@ from pyomo.common.collections import ComponentMap
 from ...backends import Status
 from ...blocks.inputs import values_of
 from ..expressions import Variation, start_of
-from ..solving import ModelSolver
+from ..solving import ModelSolver, fixed_at
 from .problem import TrueProblem
 from .results import Solution
 
@@ -24,20 +24,17 @@ def solve_from_here(
     integers = [v for v in problem.all_variables if v.is_integer() and not v.fixed and v.value is not None]
     feasible, violation = False, np.nan
     try:
-        for variable in integers:
-            variable.fix(round(variable.value))
-        for attempt in range(ATTEMPTS if solver.is_ipopt else 1):
-            variations = _variations(problem, extent, at_start=not attempt) if solver.is_ipopt else None
-            if solver.solve(problem.model, variations, **WARM_START) != Status.OPTIMAL:
-                break
-            violation, broken = problem.check_active(extent, tolerance)
-            if feasible := broken is None:
-                break
+        with fixed_at((variable, round(variable.value)) for variable in integers):
+            for attempt in range(ATTEMPTS if solver.is_ipopt else 1):
+                variations = _variations(problem, extent, at_start=not attempt) if solver.is_ipopt else None
+                if solver.solve(problem.model, variations, **WARM_START) != Status.OPTIMAL:
+                    break
+                violation, broken = problem.check_active(extent, tolerance)
+                if feasible := broken is None:
+                    break
         value = None if not feasible else 0.0 if objective is None else pyo.value(objective)
         return Solution(feasible, value, values_of(problem.variables), violation)
     finally:
-        for variable in integers:
-            variable.unfix()
         if not feasible:
             problem.restore(before)
 

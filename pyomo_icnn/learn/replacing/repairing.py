@@ -11,10 +11,12 @@ from pyomo.core.base.var import VarData
 
 from ...arguments import require_sizes
 from ...blocks import FeasibleSetBlock
+from ...blocks.expressions import Linear, Node, free_variables
 from ...blocks.inputs import box_of, values_of
 from ...blocks.set_block import FeasibleSetBlockData
 from ...errors import Error
 from ..data import require_seed
+from ..expressions import Expressions
 from ..solving import ModelSolver, SolverChoice, switched
 from .box import Box
 from .checking import CheckedProblem
@@ -22,7 +24,7 @@ from .correction import correct_levels, load_blocks
 from .gathering import require_answers
 from .host import host_of
 from .labelling import Interrupted, Labeller, labeller_of
-from .objective import active_objective
+from .objective import SplitObjective
 from .oracle import Oracle
 from .premises import first_use
 from .results import Solution
@@ -50,6 +52,7 @@ def repair(
     A first solution that is accepted is returned as it is. Otherwise each rejected copy's level is lowered,
     and the search of `Replacement.refine` wins back what that cost too much. The oracle then has the last
     word: the result lies in the set's box, but may lie outside the set. The block is not changed.
+    Imported suffixes, such as duals, are cleared.
 
     Args:
         model: A concrete model.
@@ -99,6 +102,9 @@ def repair(
         raise Interrupted(problem.labeller) from None
     finally:
         problem.restore(before)
+        for suffix in model.component_objects(pyo.Suffix):  # duals of a passing solve would mislead
+            if suffix.direction == pyo.Suffix.IMPORT:
+                suffix.clear_all_values()
     return problem.solution(best, problem.sign, rounds)
 
 
@@ -108,9 +114,8 @@ class BlockProblem(CheckedProblem):
     def __init__(self, model: BlockData, block: Any, labeller: Labeller) -> None:
         super().__init__(model)
         self.blocks, self.labeller = _copies_of(block, model), labeller
-        self.objective = active_objective(model)
-        self.sign = 1 if self.objective is None else int(self.objective.sense)
-        self.linear = 0 if self.objective is None else self.sign * self.objective.expr
+        objective = SplitObjective.of(model, ComponentSet())
+        self.objective, self.sign = objective.component, objective.sign
         with switched(off=self.blocks):
             if use := first_use(model, ComponentSet(copy.epigraph for copy in self.blocks)):
                 raise Error(f"'{use[1].name}' uses '{use[0].name}', which no oracle gives. Deactivate it.")
@@ -125,6 +130,16 @@ class BlockProblem(CheckedProblem):
         integer = np.array([isinstance(x, VarData) and x.is_integer() for x in self.inputs])[self.places]
         ends = np.maximum(lower, low).min(axis=0), np.minimum(upper, high).max(axis=0)
         self.box = Box(*ends, integer.all(axis=0)).part(*ends)
+
+        # Curved terms of the objective that each lie in one copy's inputs leave a linear host.
+        self._costs = _costs_by_copy(objective.cost, self.blocks)
+        self.linear = objective.linear if self._costs else objective.linear + objective.cost
+
+    def known_cost(self, X: np.ndarray, copies: np.ndarray) -> np.ndarray:
+        costs = np.zeros(len(X))
+        for copy, cost in enumerate(self._costs):
+            costs[copies == copy] = cost(X[copies == copy])[:, 0]
+        return costs
 
     def bound_box(self) -> None:
         """Give an input without bounds a range around the values that it was asked about at."""
@@ -156,6 +171,20 @@ def _copies_of(block: Any, model: BlockData) -> list[FeasibleSetBlockData]:
         if getattr(owner, "stands_in", False):
             raise Error(f"'{block.name}' was made by replace_constraints. Call refine() on its result.")
     return copies
+
+
+def _costs_by_copy(cost: Node, blocks: list[FeasibleSetBlockData]) -> list[Expressions]:
+    """A cost as one function of each copy's inputs, or none if it is not such a sum."""
+    terms = Linear(cost)
+    parts: list[Any] = [terms.constant, *[0] * (len(blocks) - 1)]
+    inputs = [{id(item) for item in copy.inputs} for copy in blocks]
+    for weight, node in (*terms.nonlinear, *zip(terms.coefficients, terms.variables, strict=True)):
+        used = {id(variable) for variable in free_variables([node])}
+        if (copy := next((i for i, own in enumerate(inputs) if used <= own), None)) is None:
+            return []
+        parts[copy] = parts[copy] + weight * node
+    pairs = zip(parts, blocks, strict=True)
+    return [Expressions([part], copy.inputs) for part, copy in pairs] if terms.nonlinear else []
 
 
 def _flat(context: Any) -> np.ndarray:

@@ -17,7 +17,7 @@ from .checking import Point
 from .design import MOST_ROWS, label_in_doubt, label_spread_out, whole_surrogate
 from .host import Host, HostPoint, UnsolvableHost
 from .labelling import OutOfLabels
-from .planning import Proposal, Planner
+from .planning import Planner, Proposal
 from .surrogate import Evidence, OracleModel
 from .violation import excess, is_feasible, spread
 
