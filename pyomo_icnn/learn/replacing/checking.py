@@ -21,7 +21,7 @@ from .surrogate import Evidence
 from .violation import is_feasible, spread
 
 CHANGED = 0.01  # of an answer's spread: more is no noise
-SAME_POINT = 1e-12  # of the box: a solver's rounding must not make a known point new
+SAME_POINT = 1e-12  # of the box: a solver's rounding must not leave a bound, or a known point
 
 
 @dataclass
@@ -162,12 +162,12 @@ class CheckedProblem:
         """The inputs' values in the model, a row per copy. The variables are moved onto them."""
         # A variable that only the replaced constraints use may have no value, or any.
         lower, upper = box_of(self.inputs, may_unfix=False)
-        X = self.box.snap(np.nan_to_num(values_of(self.inputs)).clip(lower, upper)[self.places])
+        x, near = np.nan_to_num(values_of(self.inputs)), self.flat(self._near)
+        x = np.where(x < lower + near, lower, np.where(x > upper - near, upper, x))
+        X = self.box.snap(x[self.places])
         known = self.labeller.X.reshape(-1, len(self.whole_box.lower))[:, : X.shape[1]]
         for x, places in zip(X, self.places, strict=True):
-            same = np.flatnonzero(
-                (abs(known - x) <= SAME_POINT * np.nan_to_num(self.box.width, posinf=0)).all(axis=1)
-            )
+            same = np.flatnonzero((abs(known - x) <= self._near).all(axis=1))
             x[:] = known[same[0]] if len(same) else x
             for place, value in zip(places, x.tolist(), strict=True):
                 if isinstance(variable := self.inputs[place], VarData) and not variable.fixed:
@@ -209,6 +209,10 @@ class CheckedProblem:
             float(violation),
             rounds,
         )
+
+    @property
+    def _near(self) -> np.ndarray:
+        return SAME_POINT * np.nan_to_num(self.box.width, posinf=0)
 
     def _split(self, answers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if not self.has_oracle_cost:

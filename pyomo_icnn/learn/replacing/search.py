@@ -19,6 +19,7 @@ from .host import Host, HostPoint, UnsolvableHost
 from .labelling import OutOfLabels
 from .planning import Planner, Proposal
 from .surrogate import Evidence, OracleModel
+from .survey import Survey
 from .violation import excess, is_feasible, spread
 
 BATCH = 8  # copies checked at once. The most doubtful go first, and a rejection spares the rest.
@@ -124,9 +125,8 @@ class Search:
         tolerance = self._negligible
         plans: list[Proposal | None] = []
         with session():
-            starts = planner.survey(evidence.U[:, : self._n], self._incumbent, optimism, self.random) or [
-                self._fallback
-            ]
+            survey = Survey(planner, optimism, self.random)
+            starts = survey.starts(evidence.U[:, : self._n], self._incumbent) or [self._fallback]
             for start in starts:
                 margin = -optimism * planner.surrogate.deviations(planner.with_context(start.U))[:, :-1]
                 plans.append(planner.descend(start, self._ranges, tolerance, moves=0.05, margin=margin))
