@@ -63,7 +63,7 @@ class Planner:
 
     def price(self, U: np.ndarray) -> float:
         """How much the objective changes as one input crosses its range."""
-        return self._price(self._linearised(U)[1])
+        return self._price(self.linearised(U, self.copies)[1])
 
     def descend(
         self,
@@ -127,36 +127,26 @@ class Planner:
         relaxed: bool = False,
         like: HostPoint | None = None,
     ) -> Proposal | None:
-        """One linear program. Its columns are each step's positive part, its negative part, and s."""
-        values, slopes = self._linearised(U)
-        unit, size = self._price(slopes), U.size
-        limits = values[:, :-1] + margin
-        reach = np.maximum(slopes[:, :-1] * lower[:, None], slopes[:, :-1] * upper[:, None]).sum(axis=2)
-        copy, limit = np.nonzero(limits + reach > 0)
-        count, own = len(copy), self._n * copy[:, None] + np.arange(self._n)
-        weights = np.c_[slopes[copy, limit], -slopes[copy, limit], -np.ones(count)]
-        body = Affine.indexed(
-            weights * (abs(weights) > 1e-10), np.c_[own, size + own, 2 * size + np.arange(count)]
-        )
-        steps = Program(Rows.between(-np.inf, body, -limits[copy, limit]), *_split(lower, upper))
-        gradient = slopes[:, -1].ravel()
-        cost = np.r_[gradient + INERTIA * unit, INERTIA * unit - gradient, np.full(count, PENALTY * unit)]
-        attachment = Attachment(steps.extended([], np.zeros(count)), stepped(U), cost)
+        """One linear program with the host."""
+        values, slopes = self.linearised(U, self.copies)
+        unit, gradient = self._price(slopes), slopes[:, -1].ravel()
+        program, cost, reachable = step_program(values[:, :-1] + margin, slopes, lower, upper, unit)
+        attachment = Attachment(program, stepped(U), cost)
         point = self.host.solve(attachment, unit, relaxed=relaxed, like=like)
         if not isinstance(point, HostPoint):
             return None
         value = point.value + values[:, -1].sum() + gradient @ (point.U - U).ravel()
-        misses = np.zeros(limits.shape)
-        misses[copy, limit] = point.columns[2 * size :]
+        misses = np.zeros(reachable.shape)
+        misses[reachable] = point.columns[2 * U.size :]
         return Proposal(point, float(value), misses)
 
-    def _linearised(self, U: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each copy's limits and whole cost, and their gradients."""
-        rows, n = self.with_context(U), self._n
-        values, slopes = self.surrogate(rows) + self.shift, self.surrogate.gradients(rows)[:, :, :n]
+    def linearised(self, U: np.ndarray, copies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The limits and the whole cost at rows of inputs of some copies, and their gradients."""
+        rows, n = self.with_context(U, copies), self._n
+        values, slopes = self.surrogate(rows) + self.shift[copies], self.surrogate.gradients(rows)[:, :, :n]
         ahead, behind = ((U[:, None] + step * np.eye(n)).clip(0, 1) for step in (1e-6, -1e-6))
         around = np.hstack([U[:, None], ahead, behind]).reshape(-1, n)
-        known = self.known_cost(around, self.copies.repeat(2 * n + 1)).reshape(len(U), -1)
+        known = self.known_cost(around, copies.repeat(2 * n + 1)).reshape(len(U), -1)
         with np.errstate(invalid="ignore"):
             rises = (known[:, 1 : n + 1] - known[:, n + 1 :]) / np.einsum("cii->ci", ahead - behind)
         values[:, -1] += known[:, 0]
@@ -169,6 +159,26 @@ class Planner:
 
     def _price(self, slopes: np.ndarray) -> float:
         return max(self.host.price, float(abs(slopes[:, -1]).max())) or 1.0
+
+
+def step_program(
+    limits: np.ndarray, slopes: np.ndarray, lower: np.ndarray, upper: np.ndarray, unit: float
+) -> tuple[Program, np.ndarray, np.ndarray]:
+    """The LP for steps from some points, its cost, and which limits it holds, as the steps can reach them.
+
+    Its columns are each step's positive part, its negative part, and s. The last of `slopes` is the cost's.
+    """
+    size, n, gradient = lower.size, lower.shape[1], slopes[:, -1].ravel()
+    reach = np.maximum(slopes[:, :-1] * lower[:, None], slopes[:, :-1] * upper[:, None]).sum(axis=2)
+    point, limit = np.nonzero(reachable := limits + reach > 0)
+    count, own = len(point), n * point[:, None] + np.arange(n)
+    weights = np.c_[slopes[point, limit], -slopes[point, limit], -np.ones(count)]
+    columns = np.c_[own, size + own, 2 * size + np.arange(count)]
+    rows = Rows.between(
+        -np.inf, Affine.indexed(weights * (abs(weights) > 1e-10), columns), -limits[reachable]
+    )
+    cost = np.r_[gradient + INERTIA * unit, INERTIA * unit - gradient, np.full(count, PENALTY * unit)]
+    return Program(rows, *_split(lower, upper)).extended([], np.zeros(count)), cost, reachable
 
 
 def stepped(U: np.ndarray) -> Affine:

@@ -4,20 +4,22 @@ Each copy may be a mixture of points from its pool, which makes the model an LP 
 
     minimise host(U) + sum(weights * costs)   subject to   U[copy] = weights[copy] @ pool[copy].
 
-Its duals price the inputs, and the mutations of the pool that are cheapest at those prices join it. A mixture
-of distant points may not be feasible, so a dive then keeps each copy to one neighbourhood.
+Its duals price the inputs, and the points that a short descent finds cheapest at those prices join the pool.
+A mixture of distant points may not be feasible, so a dive then keeps each copy to one neighbourhood.
 """
 
 import numpy as np
 
-from ...backends import Program, Rows
+from ...backends import Program, Rows, minimize
 from ...network import Affine
 from .host import Attachment, HostPoint
-from .planning import Planner, stepped
+from .planning import Planner, step_program, stepped
 
-GENERATIONS, KEPT = 10, 4  # and the points that each adds to a copy's pool
-CANDIDATES, FEWEST, MOST = 1500, 30, 500  # in a generation: in all, and per copy
-LOOSE = 2e-3  # a limit that counts as met
+GENERATIONS = 4
+POPULATION, FEWEST, MOST = 150, 4, 16  # points that descend in a generation: in all, and per copy
+TOURNAMENT = 400  # random points per copy, at most, from which their starts are chosen
+MOVES = 0.4, 0.2, 0.1, 0.04, 0.01  # of the descent's steps
+LOOSE = 1e-3  # a limit that counts as met
 MISSING, STRAYING = 30, 10  # prices of missing a limit and of leaving the pool, over that of an input
 NEIGHBOURHOOD, DIVES = 0.2, 30
 
@@ -54,32 +56,49 @@ class Survey:
         """Fill the pools, and return their best mixture."""
         (lower, upper), random = self._planner.ranges, self._random
         (count, n), rows = lower.shape, self._planner.copies[:, None]
-        each = int(np.clip(CANDIDATES // count, FEWEST, MOST))
-        tries = random.uniform(-0.2, 1.2, (count, 2 * each, n))
-        tries[:, : each // 2] = known[random.integers(len(known), size=(count, each // 2))]
-        tries[:, -1] = lower  # where a plant is off
-        mixture, prices = None, np.zeros((count, n))
-        for generation in range(GENERATIONS):
+        each = int(np.clip(POPULATION // count, FEWEST, MOST))
+        rivals, mixture = max(TOURNAMENT // each // count, 2), None
+        for _ in range(GENERATIONS):
+            # Until there are duals, each start has prices of its own.
+            prices = self._unit * random.normal(size=(count, each, n)) * random.random((count, each, 1)) ** 3
+            if mixture is not None and mixture.prices is not None:
+                prices = mixture.prices[:, None] + 0 * prices
+            tries = random.uniform(-0.3, 1.3, (count, each * rivals, n))
+            tries[:, -rivals:] = known[random.integers(len(known), size=(count, rivals))]
             tries = tries.clip(lower[:, None], upper[:, None])
-            costs = self._costs_of(tries)
-            if generation:
-                best = (costs + np.einsum("ckn,cn->ck", tries, prices)).argsort(axis=1)[:, :KEPT]
-            else:  # no prices yet, so take the best points in many directions
-                directions = self._unit * np.c_[random.normal(size=(n, 4 * n)), np.ones(n)]
-                best = (costs[:, :, None] + tries @ directions).argmin(axis=1)
-            self._pool = np.hstack([self._pool, tries[rows, best]])
-            self._costs = np.hstack([self._costs, costs[rows, best]])
+            reduced = self._costs_of(tries) + (tries * prices.repeat(rivals, axis=1)).sum(axis=2)
+            starts = tries[rows, rivals * np.arange(each) + reduced.reshape(count, each, -1).argmin(axis=2)]
+            starts[:, 0] = lower if mixture is None else mixture.U  # at the lower end, a plant is off
+            if mixture is not None:
+                reduced = self._costs + (self._pool * prices[:, :1]).sum(axis=2)
+                starts[:, 1] = self._pool[rows[:, 0], reduced.argmin(axis=1)]
+            new = np.hstack([starts[:, :1], self._descended(starts, prices)])
+            self._pool, self._costs = (
+                np.hstack([self._pool, new]),
+                np.hstack([self._costs, self._costs_of(new)]),
+            )
             if (found := self._mixture(np.ones(self._costs.shape, bool), relaxed=True)) is None:
-                break
+                return None
             mixture = found[0]
-            prices = prices if mixture.prices is None else mixture.prices
-            ranked = (self._costs + np.einsum("ckn,cn->ck", self._pool, prices)).argsort(axis=1)
-            parents = self._pool[rows, ranked[:, random.integers(2 * KEPT, size=each) % ranked.shape[1]]]
-            parents[:, ::4] = mixture.U[:, None]
-            sizes = 10 ** random.uniform(-2.3, -0.3, (count, each, 1))
-            tries = parents + sizes * random.normal(size=parents.shape) * (random.random(parents.shape) < 0.7)
-            tries[:, 0] = mixture.U
-        return mixture if found else None
+        return mixture
+
+    def _descended(self, starts: np.ndarray, prices: np.ndarray) -> np.ndarray:
+        """Each copy's points after a few linear programs without the host, at these prices."""
+        planner = self._planner
+        U, copies = starts.reshape(-1, starts.shape[2]), planner.copies.repeat(starts.shape[1])
+        lower, upper = (end[copies] for end in planner.ranges)
+        for move in MOVES:
+            values, slopes = planner.linearised(U, copies)
+            if self._optimism:
+                values -= self._optimism * planner.surrogate.deviations(planner.with_context(U, copies))
+            slopes[:, -1] = ((slopes[:, -1] + prices.reshape(U.shape)) / self._unit).clip(-100, 100)
+            steps = np.maximum(lower - U, -move), np.minimum(upper - U, move)
+            program, cost, _ = step_program(values[:, :-1], slopes, *steps, 1.0)
+            point = minimize(
+                program, Affine.dense(cost[None], np.zeros(1)), is_scaled=True, presolve="off"
+            ).point
+            U = U if point is None else stepped(U)(point).reshape(U.shape)
+        return U.reshape(starts.shape)
 
     def _dive(self, mixture: HostPoint) -> np.ndarray:
         """The points that stay, as each scattered copy keeps those near its heaviest, or the others."""
