@@ -22,7 +22,6 @@ from examples.plants import PLANTS, plan
 from pyomo_icnn.learn import replace_constraints
 from pyomo_icnn.learn.expressions import Expressions, violations
 
-from .problems import ipopt
 from .report import geometric_mean, run_parts, write_table
 
 SEEDS = range(100, 110)  # the method was tuned on others
@@ -37,6 +36,13 @@ TOLERANCE = 1e-6  # of a constraint's spread over the box. The peers get it; our
 
 def hours(m):
     return [[*m.x[t, :], *(weather[t] for weather in m.weather)] for t in m.T]
+
+
+def ipopt(m):
+    results = pyo.SolverFactory("ipopt").solve(m, load_solutions=False, options={"bound_relax_factor": 0})
+    if solved := pyo.check_optimal_termination(results):
+        m.solutions.load_from(results)
+    return solved
 
 
 def true_optimum(plant, day, start=None):
