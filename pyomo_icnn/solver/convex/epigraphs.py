@@ -111,13 +111,14 @@ def with_input_columns(problem: HostProblem) -> tuple[Program, list[Epigraphs], 
         has_column &= (np.diff(ordered, axis=1) != 0).all(axis=1).repeat(shape[1])  # none twice in a row
         linked.append(group.inputs[~has_column])
         columns = np.where(has_column, first, width + np.cumsum(~has_column) - 1).reshape(shape)
-        maps = np.where(has_column, factors, 1.0), np.where(has_column, group.inputs.bias, 0.0)
+        factors = np.where(has_column, factors, 1.0).reshape(shape)
+        offsets = np.where(has_column, group.inputs.bias, 0.0).reshape(shape)
         width += len(linked[-1])
         for sign, needed in zip((1, -1), group.sides, strict=True):
             for logit in np.flatnonzero(needed).tolist():
                 weights = sign * np.eye(1, group.network.n_logits, logit)[0]
                 every = np.column_stack([columns, group.results[:, logit]])
-                epigraphs.append(Epigraphs(group.network, weights, every, *(m.reshape(shape) for m in maps)))
+                epigraphs.append(Epigraphs(group.network, weights, every, factors, offsets))
     program, links = problem.host, Affine.stack(linked)
     if len(links):
         lower, upper = links.interval(program.lower, program.upper)

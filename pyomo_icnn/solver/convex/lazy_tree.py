@@ -20,19 +20,23 @@ FIRST_REPAIRS, NODES_PER_REPAIR = 3, 100
 SEPARATORS = "aggregation", "gomory", "zerohalf", "impliedbounds", "mixing"
 PARAMETERS: dict[str, Any] = {
     "misc/usesymmetry": 0,  # it cannot see the networks
+    **{f"separating/{name}/freq": 0 for name in SEPARATORS},  # at the root only
+    "separating/aggregation/maxroundsroot": 8,
+    "separating/aggregation/maxaggrsroot": 3,
+    "separating/aggregation/maxtriesroot": 200,
+    # These round each LP's point, and the networks reject nearly all of that.
+    **{f"heuristics/{name}/freq": -1 for name in ("simplerounding", "zirounding", "randrounding")},
+}
+# For a tree whose bounds come from the networks' cuts more than from the host's rows.
+LEAN: dict[str, Any] = {
     "presolving/maxrestarts": 0,
     "separating/maxrounds": 1,  # a node's children go on cutting
     # Strong branching and conflict analysis see no new cuts, and so learn little.
     "branching/relpscost/maxreliable": 1.0,
     "branching/relpscost/inititer": 20,
     "conflict/enable": False,
-    # These round each LP's point, and the networks reject nearly all of that.
-    **{f"heuristics/{name}/freq": -1 for name in ("simplerounding", "zirounding", "randrounding")},
-    "separating/aggregation/maxroundsroot": 8,
-    "separating/aggregation/maxaggrsroot": 3,
-    "separating/aggregation/maxtriesroot": 200,
-    **{f"separating/{name}/freq": 0 for name in SEPARATORS},  # at the root only
 }
+INTEGERS_PER_INPUT = 3  # with more, the host's own structure matters most
 
 
 class LazyTree:
@@ -51,7 +55,10 @@ class LazyTree:
         self._last_enforced: tuple[int, list[bytes]] | None = None
         self._candidate: tuple[float, Array | None] = np.inf, None
         self._repairs, self._shared, self._first_node = 0, np.inf, self.run.nodes
-        self.scip.setHeuristics(pyscipopt().SCIP_PARAMSETTING.FAST)
+        inputs = sum(len(each) * each.network.n_inputs for each in self.loop.epigraphs)
+        if len(diver.integer) <= INTEGERS_PER_INPUT * inputs:
+            self.scip.setHeuristics(pyscipopt().SCIP_PARAMSETTING.FAST)
+            self.scip.setParams(LEAN)
         self.scip.setParams(PARAMETERS)
         self._include_plugins()
 

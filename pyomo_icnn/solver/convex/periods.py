@@ -16,15 +16,16 @@ from .epigraphs import Epigraphs
 from .implications import binaries
 from .tables import common, places, table
 
+MIN_PERIODS = 3  # for fewer, a search tree lists the patterns as fast
 MAX_BINARIES = 10  # of a period, whose patterns are listed; its other binaries are relaxed
-TABLE_ENTRIES = 1 << 24  # periods times patterns times columns, beyond which fewer are listed
+TABLE_ENTRIES = 1 << 24  # the most periods times columns times patterns, or times rows
 MAX_COLUMNS, MAX_ROWS = 96, 320  # of one period, whose arrays are dense
 SPREADING = 2, 3, np.inf, np.inf  # the most entries of a row that ties a column to a period, pass by pass
 MAX_WIDTH = 1e4  # of a column's range, in scaled units
 
 
 @dataclass(frozen=True, eq=False)
-class Member:
+class OwnCopies:
     """Each period's copies among some epigraphs, padded with -1, and their columns' places in the period."""
 
     epigraphs: Epigraphs
@@ -49,7 +50,7 @@ class Periods:
     upper: Array
     matrix: Array
     ceilings: Array
-    members: list[Member]
+    members: list[OwnCopies]
     joining: Array
 
     def __len__(self) -> int:
@@ -110,7 +111,7 @@ def find_periods(
     is_binary, count = binaries(program), owner.max() + 1
     sizes = [np.bincount(of[of >= 0], minlength=count) for of in (owner, row_owner, owner[is_binary])]
     kept = (sizes[0] <= MAX_COLUMNS) & (sizes[1] <= MAX_ROWS) & (sizes[2] > 0) & (sizes[0] > sizes[2])
-    if not kept.any():
+    if kept.sum() < MIN_PERIODS or kept.sum() * sizes[0][kept].max() * sizes[1][kept].max() > TABLE_ENTRIES:
         return None
     number, count = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1), int(kept.sum())
     owner, row_owner = number[owner], number[row_owner]
@@ -134,7 +135,7 @@ def find_periods(
     for each in epigraphs:
         copies = table(common(owner[each.columns].ravel(), _entry_rows(each), len(each)), count)
         if copies.size:
-            members.append(Member(each, copies, place[each.columns[copies]]))
+            members.append(OwnCopies(each, copies, place[each.columns[copies]]))
     lower, upper = (np.append(end, 0.0)[columns] for end in box)
     return Periods(columns, listed.shape[1], lower, upper, matrix, ceilings, members, row_owner < 0)
 

@@ -6,7 +6,7 @@ and one search tree closes what is left of the gap.
 
 import numpy as np
 
-from ...backends import Rows
+from ...backends import Outcome, Rows
 from ...network import Array
 from ..convex.cuts import CutLoop, suits_cuts
 from ..convex.diving import LOOSE, ROUNDS, Diver
@@ -16,16 +16,21 @@ from ..convex.lazy_tree import LazyTree
 from ..convex.periods import find_periods
 from ..decomposition.structure import bounded_box
 from ..presolve import tight_box
+from ..problem import HostProblem
 from ..run import Run
 
+GROWTH = 3  # networks with fewer weights than this times the host's are left to HiGHS, whose tree is faster
 HULL_ROUNDS = 30
 HULL_GAIN = 0.02  # of the gap: a round that closes less is the last
 HULL_SHARE = 0.5  # of a time limit
 
 
 def accepts(run: Run) -> bool:
-    """Convex networks with few inputs, in a MILP."""
-    return bool(run.problem.host.integer.any()) and suits_cuts(run.problem)
+    """Convex networks with few inputs in a MILP, unless lifting them would add little to its rows."""
+    problem = run.problem
+    if not problem.host.integer.any() or not suits_cuts(problem):
+        return False
+    return problem.is_smooth or _lifted_size(problem) >= GROWTH * problem.host.rows.body.weight.nnz
 
 
 def solve(run: Run) -> None:
@@ -47,12 +52,16 @@ def solve(run: Run) -> None:
         LazyTree(diver, [*cuts, loop.held_cuts(0)]).search()
 
 
+def _lifted_size(problem: HostProblem) -> int:
+    return sum(len(group) * group.network.pre_activations.weight.nnz for group in problem.binding)
+
+
 def _relaxed_point(loop: CutLoop, rounds: int = 100) -> Array | None:
     """The LP's point under loose cuts, unless the run is over. Its value is a bound."""
     if loop.run.is_over:
         return None
     point, bound = loop.converge(LOOSE, rounds=rounds)
-    loop.run.update_dual_bound(bound)
+    loop.run.conclude(Outcome(loop.lp.status, bound=bound))
     return None if loop.run.is_over else point
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -91,8 +90,8 @@ def find_conflict(model: BlockData, *, timelimit: float | None = None, seed: int
             )
         numbers = numbers[:0] if conflicts(numbers[:0]) else _narrowed(numbers[:0], numbers, conflicts)
     items = [parts.items[number] for number in sorted(numbers.tolist())]
-    is_block = [isinstance(item, EmbeddedData) for item in items]
-    return Conflict([*compress(items, ~np.array(is_block, bool))], [*compress(items, is_block)], not unsure)
+    blocks = [item for item in items if isinstance(item, EmbeddedData)]
+    return Conflict([item for item in items if not isinstance(item, EmbeddedData)], blocks, not unsure)
 
 
 def _narrowed(kept: Array, candidates: Array, conflicts: Callable[[Array], bool]) -> Array:
