@@ -167,19 +167,21 @@ def _euclidean(around: Neighbourhood, excess: Network, best: Array, radius: floa
     """Improve on a point and a radius of the ∞-norm, in the 2-norm.
 
     With d = (y - x) / |best - x|, this minimises Σ s. Each s >= d² is replaced by more and more of its
-    tangents s >= 2 a d - a², at the values a that d has taken.
+    tangents s >= 2 a d - a², at and beside the values a that d has taken.
     """
-    unit, point = around.distance(best), best
+    unit, point, near = around.distance(best), best, 0.2
     query = around.query(excess, *around.ball(unit * (1 + TOLERANCE)))
     d = query.coordinates.inputs.shifted(-around.x).scaled(1 / unit)
     squares = query.add_columns(np.zeros(len(best)))
     for _ in range(MAX_ROUNDS):
-        a = (point - around.x) / unit
-        query.add_rows(-(a**2), squares - d.scaled(2 * a), np.inf)
+        step = (point - around.x) / unit
+        for a in (step, step + near, step - near):
+            query.add_rows(-(a**2), squares - d.scaled(2 * a), np.inf)
         answer, found = query.minimize(squares.mapped(np.ones((1, len(best)))), around.budget)
         radius = max(radius, unit * np.sqrt(np.clip(answer.bound, 0, 1)))
         if found is None:
             break
+        near = np.linalg.norm(found - point, np.inf) / unit / 4
         point, best = found, min(best, found, key=around.distance)
         if around.distance(best) <= radius * (1 + 10 * TOLERANCE):
             break

@@ -10,6 +10,7 @@ from pyomo_icnn import robust
 from pyomo_icnn.network import Metadata
 from pyomo_icnn.onnx_io.write import Graph
 from pyomo_icnn.robust import ConvexSet, Ellipsoid, OneClassSet, UnionSet, generate_constraints
+from tests.networks import mlp
 
 from .test_one_class import FOLD, random_set
 
@@ -153,3 +154,37 @@ def test_a_worst_case_that_is_not_proved_gives_no_exact_score():
     )
     assert robust.score(problem_of(mixture(), unsure), [0.5, 0.5]).bounds == (1, 6)
     assert robust.score(problem_of(packing(), unsure), [1, 1]).feasible is None
+
+
+def deep_portfolio(size):
+    """A mixture of assets whose costs lie in a deep set, on its seen patterns."""
+    net, X = icnn.load(mlp(size, size, 12, 2 * size)), np.random.default_rng(0).normal(size=(60, size))
+    center = net(X).mean(axis=0)
+    radius = np.quantile(np.linalg.norm(net(X) - center, axis=1), 0.6)
+    region = robust.OneClassSet(net, center, radius, -3, 3, seen=X).seen_only()
+    m = pyo.ConcreteModel()
+    m.x, m.xi = pyo.Var(range(size), bounds=(0, 1)), pyo.Param(range(size), mutable=True, initialize=0)
+    m.whole = pyo.Constraint(expr=sum(m.x.values()) == 1)
+    m.cost = pyo.Objective(expr=sum((5 + m.xi[i]) * m.x[i] for i in range(size)))
+    return robust.Problem(m, uncertain=m.xi, uncertainty=region)
+
+
+def test_the_quick_look_at_all_patterns_agrees_with_the_search():
+    region = deep_portfolio(6).uncertainty
+    for direction in np.random.default_rng(1).normal(size=(5, 6)):
+        most = region.worst_case(direction).value
+        found = region.bad_scenarios(direction, most - 1)
+        assert region.contains(found).all() and found[0] @ direction == pytest.approx(most, abs=1e-4)
+        assert not len(region.bad_scenarios(direction, most + 1e-3))
+
+
+def test_a_deep_set_in_many_dimensions_takes_few_rounds():
+    problem = deep_portfolio(12)
+    result = robust.generate_constraints(problem, iterations=80)
+    assert result.status == "optimal" and result.decision.sum() == pytest.approx(1)
+    assert result.value == pytest.approx(5 + problem.uncertainty.worst_case(result.decision).value)
+    early = robust.generate_constraints(problem, iterations=6)
+    assert (
+        early.status == "feasible"
+        and early.bound <= result.value <= early.value < early.history[0].score.guaranteed
+    )

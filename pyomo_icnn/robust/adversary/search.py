@@ -205,9 +205,8 @@ class ScenarioSearch:
         If only the cost is uncertain it is concave in the scenario. So the plan there either cuts off the
         LP's scenario, or shows a worse one than before. In the second case the LP's own is taken next.
         """
-        is_repeated = self.problem.is_among(scenario, self._last)
-        self._last = [scenario]
-        if is_repeated or self.steps < PLAIN_STEPS:
+        last, self._last = self._last, [scenario]
+        if self.steps < PLAIN_STEPS or self.problem.is_among(scenario, last):
             return scenario
         return self.scenario + STEP * (scenario - self.scenario)
 

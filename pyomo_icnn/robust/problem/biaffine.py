@@ -44,8 +44,10 @@ class Biaffine:
     def given(self, point: Array) -> Array:
         """The rows at one point, as a dense matrix that multiplies the scenario followed by 1."""
         width = self.shape[2] + 1
-        terms = self.data * np.append(point, 1.0)[self.column]
-        return np.bincount(self.row * width + self.param % width, terms, len(self) * width).reshape(-1, width)
+        if not len(self):
+            return np.zeros((0, width))
+        terms = self.data * np.concatenate([point, [1.0]])[self.column]
+        return np.bincount(self._cells, terms, len(self) * width).reshape(-1, width)
 
     def slopes(self, width: int) -> Affine:
         """The factor of each parameter in each row, as a map of the variables, padded to `width` per row."""
@@ -140,6 +142,12 @@ class Biaffine:
         old = self.row, self.column, self.param, self.data
         row, column, param, data = map(np.append, old, (row, column, param, data))
         return Biaffine(row, column, param, data, self.shape)
+
+    @cached_property
+    def _cells(self) -> Array:
+        """Each entry's place in the dense matrix of a point."""
+        width = self.shape[2] + 1
+        return self.row * width + self.param % width
 
     @cached_property
     def _pattern(self) -> tuple[Array, Array, Array]:

@@ -140,9 +140,8 @@ class ScaledStatement:
         program, own, point = self.program, slice(len(point)), self.scaled(point)
         rows = self.stage_rows[0] if len(point) == self.n_early else program.rows
         whole = np.zeros(program.width)
-        whole[own] = np.where(program.integer[own], point.round(), point)
-        misses = np.maximum(program.lower[own] - point, point - program.upper[own]), abs(point - whole[own])
-        if np.maximum(*misses).max() > MARGIN:
+        whole[own] = np.where(program.integer[own], np.rint(point), point)
+        if abs(point - np.minimum(np.maximum(whole, program.lower), program.upper)[own]).max() > MARGIN:
             return False
         excess = rows.excess(whole)
         if excess.max(initial=0) <= MARGIN:
