@@ -162,6 +162,16 @@ def test_a_smooth_optimum_and_its_price_are_exact():
     )
 
 
+def test_prices_of_logarithms_and_of_a_distant_optimum():
+    m = model_on([0] * 30 + [None], [None] * 31)
+    m.budget = pyo.Constraint(expr=sum((1 + i % 4) * m.x[i] for i in range(30)) <= 100)
+    utility = sum((1 + i % 3) * pyo.log(m.x[i]) for i in range(30))
+    m.cost = pyo.Objective(expr=utility + m.x[30] - 1e-5 * m.x[30] ** 2, sense=pyo.maximize)
+    m.dual = pyo.Suffix(direction=pyo.Suffix.IMPORT)
+    assert solve(m).solver.message.startswith("cuts")
+    assert (m.dual[m.budget], m.x[30].value) == pytest.approx((60 / 100, 5e4), rel=1e-7)
+
+
 def test_ctrl_c_in_the_tree_returns_the_incumbent(monkeypatch):
     monkeypatch.setattr(branch_and_cut, "_hull_cuts", lambda loop: [])
     monkeypatch.setattr(LazyTree, "_report", lambda *_: signal.raise_signal(signal.SIGINT))

@@ -22,6 +22,7 @@ BLEND = np.array([0.0, 0.75])  # cuts are taken on the way from the LP's point t
 MEMORY = 0.7  # of that average
 IDLE_ROUNDS = 3  # a cut that has been slack for this long is dropped
 FAR = 1e3  # where the first cuts are taken, along inputs without bounds
+RETREATS = np.array([1e-2, 1e-4, 1e-6, 1e-8])  # shares of the way to the middle of the box
 MAX_ROUNDS = 2000
 LP_OPTIONS: dict[str, Any] = {
     "presolve": "off",
@@ -61,13 +62,13 @@ class CutLoop:
         self._average: Array | None = None  # of the LP's recent points
         self._guess: Array | None = None  # where that starts
         lower, upper = self.program.lower, self.program.upper
-        middle = (np.clip(-FAR, lower, upper) + np.clip(FAR, lower, upper)) / 2
+        self._middle = (np.clip(-FAR, lower, upper) + np.clip(FAR, lower, upper)) / 2
         known = [*run.trail, *([] if run.start is None else [np.nan_to_num(run.start)])]
-        points = np.array([middle, *map(self.extended, known)])
+        points = np.array([self._middle, *map(self.extended, known)])
         for epigraphs in self.epigraphs:
             self._cut_at(epigraphs, points[:, epigraphs.columns])
-            if np.isinf((upper - lower)[epigraphs.columns[:, : epigraphs.network.n_inputs]]).any():
-                self._cut_around(epigraphs, middle, FAR)  # to bound the LP
+        self._distances = [FAR, FAR**2]
+        self._cut_far_away()
         if not run.trail:
             self._cut_near_optimum()
 
@@ -91,7 +92,9 @@ class CutLoop:
         run, bound = self.run, -np.inf
         self._average, self._guess = self._guess, None
         for done in range(rounds):
-            if (status := self.lp.solve(run.deadline)) != Status.OPTIMAL:
+            while (status := self.lp.solve(run.deadline)) == Status.UNBOUNDED and self._distances:
+                self._cut_far_away()
+            if status != Status.OPTIMAL:
                 return None, np.inf if status == Status.INFEASIBLE else bound
             run.nodes += 1
             point, previous, bound = self.lp.point, bound, self.lp.value
@@ -143,6 +146,13 @@ class CutLoop:
                 )
         self._idle[:] = IDLE_ROUNDS + 1  # most will never bind
 
+    def _cut_far_away(self) -> None:
+        """Take cuts along the inputs that have no bounds, further out each time, to bound the LP."""
+        is_open, distance = np.isinf(self.program.upper - self.program.lower), self._distances.pop(0)
+        for epigraphs in self.epigraphs:
+            if is_open[epigraphs.columns[:, : epigraphs.network.n_inputs]].any():
+                self._cut_around(epigraphs, self._middle, distance)
+
     def _cut_around(self, epigraphs: Epigraphs, point: Array, distance: float) -> None:
         """Take cuts on either side of a point, along each input."""
         steps = distance * np.eye(epigraphs.network.n_inputs, epigraphs.columns.shape[1])[:, None]
@@ -163,6 +173,11 @@ class CutLoop:
         for epigraphs in self.epigraphs:
             here, centre = point[epigraphs.columns], self._average[epigraphs.columns]
             rows, ceilings = epigraphs.cuts(here + BLEND[:, None, None] * (centre - here))
+            if (has_no_cut := ~rows[0].any(axis=1)).any():  # at the edge of its domain, as log is at 0
+                inwards = RETREATS[:, None, None] * (self._middle[epigraphs.columns] - here)
+                more, limits = epigraphs.cuts(here + inwards)
+                rows = np.vstack([rows, more * has_no_cut[:, None]])
+                ceilings = np.vstack([ceilings, limits * has_no_cut])
             new = np.vecdot(rows, here) - ceilings > tolerance + 1e-12 * abs(ceilings)
             new[1:] &= (rows[1:] != rows[:-1]).any(axis=2)
             if new.any():
