@@ -6,12 +6,13 @@ import time
 from dataclasses import dataclass
 
 import numpy as np
+import onnx
 import pyomo.environ as pyo
 
 import pyomo_icnn as icnn
 
 from .hosts import dot, host, schedule
-from .networks import chain_layers, convex_set, regressor
+from .networks import chain_layers, regressor
 from .report import mib
 
 logging.getLogger("pyomo").setLevel(logging.ERROR)  # stopping at the time limit is expected
@@ -24,17 +25,26 @@ class Outcome:
     value: float
     bound: float
 
+    @property
+    def gap(self):
+        return (
+            (self.value - self.bound) / (abs(self.value) or abs(self.bound) or 1)
+            if self.value < np.inf
+            else np.inf
+        )
+
+    @property
+    def rank(self):
+        """Lower is better: the time of a proof, then the gap, then the value."""
+        return (0, self.seconds) if self.finished else (1, self.gap, self.value)
+
     def __str__(self):
         if self.finished:
             return f"{self.seconds:.3g}"
-        gap = (
-            f"gap {(self.value - self.bound) / (abs(self.value) or abs(self.bound)):.1%}"
-            if np.isfinite(self.value - self.bound)
-            else "no bound"
-            if np.isfinite(self.value)
-            else "no point"
+        state = (
+            f"gap {self.gap:.2%}" if self.gap < np.inf else "no bound" if self.value < np.inf else "no point"
         )
-        return f"over {self.seconds:.3g} ({gap})"
+        return f"over {self.seconds:.3g} ({state})"
 
 
 def race(contender, *args, limit):
@@ -54,7 +64,8 @@ def solved(m, solver, limit, start=False):
     engine = pyo.SolverFactory(solver)
     if start:
         engine.config.warmstart_discrete_vars = True
-    results = engine.solve(m, timelimit=limit, load_solutions=solver == "icnn", options={"threads": 1})
+    options = {"limits/gap": 1e-4} if solver == "scip_direct" else {"threads": 1}
+    results = engine.solve(m, timelimit=limit, load_solutions=solver == "icnn", options=options)
     if solver != "icnn" and len(results.solution):
         m.solutions.load_from(results)
     bound, value = results.problem.lower_bound, results.problem.upper_bound
@@ -77,12 +88,14 @@ def block(solver, start=False, drop_sides=False):
     return contender
 
 
-def omlt_load(path, host):
-    import onnx
+def omlt_network(model, lower, upper):
     from omlt.io import load_onnx_neural_network
 
-    bounds = dict(enumerate(zip(host.lower.tolist(), host.upper.tolist(), strict=True)))
-    return load_onnx_neural_network(onnx.load(path), None, bounds)
+    return load_onnx_neural_network(model, None, dict(enumerate(zip(lower, upper, strict=True))))
+
+
+def omlt_load(path, host):
+    return omlt_network(onnx.load(path), host.lower.tolist(), host.upper.tolist())
 
 
 def omlt_model(network, host):
@@ -101,31 +114,40 @@ def omlt(path, host, limit):
     return solved(host.finish(m, m.net.outputs[0]), "highs", limit)
 
 
+def torch_module(layers):
+    """PySCIPOpt-ML reads no ONNX, so it gets this."""
+    import torch
+
+    modules = []
+    for weight, bias in layers:
+        modules += [torch.nn.Linear(*weight.shape[::-1]), torch.nn.ReLU()]
+        modules[-2].load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
+    return torch.nn.Sequential(*modules[:-1])
+
+
+def scip_outcome(m, limit):
+    m.setParams({"limits/time": limit, "limits/gap": 1e-4})
+    m.optimize()
+    value, bound = m.getObjVal() if m.getNSols() else np.inf, m.getDualbound()
+    return m.getStatus() in ("optimal", "gaplimit"), value, bound if bound > -m.infinity() else -np.inf
+
+
 def scip(formulation):
     def contender(path, host, limit):
         import pyscipopt
-        import torch
         from pyscipopt_ml import add_predictor_constr
 
-        modules = []
-        for weight, bias in chain_layers(path):  # it reads no ONNX, so it gets the torch module
-            modules += [torch.nn.Linear(*weight.shape[::-1]), torch.nn.ReLU()]
-            modules[-2].load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
-        m = pyscipopt.Model()
+        predictor, m = torch_module(chain_layers(path)), pyscipopt.Model()
         m.hideOutput()
         x = [m.addVar(lb=low, ub=high) for low, high in zip(host.lower, host.upper, strict=True)]
-        y = [m.addVar(lb=None) for _ in range(modules[-2].out_features)]
-        predictor = torch.nn.Sequential(*modules[:-1])
+        y = [m.addVar(lb=None) for _ in range(predictor[-1].out_features)]
         add_predictor_constr(m, predictor, np.array([x]), np.array([y]), formulation=formulation)
         for row, side in zip(host.A, host.b, strict=True):
             m.addCons(dot(row, x) <= side)
         if host.limit is not None:
             m.addCons(y[0] <= host.limit)
         m.setObjective(dot(host.cost, x) + host.weight * y[0])
-        m.setParams({"limits/time": limit, "limits/gap": 1e-4})
-        m.optimize()
-        value = m.getObjVal() if m.getNSols() else np.inf
-        return m.getStatus() in ("optimal", "gaplimit"), value, m.getDualbound()
+        return scip_outcome(m, limit)
 
     return contender
 
@@ -136,34 +158,11 @@ def with_sets(path, case):
     return m
 
 
-def set_blocks(solver):
-    def contender(path, case, limit):
-        return solved(with_sets(path, case), solver, limit)
-
-    return contender
-
-
-def lifted_lp(path, case, limit):
-    """The ICNN's lifted LP as a Pyomo user would type it, leaving out the weights that are zero."""
-    net, m = icnn.load(path), schedule(*case)
-    m.z = pyo.Var(m.T, range(net.n_units), bounds=(0, None))
-    m.lifted = pyo.ConstraintList()
-    rows, output = net.pieces[0], net.output
-    weights = [np.split(part, rows.weight.indptr[1:-1]) for part in (rows.weight.data, rows.weight.indices)]
-    for t in m.T:
-        values = np.array([*m.x[t, :], *m.z[t, :]], dtype=object)
-        for unit, (data, columns) in enumerate(zip(*weights, strict=True)):
-            m.lifted.add(m.z[t, unit] >= dot(data, values[columns]) + rows.bias[unit])
-        m.lifted.add(dot(output.weight.data, values[output.weight.indices]) + output.bias[0] <= 0)
-    return solved(m, "highs", limit)
-
-
 def warm_up():
     """Run every contender once on a tiny case, so that none is timed while it imports."""
-    path = regressor(2, (8, 8), 0)
-    for contender in (block("icnn"), block("highs"), omlt, scip("sos")):
-        contender(path, host(path, "rows", 0), 10)
-    set_blocks("icnn")(convex_set(2, (50,) * 6, 0), (2, 2, 0), 10)
+    path = regressor(12, (12, 12), 0)  # with inputs enough to load the compiled search
+    for contender in (block("icnn"), block("highs"), block("scip_direct"), omlt, scip("sos")):
+        contender(path, host(path, "rows", 0), 100)
     gc.freeze()  # and so that no collection walks through all that they imported
 
 

@@ -110,16 +110,16 @@ def plain(layers):
 def chain_layers(path, shift=1.0):
     """A file's network as `(weight, bias)` pairs. If it has skips, x + shift is carried along as units."""
     net = icnn.load(path)
-    n, layers = net.n_inputs, []
+    n, layers, shift = net.n_inputs, [], np.full(net.n_inputs, shift)
     maps = [*(layer.arguments[0] for layer in net.batched), net.batched_output]
     has_skips = any(0 in rows.parts for rows in maps[1:])
     for index, rows in enumerate(maps):
         weight, bias = rows.parts[index], rows.bias
         if has_skips and index:
             skip = rows.parts.get(0, np.zeros((len(bias), n)))
-            weight, bias = np.hstack([weight, skip]), bias - shift * skip.sum(axis=1)
+            weight, bias = np.hstack([weight, skip]), bias - skip @ shift
         if has_skips and index < len(maps) - 1:
             carry = np.eye(n, weight.shape[1], weight.shape[1] - n)
-            weight, bias = np.vstack([weight, carry]), np.append(bias, np.full(n, 0.0 if index else shift))
+            weight, bias = np.vstack([weight, carry]), np.append(bias, 0 * shift if index else shift)
         layers.append((weight, bias))
     return layers

@@ -3,6 +3,7 @@
 The first use after installing also compiles them, for some seconds, into a cache on disk.
 """
 
+import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from importlib import import_module
@@ -12,8 +13,9 @@ from ...deadline import Deadline
 
 POLL = 0.05  # seconds between looks at the deadline
 
-_compiler = ThreadPoolExecutor(1)
 _loading: dict[str, Future[Callable[..., Any]]] = {}
+if hasattr(os, "register_at_fork"):  # a child would wait for ever on a compiler that stayed with its parent
+    os.register_at_fork(before=lambda: wait(_loading.values()))
 
 
 def load(module: str, name: str, arguments: tuple[Any, ...], deadline: Deadline) -> Callable[..., Any] | None:
@@ -30,7 +32,9 @@ def load(module: str, name: str, arguments: tuple[Any, ...], deadline: Deadline)
         return function
 
     if (key := f"{module}.{name}") not in _loading:
-        _loading[key] = _compiler.submit(compiled)
+        compiler = ThreadPoolExecutor(1)
+        _loading[key] = compiler.submit(compiled)
+        compiler.shutdown(wait=False)
     while not _loading[key].done() and deadline.left:
         wait([_loading[key]], min(POLL, deadline.left))
     return _loading[key].result() if _loading[key].done() else None

@@ -1,0 +1,167 @@
+"""Whole models under "icnn" and each open peer, at one time limit: `python -m benchmarks.suite [part]`.
+
+`generated` needs nothing but the repository. `outside` runs a suite of other people's data, which lies in
+`suite/` beside the folder PYOMO_ICNN_DATA. `tables` and `chart` publish what they have saved in build/.
+The variables LIMIT, CASES and CONTENDERS give the seconds, and narrow a run by lists of names.
+"""
+
+import json
+import multiprocessing
+import os
+from collections import defaultdict
+from dataclasses import astuple
+from statistics import median
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+import pyomo_icnn as icnn
+from tests.suite import suite
+
+from . import chains, copies, peers
+from .contenders import Outcome, race, solved, warm_up
+from .networks import FOLDER
+from .report import DOCS, run_parts, write_table
+
+LIMIT = float(os.environ.get("LIMIT", 10))
+GRACE = 2.0  # times the limit, for a peer that must build a large model before its clock starts
+SAVED = FOLDER.parent / "suite.json"
+
+
+def _on_our_block(solver):
+    def contender(model, limit):
+        try:
+            return solved(model, solver, limit)
+        except Exception as error:
+            if solver == "icnn":
+                raise
+            raise NotImplementedError from error
+
+    return contender
+
+
+OURS = '"icnn"'
+CONTENDERS = {
+    OURS: _on_our_block("icnn"),
+    "HiGHS": _on_our_block("highs"),
+    "SCIP": _on_our_block("scip_direct"),
+    "OMLT": peers.omlt,
+    "PySCIPOpt-ML": peers.pyscipopt_ml,
+    "highs-ml": peers.highs_ml,
+}
+
+
+def _attempt(contender, build):
+    try:
+        if CONTENDERS[contender].__module__ == peers.__name__:
+            return race(CONTENDERS[contender], peers.as_arrays(build()), limit=LIMIT)
+        return race(lambda limit: CONTENDERS[contender](build(), limit), limit=LIMIT)
+    except NotImplementedError:
+        return None
+
+
+def _once(contender, build):
+    """In a process of its own, which is ended if it overstays. None if the contender refuses the model."""
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        try:
+            return pool.apply_async(_attempt, (contender, build)).get(GRACE * LIMIT)
+        except multiprocessing.TimeoutError:
+            return Outcome(GRACE * LIMIT, False, np.inf, -np.inf)
+
+
+def _measure(contender, build):
+    """The median of three runs, where the first ends within 10 s."""
+    outcome = _once(contender, build)
+    if outcome and outcome.finished and outcome.seconds < 10:
+        outcome.seconds = median([outcome.seconds, *(_once(contender, build).seconds for _ in range(2))])
+    return outcome
+
+
+def _is_chosen(variable, *names):
+    return variable not in os.environ or bool(set(names) & set(os.environ[variable].split(",")))
+
+
+def _run(source, cases):
+    warm_up()
+    import highs_ml  # noqa: F401  so that it is not timed
+
+    for (family, name), build in cases.items():
+        if _is_chosen("CASES", family, name):
+            if source == "generated":
+                build()  # trains its network
+            chosen = [contender for contender in CONTENDERS if _is_chosen("CONTENDERS", contender.strip('"'))]
+            found = {contender: _measure(contender, build) for contender in chosen}
+            print(name, *(f"{key}: {outcome}" for key, outcome in found.items()), sep=" | ", flush=True)
+            saved = json.loads(SAVED.read_text()) if SAVED.exists() else {}
+            entry = saved.setdefault(f"{source}/{family}/{name}", {})
+            entry |= {key: outcome and [*map(float, astuple(outcome))] for key, outcome in found.items()}
+            SAVED.write_text(json.dumps(saved))
+
+
+def generated():
+    modules = {"copies": copies, "chains": chains}
+    _run("generated", {(key, name): build for key, x in modules.items() for name, build in x.CASES.items()})
+
+
+def outside():
+    _run("outside", {key: case.build for key, case in suite().items()})
+
+
+def _results():
+    """By source and family, and then by case: each contender's outcome, if it takes the model."""
+    results = defaultdict(dict)
+    for key, entry in json.loads(SAVED.read_text()).items():
+        source, family, name = key.split("/")
+        outcomes = {contender: Outcome(*found) for contender, found in entry.items() if found}
+        best = min(outcome.value for outcome in outcomes.values())
+        if outcomes[OURS].bound > best + 2e-4 * (1 + abs(best)):
+            raise icnn.Error(f"On {name}, a peer's point beats our bound: {outcomes}")
+        results[source, family][name] = outcomes
+    return results
+
+
+def _summary(outcomes):
+    """How many are proved, the median gap of those that have one, and how many lack a point or a bound."""
+    gaps = [outcome.gap for outcome in outcomes if not outcome.finished]
+    finite = [gap for gap in gaps if np.isfinite(gap)]
+    parts = [f"**{len(outcomes) - len(gaps)}**", f"{len(finite)} at {median(finite):.1%}" if finite else ""]
+    parts.append(f"{len(gaps) - len(finite)} none" if len(gaps) > len(finite) else "")
+    return ", ".join(filter(None, parts)) if outcomes else "-"
+
+
+def tables():
+    results, rows, cases = _results(), [], []
+    for (source, family), found in results.items():
+        cells = (_summary([x[key] for x in found.values() if key in x]) for key in CONTENDERS)
+        rows.append([f"{family} ({source})", len(found), *cells])
+        for name, outcomes in found.items():
+            others = {key: outcome for key, outcome in outcomes.items() if key != OURS}
+            best = min(others, key=lambda key: others[key].rank, default=None)
+            cases.append([name, outcomes[OURS], f"{others[best]}, {best}" if best else "-"])
+    write_table("suite", ["Family", "Cases", *CONTENDERS], rows)
+    write_table("suite-cases", ["Case", OURS, "Best peer"], cases)
+
+
+def chart():
+    """How many cases each contender has proved, as time goes on."""
+    cases = [outcomes for found in _results().values() for outcomes in found.values()]
+    _, ax = plt.subplots(figsize=(7, 3.2), layout="constrained")
+    for key in CONTENDERS:
+        times = sorted(x[key].seconds for x in cases if key in x and x[key].finished)
+        counts = [0, *range(1, len(times) + 1), len(times)]
+        ax.step(
+            [0.01, *times, GRACE * LIMIT],
+            counts,
+            where="post",
+            label=key,
+            linewidth=3 if key == OURS else 1.2,
+        )
+    ax.set(xscale="log", xlim=(0.03, LIMIT), ylim=(0, len(cases)), xlabel="seconds")
+    ax.set_ylabel(f"cases proved, of {len(cases)}")
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.legend(frameon=False)
+    plt.savefig(DOCS / "images" / "suite.png", dpi=110)
+
+
+if __name__ == "__main__":
+    run_parts(generated, outside, tables, chart)
