@@ -21,6 +21,7 @@ import numpy as np
 from ...network import Array
 from .jit import kernel
 
+Arrays = tuple[Array, ...]
 VALUE, LOWER, UPPER = range(3)  # the rows of a `state`, which has a column per variable
 FIRST, SECOND, WEIGHT, OTHER_WEIGHT, LIMIT = range(5)  # the entries of a constraint
 SOLVED, PRUNED, DOUBTFUL = range(3)
@@ -31,7 +32,16 @@ PROGRESS, ROUNDS, BISECTIONS = 0.05, 4, 4
 
 
 @kernel
-def dive(root, rows, pairs, integers, box, cutoff, points, left):
+def dive(
+    root: Arrays,
+    rows: Arrays,
+    pairs: Array,
+    integers: Array,
+    box: Array,
+    cutoff: float,
+    points: Array,
+    left: Arrays,
+) -> tuple[int, int, int]:
     """Search below one node, for as many nodes as `points` has rows.
 
     Args:
@@ -52,7 +62,9 @@ def dive(root, rows, pairs, integers, box, cutoff, points, left):
     actives, mates = np.empty((most, *root[2].shape)), np.full(box.shape[1], -1)
     for p, q in pairs:
         mates[p], mates[q] = q, p
-    _copy(root[0], tables[0]), _copy(root[1], states[0]), _copy(root[2], actives[0])
+    _copy(root[0], tables[0])
+    _copy(root[1], states[0])
+    _copy(root[2], actives[0])
     _copy(box, states[0, LOWER:])
     top = solved = found = 0
     bounds[0] = -np.inf
@@ -71,7 +83,9 @@ def dive(root, rows, pairs, integers, box, cutoff, points, left):
         if column < 0:
             is_doubtful[top] = True
             break
-        _copy(table, tables[top + 1]), _copy(state, states[top + 1]), _copy(active, actives[top + 1])
+        _copy(table, tables[top + 1])
+        _copy(state, states[top + 1])
+        _copy(active, actives[top + 1])
         bounds[top + 1] = bounds[top]
         if mate < 0:
             states[top + 1, UPPER, column] = np.floor(state[VALUE, column])
@@ -85,14 +99,24 @@ def dive(root, rows, pairs, integers, box, cutoff, points, left):
 
 
 @kernel
-def _copy(source, target):
+def _copy(source: Array, target: Array) -> None:
     for i in range(source.shape[0]):
         for j in range(source.shape[1]):
             target[i, j] = source[i, j]
 
 
 @kernel
-def _bound_node(root, rows, pairs, mates, integers, table, state, active, cutoff):
+def _bound_node(
+    root: Arrays,
+    rows: Arrays,
+    pairs: Array,
+    mates: Array,
+    integers: Array,
+    table: Array,
+    state: Array,
+    active: Array,
+    cutoff: float,
+) -> tuple[int, float]:
     """Solve a node's LP, and again while its solution shrinks the triangles much."""
     bound = -np.inf
     for round_ in range(ROUNDS):
@@ -101,14 +125,14 @@ def _bound_node(root, rows, pairs, mates, integers, table, state, active, cutoff
         ending, bound = _dual_simplex(root, pairs, table, state, active, cutoff)
         if ending != SOLVED or cutoff == np.inf:
             return ending, bound
-        before = state[VALUE, -1]
-        if _shrink(pairs, table, state, active, cutoff - before + DRIFT) < PROGRESS * (round_ + 1):
+        room = cutoff - state[VALUE, -1] + 2 * DRIFT
+        if _shrink(pairs, table, state, active, room) < PROGRESS * (round_ + 1):
             break
     return SOLVED, bound
 
 
 @kernel
-def _propagate(rows, mates, integers, state, cutoff):
+def _propagate(rows: Arrays, mates: Array, integers: Array, state: Array, cutoff: float) -> bool:
     """Narrow the columns' bounds by each row in turn. Return whether any point is left.
 
     Where a column of a pair is positive its mate is 0, so the mate's term is left out of its upper bound.
@@ -156,12 +180,14 @@ def _propagate(rows, mates, integers, state, cutoff):
 
 
 @kernel
-def _big_m(most, before):
+def _big_m(most: float, before: float) -> float:
     return min(max(most, SMALLEST_M), before) if most > 0 else 0.0
 
 
 @kernel
-def _dual_simplex(root, pairs, table, state, active, cutoff):
+def _dual_simplex(
+    root: Arrays, pairs: Array, table: Array, state: Array, active: Array, cutoff: float
+) -> tuple[int, float]:
     """Pivot to the node's optimum, or past the cutoff. Return how it ended, and a proved bound."""
     values, width, duals = state[VALUE], table.shape[1], table[-1]
     broken, rates = np.empty(5), np.empty(width)
@@ -200,7 +226,7 @@ def _dual_simplex(root, pairs, table, state, active, cutoff):
 
 
 @kernel
-def _most_broken(pairs, table, state, broken):
+def _most_broken(pairs: Array, table: Array, state: Array, broken: Array) -> bool:
     """Find the constraint with the steepest edge, which is its excess per length of its row, if any."""
     values, lower, upper, best = state[VALUE], state[LOWER], state[UPPER], 0.0
     for k in range(len(table) - 1 + len(pairs)):
@@ -229,7 +255,7 @@ def _most_broken(pairs, table, state, broken):
 
 
 @kernel
-def _slack_range(state, active, j):
+def _slack_range(state: Array, active: Array, j: int) -> float:
     """The most that an active constraint's slack can be in the node."""
     first, weight, most = int(active[j, FIRST]), active[j, WEIGHT], active[j, LIMIT]
     if active[j, OTHER_WEIGHT] != 0:
@@ -238,7 +264,15 @@ def _slack_range(state, active, j):
 
 
 @kernel
-def _proved(root, table, state, active, multipliers, of_objective, broken):
+def _proved(
+    root: Arrays,
+    table: Array,
+    state: Array,
+    active: Array,
+    multipliers: Array,
+    of_objective: float,
+    broken: Array,
+) -> float:
     """The least value of the Lagrangian, which holds whatever rounding did to the multipliers.
 
     It is the objective, or else the `broken` constraint, plus each active constraint times its multiplier.
@@ -268,7 +302,7 @@ def _proved(root, table, state, active, multipliers, of_objective, broken):
 
 
 @kernel
-def _shrink(pairs, table, state, active, room):
+def _shrink(pairs: Array, table: Array, state: Array, active: Array, room: float) -> float:
     """Lower each Mp and Mq to what the slacks allow while they raise the objective by at most `room`.
 
     For any price m >= 0 on that room, a function with the `rates` rises by no more than
@@ -309,7 +343,9 @@ def _shrink(pairs, table, state, active, room):
 
 
 @kernel
-def _choose(pairs, mates, integers, table, state, active):
+def _choose(
+    pairs: Array, mates: Array, integers: Array, table: Array, state: Array, active: Array
+) -> tuple[int, int]:
     """The integer column and -1, or the pair, to branch on. At a true point there is none: -1 and -1.
 
     A unit scores by its chord's dual and its height, and by how far it is from both of its pieces.
