@@ -1,7 +1,7 @@
 """A reactor with a recycle loop, designed to a proven optimum: `python -m examples.flowsheet`.
 
 A turns into the product B, and B into waste. A tanh network learns the reactor from simulations. The
-flowsheet around it mixes, splits and prices the flows, which brings in products, a quotient and a power.
+flowsheet around it mixes, splits and prices the flows, which brings in products and a power.
 """
 
 import warnings
@@ -63,7 +63,7 @@ def flowsheet(network):
     m.splitter = pyo.Constraint(expr=m.recycle == m.returned * unreacted * m.inflow)
     m.separator = pyo.Constraint(expr=m.product == made * m.inflow)
     m.size = pyo.Constraint(expr=m.volume == m.hours * m.inflow / 10)
-    m.purity = pyo.Constraint(expr=made / (1 - unreacted) >= 0.9)  # of what has reacted
+    m.purity = pyo.Constraint(expr=made >= 0.9 * (1 - unreacted))  # of what has reacted
 
     heating, equipment = 0.02 * m.inflow * (m.temperature - 300), 90 * m.volume**0.6 + 1.5 * m.recycle
     m.profit = pyo.Objective(expr=30 * m.product - 12 * FEED - heating - equipment, sense=pyo.maximize)
