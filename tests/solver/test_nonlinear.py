@@ -244,6 +244,15 @@ def test_integer_factors():
     assert [x.value for x in m.x.values()] == [13, 17]
 
 
+def test_a_network_keeps_to_its_own_domain():
+    builder = Builder(2)
+    root = builder.power(Affine.dense(np.array([[1.0, 2.0]]), np.array([-1.0])), 1.5, Node("root"))
+    m = block_model(builder.finish(root), [-1, -1], [1, 1])
+    m.cost.expr += m.x[0] ** 2 + m.x[1] ** 2
+    results = pyo.SolverFactory("icnn").solve(m)
+    assert pyo.check_optimal_termination(results) and m.cost() == approx(0.2, abs=1e-4)
+
+
 def test_infeasible_models():
     for row in (lambda x, y: x * y >= 1.01, lambda x, y: pyo.sqrt(x + y - 3) >= 0):
         results, _ = solved(lambda x, y: x, [-1, -1], [1, 1], row)

@@ -76,8 +76,8 @@ def _model(run: Run) -> ScipModel:
     for group in formulas:
         inputs, n = model.expressions(group.inputs), group.network.n_inputs
         lower, upper = 0.0 if group.sides.lower[0] else -np.inf, 0.0 if group.sides.upper[0] else np.inf
-        for copy, result in enumerate(group.results[:, 0].tolist()):
-            own = inputs[copy * n : copy * n + n]
+        for index, result in enumerate(group.results[:, 0].tolist()):
+            own = inputs[index * n : index * n + n]
             formula = (
                 group.network.expressions(own, algebra)[0]
                 if group.is_smooth

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, compress, count
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from pyomo.common.gc_manager import PauseGC
@@ -12,14 +12,12 @@ from pyomo.core.base.constraint import ConstraintData, ScalarConstraint
 from pyomo.core.base.objective import ObjectiveData
 from pyomo.core.base.sos import SOSConstraint, SOSConstraintData
 from pyomo.core.base.var import VarData
-from pyomo.core.expr import ExternalFunctionExpression
 from scipy.sparse import csr_array
 
 from ...backends import Program, Rows
 from ...blocks import EmbeddedData, owner_of, refresh
-from ...blocks.expressions import Linear, Node, UnreadableExpression, free_variables
+from ...blocks.expressions import Linear, UnreadableExpression, free_variables
 from ...blocks.inputs import variables_in
-from ...blocks.thresholds import is_head_output
 from ...deadline import NEVER, Deadline
 from ...errors import Error
 from ...network import Affine, Array, Network, Sides
@@ -27,9 +25,9 @@ from ..problem import Group, HostProblem
 from .columns import Ends, as_bounds, read_columns, require_in_model, stated_range
 from .components import Contents, contents_of
 from .sos import members_of, with_sos
-from .terms import Sum, Term, Terms, UnknownFunction
+from .table import Nonlinear, RowTable, read_expression
+from .terms import Term
 
-Nonlinear = Literal["refuse", "lock", "terms"]
 T = TypeVar("T")
 # Other kinds, such as the rows of a MatrixConstraint, hold no relation that would show a change.
 PLAIN_CONSTRAINTS = frozenset((ConstraintData, ScalarConstraint))
@@ -134,9 +132,9 @@ class Compiler:
                 table.add_inputs(block)
             return _assemble(model, contents, groups, table, ends, deadline)
 
-    def _read_host(self, contents: Contents, deadline: Deadline) -> tuple["_Table", list[Ends]]:
+    def _read_host(self, contents: Contents, deadline: Deadline) -> tuple["RowTable", list[Ends]]:
         """A table with a row for each constraint and one for the objective, and the constraints' bounds."""
-        table, ends, readings = _Table(self._reader, self._nonlinear), [], {}
+        table, ends, readings = RowTable(self._reader, self._nonlinear), [], {}
         for constraint in _watching(deadline, contents.constraints):
             relation = constraint.expr if type(constraint) in PLAIN_CONSTRAINTS else None
             reading = self._readings.get(id(relation))
@@ -148,104 +146,15 @@ class Compiler:
             ends.append(reading.ends)
         self._readings = readings
         objective = contents.objective
-        table.add(_read(0.0 if objective is None else objective, objective), objective)
+        table.add(read_expression(0.0 if objective is None else objective, objective), objective)
         return table, ends
-
-
-class _Table:
-    """Sparse rows over Pyomo variables, in plain lists, as a NumPy call for each row would be slow."""
-
-    def __init__(self, reader: str, nonlinear: Nonlinear) -> None:
-        self._reader, self._nonlinear = reader, nonlinear
-        self.items: list[Any] = []  # variables and terms
-        self.coefficients: list[float] = []
-        self.row_ends: list[int] = []
-        self.constants: list[float] = []
-        self.owners: list[Any] = []
-        self.locked: list[VarData] = []
-        self.terms = Terms()
-
-    def variables(self) -> list[VarData]:
-        items = [item for item in self.items if type(item) is not Term] if self.terms.items else self.items
-        return [*items, *self.locked, *self.terms.variables.values()]
-
-    def add(self, linear: Linear, owner: Any) -> None:
-        self.items += linear.variables
-        self.coefficients += linear.coefficients
-        if linear.nonlinear:
-            self.add_sum(self._read_nonlinear(linear.nonlinear, owner).times(1.0, linear.constant), owner)
-            return
-        self.row_ends.append(len(self.items))
-        self.constants.append(linear.constant)
-        self.owners.append(owner)
-
-    def add_sum(self, row: Sum, owner: Any) -> None:
-        self.items += map(self.terms.items.__getitem__, row.weights)
-        self.coefficients += row.weights.values()
-        self.row_ends.append(len(self.items))
-        self.constants.append(row.constant)
-        self.owners.append(owner)
-
-    def add_inputs(self, block: EmbeddedData) -> None:
-        for item in block.inputs:
-            if type(item) is float:
-                self.constants.append(item)
-            elif type(item) is VarData:
-                self.items.append(item)
-                self.coefficients.append(1.0)
-                self.constants.append(0.0)
-            else:
-                self.add(_read(item, block), block)
-                continue
-            self.row_ends.append(len(self.items))
-            self.owners.append(block)
-
-    def matrix(self, columns: Array, values: Array, kept: Array) -> Affine:
-        """The rows over the `kept` columns, given each item's column. The others stand at their `values`."""
-        rows = np.repeat(np.arange(len(self.row_ends)), np.diff(self.row_ends, prepend=0))
-        data, bias = np.array(self.coefficients, dtype=float), np.array(self.constants, dtype=float)
-        for row in (*rows[~np.isfinite(data)], *np.flatnonzero(~np.isfinite(bias))):
-            raise Error(f"'{self.owners[row].name}' holds NaN or infinity. Check the data behind it.")
-        stays = kept[columns]
-        bias += np.bincount(rows[~stays], data[~stays] * values[columns[~stays]], len(bias))
-        starts = np.searchsorted(rows[stays], np.arange(len(bias) + 1))
-        parts = data[stays], (np.cumsum(kept) - 1)[columns[stays]], starts
-        weight = csr_array(parts, shape=(len(bias), int(kept.sum())))
-        weight.sum_duplicates()
-        weight.eliminate_zeros()
-        return Affine(weight, bias)
-
-    def _read_nonlinear(self, parts: list[tuple[float, Any]], owner: Any) -> Sum:
-        if self._nonlinear == "lock":
-            self.locked += free_variables(node for _, node in parts)
-            return Sum({})
-        if self._nonlinear == "refuse":
-            raise Error(
-                f"'{owner.name}' is nonlinear in {_described(parts[0][1])}. {self._reader} takes only linear "
-                "models. After a head, a block's logits are linear."
-            )
-        try:
-            return self.terms.sum_of(parts, owner)
-        except UnreadableExpression as error:
-            raise Error(f"'{owner.name}' cannot be evaluated: {error}.") from error
-        except UnknownFunction as error:
-            raise Error(
-                f"'{owner.name}' is nonlinear in {_described(error.args[0])}. {self._reader} takes products, "
-                "quotients, powers, sqrt, abs, exp, log, log10, sin, cos, tan, sinh, cosh and tanh. Restate "
-                "it with those and with binaries, or use Ipopt."
-            ) from None
-
-
-def _described(node: Any) -> str:
-    is_external = isinstance(node, ExternalFunctionExpression)
-    return f"the external function {node.getname()}" if is_external else str(node)[:100]
 
 
 def _assemble(
     model: BlockData,
     contents: Contents,
     copies: list[list[EmbeddedData]],
-    table: _Table,
+    table: RowTable,
     ends: list[Ends],
     deadline: Deadline,
 ) -> Compiled:
@@ -259,7 +168,7 @@ def _assemble(
     first_member = len(table.row_ends)
     for each in contents.sos:
         for variable in members_of(each):
-            table.add(_read(variable, each), each)
+            table.add(read_expression(variable, each), each)
     variables, (items, locked, results, _) = _numbered(
         [
             table.items,
@@ -357,13 +266,6 @@ def _into_bounds(rows: Rows, lower: Array, upper: Array) -> Rows:
     return rows[~plain & ~always_met]
 
 
-def _read(expression: Node, owner: Any) -> Linear:
-    try:
-        return Linear(expression, is_head_output)
-    except UnreadableExpression as error:
-        raise Error(f"'{owner.name}' cannot be evaluated: {error}.") from error
-
-
 def _read_constraint(constraint: ConstraintData) -> tuple[Linear, Ends]:
     try:
         if type(constraint) in PLAIN_CONSTRAINTS:
@@ -372,7 +274,7 @@ def _read_constraint(constraint: ConstraintData) -> tuple[Linear, Ends]:
             lower, expression, upper = constraint.lower, constraint.body, constraint.upper
     except ValueError as error:
         raise Error(f"'{constraint.name}' is a range with a variable end. Split it in two.") from error
-    body = _read(0.0 if expression is None else expression, constraint)
+    body = read_expression(0.0 if expression is None else expression, constraint)
     try:
         lower, upper = (
             None if lower is None else body.number(lower),

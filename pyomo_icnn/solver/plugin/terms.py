@@ -282,7 +282,9 @@ class Terms:
                 box = np.array([self._range(argument) for argument in item.arguments]).T
                 least, most = Bounds(item.network, *box).logits()
                 item.range = least.item(), most.item()
-            ends = item.range if type(item) is Term else np.ravel(as_bounds([stated_range(item)])).tolist()
+            ends: Any = (
+                item.range if type(item) is Term else np.ravel(as_bounds([stated_range(item)])).tolist()
+            )
             low, high = low + weight * ends[weight < 0], high + weight * ends[weight > 0]
         return low, high
 

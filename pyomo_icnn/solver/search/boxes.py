@@ -8,7 +8,7 @@ from ..tree import Nodes, halves, select
 
 def is_whole(points: Array, integer: Array) -> Array:
     """Which points have whole numbers in all integer columns."""
-    return (abs(points - points.round()) <= 1e-9)[:, integer].all(axis=1)
+    return np.asarray((abs(points - points.round()) <= 1e-9)[:, integer].all(axis=1))
 
 
 def cut_slabs(nodes: Nodes, slopes: Array, ceilings: Array, integer: Array) -> None:

@@ -44,7 +44,7 @@ def _fed_columns(problem: HostProblem) -> Array:
     fed = np.zeros(problem.width, bool)
     parts = [np.zeros(0, int)]
     for group in reversed(problem.binding):
-        matters = fed[group.results].any(axis=1) | bool(group.network.layers)
+        matters: Array = fed[group.results].any(axis=1) | bool(group.network.layers)
         parts.append(group.inputs.weight.indices[matters[group.entry_copies]])
         fed[parts[-1]] = True
     return np.concatenate(parts[::-1])
@@ -82,12 +82,18 @@ class Composite:
         for group in problem.binding:
             results, copies = group.results.ravel(), side_by_side(group.network, len(group))
             logits, is_exact = len(stack) + np.arange(len(results)), exact[results]
+            first_batch = len(builder.batches)
             found = builder.embed(copies, group.inputs.renumbered(source, len(stack)).of(stack))
             stack, source[results[is_exact]] = Affine.stack([stack, found]), logits[is_exact]
             if not is_exact.all():  # such a result stays a column, on one side of its logit
                 at_least, at_most = (np.tile(side, len(group)) for side in group.sides)
                 ends = np.where(at_least, 0.0, -np.inf), np.where(at_most, 0.0, np.inf)
                 relations.append(Rows(Affine.columns(results) - Affine.columns(logits), *ends)[~is_exact])
+            for layer, _ in () if group.is_term else builder.batches[first_batch:]:
+                if np.isfinite(domain := layer.operation.domain).any():  # a term's is among the host's rows
+                    arguments = Affine.columns(len(stack) + np.arange(len(layer)))
+                    stack = Affine.stack([stack, layer.pre_activation])
+                    relations.append(Rows.between(domain[0], arguments, domain[1]))
 
         # F holds the objective, the rows on substituted columns, those columns' bounds, and the relations.
         touches = host.rows.body.row_max(exact[host.rows.body.weight.indices])
