@@ -215,6 +215,6 @@ def test_public_docstrings_are_complete(section):
     gaps = [
         f"{name} lacks {', '.join(gaps)}" for name, item in items.items() if (gaps := docstring_gaps(item))
     ]
-    released = {name for module, name, _ in released_names() if module.__name__ == f"pyomo_icnn{section}"}
+    released = {name for at, name, call in released_names() if call and at.__name__ == f"pyomo_icnn{section}"}
     gaps += [f"{name} has no Args:, Returns: or Raises:" for name in released - set(items)]
     assert not gaps, "\n".join(gaps)

@@ -32,7 +32,7 @@ def is_for_users(member):
 
 def is_received(kind):
     """Whether users receive instances of a class, rather than make them."""
-    is_named = kind.__name__ in ("Network", "EmbeddedData")
+    is_named = kind.__name__ in ("Network", "EmbeddedData", "Replacement")
     return is_named or issubclass(kind, BaseException) or hasattr(kind, "__dataclass_fields__")
 
 
