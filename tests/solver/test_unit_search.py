@@ -12,8 +12,8 @@ from pyomo_icnn.backends import HighsModel, Program, Rows
 from pyomo_icnn.deadline import NEVER
 from pyomo_icnn.network import Affine
 from pyomo_icnn.solver import kernels, tree
+from pyomo_icnn.solver.kernels.dive_arrays import Dives
 from pyomo_icnn.solver.methods import box_search, unit_search
-from pyomo_icnn.solver.search.dives import Dives
 from pyomo_icnn.solver.search.local_search import LocalSearch
 from tests.networks import block_model, lp, mlp, optimum, random_graph, runtime
 

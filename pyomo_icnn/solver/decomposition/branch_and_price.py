@@ -271,14 +271,14 @@ class BranchAndPrice:
         return join(children) if children else None
 
     def _split_count(self, weights: Array) -> tuple[int, float, float] | None:
-        count = weights @ self.master.counts(slice(len(weights)))
+        count = float(weights @ self.master.counts(slice(len(weights))))
         return (COUNT, np.floor(count), np.ceil(count)) if abs(count - round(count)) > 1e-6 else None
 
     def _split(self, point: Array, mean: Array, weights: Array) -> tuple[int, float, float] | None:
         """A column, and the most of one child and the least of the other. None at a true point.
 
-        A fractional integer or count goes first. Otherwise take the subproblem whose mixture its networks belie most,
-        and the decision along which its points lie furthest apart.
+        A fractional integer or count goes first. Otherwise take the subproblem whose mixture its networks
+        belie most, and the decision along which its points lie furthest apart.
         """
         master, pool, parts = self.master, self.pool, self.parts
         fraction = abs(point - point.round()) * self.run.problem.host.integer

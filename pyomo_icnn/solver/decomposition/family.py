@@ -167,7 +167,7 @@ class Family:
         """
         Z = self.with_true_results(owners, np.where(self.integer, Z.round(), Z))
         if self.is_unconstrained:
-            return Z, np.isfinite(Z).all(axis=1)
+            return Z, np.isfinite(Z.sum(axis=1))
         held, (low, high) = self.fed | self.integer | self.is_exact, (lower[owners], upper[owners])
         low = np.where(held | (self.signs > 0).any(axis=0), np.where(held, Z, np.maximum(Z, low)), low)
         high = np.where(held | (self.signs < 0).any(axis=0), np.where(held, Z, np.minimum(Z, high)), high)

@@ -100,7 +100,7 @@ class SharedSearch:
         limits = Rows(Affine.columns(np.arange(problem.width)), host.lower, host.upper)[problem.is_result]
         body, ceiling = Rows.stack([host.rows, limits]).at_most()
         self.is_constrained = bool(problem.is_result[body.weight.indices].any())
-        both_sides = self.is_small and self.is_constrained
+        both_sides = bool(self.is_small and self.is_constrained)
         self.groups = [
             CopyPlanes(run, g, self.decisions, self.base, both_sides=both_sides) for g in problem.binding
         ]
@@ -186,7 +186,7 @@ class SharedSearch:
             if found.point is not None:
                 U[box] = found.point[self.columns]
                 best = found if best is None or found.value < best.value else best
-        if best is not None and best.value < run.cutoff:
+        if best is not None and best.point is not None and best.value < run.cutoff:
             self._complete(best.point)
         return bounds, U
 

@@ -6,15 +6,16 @@ search dives below each node, and shrinks the triangles as it goes. HiGHS solves
 """
 
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
 from ...backends import Status
 from ...deadline import Deadline
 from ...network import Array
+from ..kernels.dive_arrays import Dives, bounded
 from ..run import Run
 from ..search.composite import free_inputs
-from ..search.dives import Dives, bounded
 from ..search.local_search import LocalSearch
 from ..search.triangles import Triangles
 from ..tree import Nodes, Tree, join, select
@@ -29,7 +30,7 @@ LARGEST, WIDEST = 1_000_000, 3  # a dense table's entries, and columns per row; 
 MIN_DIVE, DIVE_WORK = 8, 2_000_000  # nodes, and nodes times the entries of a table
 LOOKS = 8  # nodes of HiGHS between two looks for a better point
 COMPILING_SHARE = 0.3  # of the time that is left
-OPTIONS = {"presolve": "off", "simplex_dual_edge_weight_strategy": 1}
+OPTIONS: dict[str, Any] = {"presolve": "off", "simplex_dual_edge_weight_strategy": 1}
 
 
 def accepts(run: Run) -> bool:
@@ -140,4 +141,4 @@ class UnitSearch:
             return None
         unit = np.argmax(spread * (abs(duals) / (1 / self.big_m).sum(axis=1) + 1e-20))
         children["upper"][[0, 1], self.pairs[unit]] = 0.0
-        return select(children, (children["lower"] <= children["upper"]).all(axis=1))
+        return select(children, np.flatnonzero((children["lower"] <= children["upper"]).all(axis=1)))

@@ -13,7 +13,7 @@ DETERMINED = 1e-9  # the width of a range that counts as one value
 def accepts(run: Run) -> bool:
     """A start with some values, but not enough to be feasible as it stands."""
     given = np.zeros(0, bool) if run.start is None else ~np.isnan(run.start[~run.problem.is_result])
-    return run.incumbent is None and given.any() and not given.all()
+    return run.incumbent is None and 0 < int(given.sum()) < len(given)
 
 
 def solve(run: Run) -> None:

@@ -1,4 +1,4 @@
-"""A triangle relaxation as the dense arrays of the compiled search, `kernels.dive`."""
+"""A triangle relaxation as the dense arrays of the compiled search, `dive`."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,8 +9,8 @@ import numpy as np
 from ...backends import HighsModel, Program, Rows, propagate
 from ...deadline import Deadline
 from ...network import Affine, Array
-from .. import kernels
 from ..tree import Nodes
+from . import load
 
 MAX_DEPTH, STACK_ENTRIES = 48, 1 << 23
 
@@ -18,7 +18,7 @@ MAX_DEPTH, STACK_ENTRIES = 48, 1 << 23
 class Dived(NamedTuple):
     """How many nodes a dive solved, their LPs' solutions, and the nodes that it left open."""
 
-    count: int
+    solved: int
     points: Array
     left: Nodes
 
@@ -95,7 +95,7 @@ class Dives:
         """Load the kernel, and return whether it is ready by the deadline."""
         if self._kernel is None:
             lower, upper = self._root[1][1:, : self.width]
-            self._kernel = kernels.load("dive", "dive", self._arguments(lower, upper, 0.0, 1), deadline)
+            self._kernel = load("dive", "dive", self._arguments(lower, upper, 0.0, 1), deadline)
         return self._kernel is not None
 
     def __call__(self, lower: Array, upper: Array, cutoff: float, budget: int) -> Dived:
