@@ -151,7 +151,7 @@ class Network(ComputationGraph):
         return replace(self, output=output, head=None, shapes={}, reread=None)
 
     def pattern(self, X: ArrayLike) -> Array:
-        """Which units are on.
+        """Which units are on, that is, have a positive pre-activation.
 
         Args:
             X: The points, as for `logits`.

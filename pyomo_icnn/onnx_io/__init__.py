@@ -11,7 +11,7 @@ __all__ = ["load", "open_reader"]
 
 
 def load(source: Any, example_input: Any = None, *, context: Any = None) -> Network:
-    """Read a piecewise-linear network, and check the reading against onnxruntime.
+    """Read a network or a tree ensemble, and check the reading against onnxruntime.
 
     Args:
         source: An ONNX path or `ModelProto`, a result of `learn`, a `Network`, a torch module, or a fitted
