@@ -1,7 +1,7 @@
 # Each target makes its own virtual environment, from the tested versions in constraints.txt.
 # `make floors` runs the core's tests on the oldest versions that setup.cfg allows.
 PYTHON ?= python3
-BENCHMARKS ?= solver core verification timing
+BENCHMARKS ?= suite solver sets smooth smooth_blocks trees core verification timing
 CORE = backends blocks formulation onnx_io plugin solver test_arguments.py test_cli.py test_network.py test_operations.py
 CORE_TESTS = $(wildcard $(addprefix tests/,$(CORE))) \
 	--ignore tests/onnx_io/test_sources.py --ignore tests/onnx_io/test_standard_cases.py

@@ -69,7 +69,7 @@ def test_verify(phi, text, status, word):
 
 def test_demo():
     result = run("demo")
-    assert result.exit_code == 0 and "hold in 6 of 6" in result.output
+    assert result.exit_code == 0 and "hold in 6 of 6" in result.output and "of 200 of 200" in result.output
 
 
 def test_importing_leaves_the_slow_libraries_for_later():

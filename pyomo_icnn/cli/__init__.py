@@ -27,12 +27,12 @@ class Commands(click.Group):
 @click.group(cls=Commands, commands=[fit, inspect, verify])
 @click.version_option(package_name="pyomo_icnn")
 def main() -> None:
-    """ReLU networks from ONNX as Pyomo blocks."""
+    """Trained networks and trees as Pyomo blocks."""
 
 
 @main.command()
 def demo() -> None:
-    """Plan with a learned set in an LP, and check the plan."""
+    """Prove a plan for 200 products optimal, and plan with a learned set in an LP."""
     from ..demo import run
 
     if not run():
