@@ -1,7 +1,7 @@
 """Learned convex sets in schedules, beside HiGHS and SCIP: `python -m benchmarks.sets [--full] [part]...`.
 
 Each contender builds the model from its ONNX file and solves it on one thread, to a gap of 0.01%. The peers
-get the lifted model, which our blocks write. A peer is stopped after 25 s, or with --full after 120 s, and
+get the lifted model, which our blocks write. A peer is stopped after 20 s, or with --full after 120 s, and
 once the other has finished it gets only that one's time. The part "suite" needs PYOMO_ICNN_DATA.
 """
 
@@ -16,13 +16,15 @@ import numpy as np
 import pyomo.environ as pyo
 import pyscipopt
 
+from pyomo_icnn.backends.scip import safe_local_solves
+
 from .contenders import assert_agreement, in_new_process, race, solved
 from .networks import name
 from .report import geometric_mean, run_parts, write_table
 from .schedules import heat, learned_set, losses, plants, storage
 
 FULL = "--full" in sys.argv
-PEER_LIMIT, OWN_LIMIT = (120 if FULL else 25), 60
+PEER_LIMIT, OWN_LIMIT = (120 if FULL else 20), 60
 SETS = [(heat, 2, (64, 64)), (losses, 3, (50,) * 6), (losses, 6, (96, 96)), (heat, 8, (50,) * 4)]
 SETS += [(losses, 12, (64,) * 3), (heat, 20, (128,) * 3)]
 SUITE = "frequency-24", "commitment-5", "commitment-10", "commitment-quadratic", "dispatch-quadratic"
@@ -44,7 +46,8 @@ def scip(build, limit):
         m.hideOutput()
         m.readProblem(path)
     m.setParams({"limits/time": limit, "limits/gap": 1e-4})
-    m.optimize()
+    with safe_local_solves(m):
+        m.optimize()
     return (
         m.getStatus() in ("optimal", "gaplimit"),
         m.getObjVal() if m.getNSols() else np.inf,

@@ -1,7 +1,10 @@
 """One search by SCIP, for what HiGHS lacks: nonlinear rows, and cuts that are added inside the tree."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import wraps
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
 
@@ -32,6 +35,19 @@ def pyscipopt() -> ModuleType:
     import pyscipopt
 
     return pyscipopt
+
+
+@contextmanager
+def safe_local_solves(scip: Any) -> Iterator[None]:
+    """Surrounds a solve of one of PySCIPOpt's models, and keeps its Ipopt from ordering matrices by METIS.
+
+    That is its choice for large problems, and in PySCIPOpt's wheels it can abort the whole process.
+    """
+    with TemporaryDirectory() as folder:
+        (path := Path(folder) / "ipopt.opt").write_text("mumps_pivot_order 2\n")
+        with suppress(KeyError):  # a SCIP without Ipopt
+            scip.setParam("nlpi/ipopt/optfile", str(path))
+        yield
 
 
 def plugin(kind: str, **callbacks: Callable[..., Any]) -> Any:
@@ -167,7 +183,7 @@ class ScipModel:
             that cannot tell unbounded from infeasible, ends as FEASIBLE or UNKNOWN, with no bound.
         """
         scip = self.scip
-        with deferred_interrupts():
+        with deferred_interrupts(), safe_local_solves(scip):
             if not limits.deadline.left:
                 return Outcome(Status.INTERRUPTED if interruption.is_set() else Status.TIME_LIMIT)
             self._set_limits(limits)
