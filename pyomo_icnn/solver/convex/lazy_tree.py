@@ -14,7 +14,7 @@ from ...backends.scip import plugin
 from ...network import Array
 from .diving import Diver
 
-ENFORCED = 5e-7  # between SCIP's tolerance on a cut and ours on a row
+ENFORCED = 1.5e-7  # between SCIP's tolerance on a cut and ours on a row
 SEPARATED = 1e-3  # a shallower cut is not worth a row at a fractional point
 FIRST_REPAIRS, NODES_PER_REPAIR = 3, 100
 SEPARATORS = "aggregation", "gomory", "zerohalf", "impliedbounds", "mixing"
@@ -86,7 +86,7 @@ class LazyTree:
         refusal, nothing = {"result": results.INFEASIBLE}, {"result": results.DIDNOTRUN}
         handler = plugin(
             "Conshdlr",
-            conslock=self._lock,
+            conslock=guarded(self._lock),
             conscheck=guarded(self._check, refusal),
             consenfolp=guarded(self._enforce, {"result": results.CUTOFF}),
             consenfops=guarded(self._enforce_without_lp, {"result": results.CUTOFF}),
@@ -116,7 +116,7 @@ class LazyTree:
             locks = [(down + up, down + up)] * epigraphs.columns.shape[1]
             locks[epigraphs.network.n_inputs] = (down, up) if epigraphs.weights.sum() > 0 else (up, down)
             for variable, lock in zip(variables, locks * len(epigraphs), strict=True):
-                self.scip.addVarLocksType(variable, kind, *lock)
+                self.scip.addVarLocks(variable, *lock)
 
     def _holds(self, values: list[Array]) -> bool:
         for epigraphs, here in zip(self.loop.epigraphs, values, strict=True):
