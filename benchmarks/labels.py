@@ -87,7 +87,9 @@ def plants(seeds=SEEDS):
                 _, *second = checked_day(plant, seed + 50, seed, max_labels=100, start=saved)
             runs.append([])
             for day, (labels, x, cost) in (seed, first), (seed + 50, second):
-                best = min(true_optimum(plant, day), true_optimum(plant, day, x) if cost < np.inf else cost)
+                best = min(
+                    true_optimum(plant, day), true_optimum(plant, day, x) if cost < np.inf else cost, cost
+                )
                 runs[-1].append((labels, (cost - best) / abs(best)))
         for name, (labels, gaps) in zip(
             ("from nothing", "new prices"), np.transpose(runs, (1, 2, 0)), strict=True

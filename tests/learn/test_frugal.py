@@ -9,7 +9,7 @@ import pytest
 from pytest import approx
 
 import pyomo_icnn as icnn
-from examples import design_problems, plants
+from examples import design_problems, plants, unit_commitment
 from pyomo_icnn import learn
 
 BRIEF = {"steps": 30, "hidden": (8,)}
@@ -229,6 +229,14 @@ def test_repair_leaves_a_set_whose_middle_is_wrong(too_large):
         learn.repair(m, m.safe, lambda x: x[5])
     with pytest.raises(icnn.Error, match="must be a FeasibleSetBlock"):
         learn.repair(m, m.x, lambda x: True)
+
+
+def test_the_unit_commitment_example_ends_secure_in_every_hour(capsys):
+    m = unit_commitment.main(samples=2000, steps=300)
+    hours = [[pyo.value(item) for item in m.secure[t].inputs] for t in range(24)]
+    assert (unit_commitment.simulate(hours) <= 0).all()
+    assert np.sum(hours, axis=1, where=np.arange(12) >= 6) == approx(unit_commitment.DEMAND)
+    assert "Repaired: Checked feasible" in capsys.readouterr().out
 
 
 def test_a_set_from_a_table_is_handed_over_without_a_label(too_large):

@@ -47,7 +47,7 @@ class Kernel(NamedTuple):
     nugget: float = 1e-12
 
 
-class Coordinates:
+class KernelSpace:
     """Coordinates z(u) in which some points of the unit box are centred, with a spread of 1.
 
     Where `ratio` is positive, z follows log(1 + ratio u). That is the logarithm of a positive variable,
@@ -77,7 +77,7 @@ class Process:
 
     weights: np.ndarray
 
-    def __init__(self, coordinates: Coordinates, kernel: Kernel) -> None:
+    def __init__(self, coordinates: KernelSpace, kernel: Kernel) -> None:
         self.coordinates, self.kernel = coordinates, kernel
         gram = kernel.profile(coordinates.squares / kernel.length**2)[0] + coordinates.linear
         nugget = kernel.nugget + 4e-15 * len(gram) * gram.diagonal().max()  # rounding must not break it

@@ -7,7 +7,7 @@ piece is a plane and then a quadratic, fitted in turn to the labels where it is 
 
 import numpy as np
 
-from .kernels import Coordinates, Kernel, Process, gaussian, matern32
+from .kernels import Kernel, KernelSpace, Process, gaussian, matern32
 
 MOST_PIECES, RESTARTS, ALTERNATIONS = 6, 5, 6
 NUGGETS = 1e-4, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8  # falling, so that a label in the wrong piece stands out
@@ -17,7 +17,7 @@ GAIN = 0.5  # in the mean logarithm of the errors, which each further piece has 
 
 def pieces_of(U: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
     """The rows of each piece. There is just one unless more predict the labels much better."""
-    coordinates, rows = Coordinates(U, np.zeros(U.shape[1])), np.arange(len(U))
+    coordinates, rows = KernelSpace(U, np.zeros(U.shape[1])), np.arange(len(U))
     values, Z, random = (values - values.mean()) / values.std(), coordinates.points, np.random.default_rng(0)
     planes = np.c_[np.ones(len(Z)), Z]
     first, second = np.triu_indices(Z.shape[1])
@@ -79,7 +79,7 @@ def _by_prediction(
             break
         pieces, errors = found, np.empty((len(U), len(found)))
         for number, rows in enumerate(pieces):
-            process = Process(Coordinates(U[rows], np.zeros(U.shape[1])), Kernel(gaussian, LENGTH, nugget))
+            process = Process(KernelSpace(U[rows], np.zeros(U.shape[1])), Kernel(gaussian, LENGTH, nugget))
             centred = values - values[rows].mean()
             process.regress(centred[rows, None])
             errors[:, number] = process(U)[:, 0] - centred

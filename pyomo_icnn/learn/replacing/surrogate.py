@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .kernels import Coordinates, Kernel, Process, gaussian, matern32, matern52
+from .kernels import Kernel, KernelSpace, Process, gaussian, matern32, matern52
 from .pieces import pieces_of
 
 KERNELS = [
@@ -91,7 +91,7 @@ class OracleModel:
         self._means, self._amplitudes = np.zeros((2, self.width))
         self._parts: list[tuple[Process, np.ndarray]] = []
         if sides.size:
-            process = Process(Coordinates(evidence.U, 0 * evidence.ratio), CLASSIFIER)
+            process = Process(KernelSpace(evidence.U, 0 * evidence.ratio), CLASSIFIER)
             process.separate(np.where(sides, 1.0, -1.0))
             self._parts.append((process, np.flatnonzero(self.is_sign)))
         together = [column for column, (_, part) in enumerate(parts) if len(part) == len(V)]
@@ -164,7 +164,7 @@ class OracleModel:
         Y, log_slopes = _warp(values[:, None], kinds, sizes)
         bonus, means = log_slopes.sum(axis=0) - WARP_PRICE * (kinds != NONE), Y.mean(axis=0)
         ratios = [0 * known.ratio, *([known.ratio] if known.ratio.any() else [])]
-        coordinates = [Coordinates(known.U, ratio) for ratio in ratios]
+        coordinates = [KernelSpace(known.U, ratio) for ratio in ratios]
         processes = [Process(each, kernel) for each in coordinates for kernel in KERNELS]
         fits = np.array([process.likelihood((Y - means).reshape(len(Y), -1)) for process in processes])
         scores, amplitudes = fits.swapaxes(0, 1).reshape(2, len(processes), *kinds.shape)
