@@ -7,7 +7,7 @@ import pyomo.environ as pyo
 import pytest
 
 from examples import control, paper_figures
-from pyomo_icnn import demo
+from pyomo_icnn.demo import plant as demo
 from pyomo_icnn.demo import train
 
 
@@ -39,7 +39,7 @@ def best_profit():
 @pytest.mark.parametrize("retrained", [False, True])
 def test_the_demos_plan_is_feasible_and_near_the_best(retrained, tmp_path, monkeypatch):
     if retrained:
-        train.main(tmp_path / "plant.onnx", rows=10_000)
+        train.train_limits(tmp_path / "plant.onnx", rows=10_000)
         monkeypatch.setattr(demo, "NETWORK", tmp_path / "plant.onnx")
     m = demo.build()
     plan, _ = demo.solve(m)
