@@ -27,8 +27,7 @@ from pyomo_icnn.solver import Compiler
 
 from .report import run_parts, timed, write_table
 
-BUILD_LIMIT, SOLVE_LIMIT = 8, 10  # seconds
-PUBLISHED_LIMIT = 20
+SOLVE_LIMIT, PUBLISHED_LIMIT = 10, 20  # seconds, for building and again for solving
 GAP = 1e-4
 ESTIMATORS = {
     "XGBoost": lambda **size: xgboost.XGBRegressor(learning_rate=0.08, subsample=0.8, n_jobs=1, **size),
@@ -58,7 +57,7 @@ def sample(inputs, rng, rows=4000):
 
 def generated_case(number, library, trees, depth, inputs, in_row):
     """An ensemble in ONNX, and a function that builds the model around it."""
-    rng = np.random.default_rng(100 + number)
+    rng = np.random.default_rng(200 + number)
     X, y, scales = sample(inputs, rng)
     estimator = ESTIMATORS[library](n_estimators=trees, max_depth=depth, random_state=number).fit(X, y)
     use, price = rng.random((4, inputs)), rng.uniform(0.5, 2, inputs)
@@ -83,16 +82,16 @@ def blocks_of(m):
 
 
 def ours(m, model, limit):
-    """The build is timed to the last Pyomo row, as OMLT's is, though "icnn" needs none of those."""
+    """The block is built again on the side. "icnn" needs none of its Pyomo rows, so those are timed apart."""
+    inputs, side = [block.inputs for block in blocks_of(m)], pyo.ConcreteModel()
+    model.doc_string += " "  # so that it is read again
 
-    def build(copy):
-        model.doc_string += " "  # so that it is read again
-        network = icnn.load(model)
-        inputs = [block.inputs for block in blocks_of(copy)]
-        copy.again = icnn.NetworkBlock(range(len(inputs)), network=network, inputs=lambda m, i: inputs[i])
-        return [len(block.rows) for block in copy.again.values()]
+    def build():
+        side.trees = icnn.NetworkBlock(range(len(inputs)), network=model, inputs=lambda _, i: inputs[i])
 
-    yield timed(build, m.clone())[0]
+    built = timed(build)[0]
+    written = timed(lambda: [len(block.rows) for block in side.trees.values()])[0]
+    yield f"{built:.2g} s ({built + written:.2g} s)"
     seconds, results = timed(
         pyo.SolverFactory("icnn").solve, m, timelimit=limit, threads=1, load_solutions=False
     )
@@ -110,6 +109,7 @@ def omlt(m, model, limit):
     ]
     for node in [node for node in model.graph.node if node.op_type != "TreeEnsembleRegressor"]:
         model.graph.node.remove(node)
+    model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, [None, 1]))
     blocks = blocks_of(m)
 
     def build():
@@ -125,7 +125,7 @@ def omlt(m, model, limit):
                 m.links.add(own == given)
             block.deactivate()
 
-    yield timed(build)[0]
+    yield f"{timed(build)[0]:.2g} s"
     options = {"timelimit": limit, "load_solutions": False, "options": {"threads": 1}}
     seconds, results = timed(pyo.SolverFactory("highs").solve, m, **options)
     yield seconds, pyo.check_optimal_termination(results), results.problem.upper_bound
@@ -148,7 +148,7 @@ def pyscipopt_ml(m, model, limit):
                 leaf_formulation(scip, x, part, tree, f"{number}_{index}_", 0.0)
             scip.addCons(quicksum(parts.ravel()) + base == host.columns[copy.results.item()])
 
-    yield timed(build)[0]
+    yield f"{timed(build)[0]:.2g} s"
     scip.setParams({"limits/time": limit, "limits/gap": GAP})
     seconds, _ = timed(scip.optimize)
     yield seconds, scip.getStatus() in ("optimal", "gaplimit"), scip.getObjVal() if scip.getNSols() else None
@@ -189,9 +189,9 @@ def cells(contender, m, model, limit):
     child.start()
     writer.close()
     try:
-        if not reader.poll(max(BUILD_LIMIT, limit * (limit > SOLVE_LIMIT))):
-            return [f"over {max(BUILD_LIMIT, limit * (limit > SOLVE_LIMIT))} s", "not run"]
-        built = f"{reader.recv():.2g} s"
+        if not reader.poll(limit):
+            return [f"over {limit} s", "not run"]
+        built = reader.recv()
         seconds, is_proved, value = reader.recv() if reader.poll(limit + 3) else (limit, False, None)
         found = f"{value:.6g}" if value is not None and np.isfinite(value) else "no point"
         return [built, f"{seconds:.2g} s, {found}" if is_proved else f"open at {limit} s, {found}"]

@@ -158,7 +158,7 @@ def with_indicators(
         choices = value if isinstance(value, Mapping) else {value: 1.0}
         found |= dict.fromkeys(indicators, 0.0)
         for category, binary in choices.items():
-            found[indicators[indicator_values(category, indicators).argmax()]] = binary
+            found[indicators[int(indicator_values(category, indicators).argmax())]] = binary
     return found
 
 

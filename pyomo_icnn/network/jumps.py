@@ -84,7 +84,7 @@ def clear_of_thresholds(network: Network, x: Array, lower: Array, upper: Array) 
         found = nearest_threshold(network, index, x[index], upper[index] - lower[index])
         if found is not None and found[0] < CLEAR:
             moved = np.where(np.arange(len(x)) == index, found[1], x).clip(lower, upper)
-            x = moved if np.allclose(*_sums_of_trees(network, np.array([x, moved])), 0, 1e-12) else x
+            x = moved if np.ptp(_sums_of_trees(network, np.array([x, moved])), axis=0).max() < 1e-12 else x
     return x
 
 

@@ -89,7 +89,7 @@ class CategoryInterpreter(Interpreter):
             ):
                 raise Error(f"its input '{name}' is text. Fix it, with context={{'{name}': its category}}.")
             tensors[name] = Tensor(flat[rows], shape)
-        super().__init__({"": (len(names),)}, {"": FLOAT}, known | tensors)  # type: ignore[operator]
+        super().__init__({"": (len(names),)}, {"": FLOAT}, known | tensors)  # type: ignore[arg-type]
         whole = (name for name in shapes if dtypes[name].kind in "biu")
         self._integers = {name: dtypes[name] for name in whole}
 

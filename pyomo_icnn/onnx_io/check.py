@@ -58,7 +58,7 @@ def trial_points(network: Network, types: list[np.dtype]) -> tuple[Array, Array]
         if kind.kind in "iu" and not network.has_jumps:
             values = values.clip(-LARGEST_INTEGER, LARGEST_INTEGER)
         if kind.kind in "iu":
-            values = values.clip(np.iinfo(kind).min, np.iinfo(kind).max)
+            values = values.clip(np.iinfo(kind.name).min, np.iinfo(kind.name).max)
         points[:, at] = (values > 0 if kind.kind == "b" else values).astype(kind)
     columns = points[:, first].astype(object if is_category.any() else float)
     for column in np.flatnonzero(is_category):

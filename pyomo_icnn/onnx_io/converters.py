@@ -112,7 +112,7 @@ class Converted:
             if known is None:
                 nodes.append(helper.make_node("Cast", [label], [f"front/{place}"], to=TensorProto.FLOAT))
                 continue
-            table = {"keys_strings" if isinstance(known[0], str) else "keys_int64s": known}
+            table: dict[str, Any] = {"keys_strings" if isinstance(known[0], str) else "keys_int64s": known}
             table["values_floats"] = [*map(float, range(len(known)))]
             nodes.append(
                 helper.make_node("LabelEncoder", [label], [f"front/{place}"], domain="ai.onnx.ml", **table)
@@ -137,7 +137,7 @@ def _type_for(categories: list[Any] | None) -> Any:
 
 def _encoded_columns(step: Any, places: list[int], labels: tuple[str, ...]) -> dict[int, list[Any]]:
     """The categories of the columns that go into an encoder, for a step that takes the columns at `places`."""
-    first = next((part for part in _steps(step) if not isinstance(part, SimpleImputer)), None)
+    first: Any = next((part for part in _steps(step) if not isinstance(part, SimpleImputer)), None)
     if hasattr(first, "categories_"):
         return {place: list(known) for place, known in zip(places, first.categories_, strict=True)}
     found = {}

@@ -78,10 +78,14 @@ def ensemble(
     listed = _floats(attributes, "membership_values")
     sets = [part[:-1].tolist() for part in np.split(listed, np.flatnonzero(np.isnan(listed)) + 1)[:-1]]
     parts = attributes["nodes_featureids"], values.astype(float), true, false
+    features, values_of_all, true, false = (np.pad(part, (0, leaves)) for part in parts)
     splits = Splits(
         np.array(attributes["tree_roots"]),
         np.append(modes, np.full(leaves, LEAF)),
-        *(np.pad(part, (0, leaves)) for part in parts),
+        features,
+        values_of_all,
+        true,
+        false,
         members=dict(zip(np.flatnonzero(modes == MEMBER).tolist(), sets, strict=True)),
         is_double=values.dtype == np.float64,
     )
@@ -118,7 +122,8 @@ def _listed_by_id(attributes: dict[str, Any], prefix: str, outputs: int) -> tupl
         modes,
         np.array(attributes["nodes_featureids"]),
         _floats(attributes, "nodes_values"),
-        *(places(trees, attributes[f"nodes_{side}nodeids"], modes != LEAF) for side in ("true", "false")),
+        places(trees, attributes["nodes_truenodeids"], modes != LEAF),
+        places(trees, attributes["nodes_falsenodeids"], modes != LEAF),
         is_double=attributes.get("nodes_values_as_tensor", TensorProto()).data_type == TensorProto.DOUBLE,
     )
     leaves = places(attributes[f"{prefix}_treeids"], attributes[f"{prefix}_nodeids"])

@@ -48,7 +48,7 @@ def _require_known(node: GraphNode, categories: list[Any]) -> None:
 
 def _listed(node: GraphNode, *prefixes: str) -> list[Any]:
     """The values of the attribute whose name begins so. Its name ends in their type."""
-    given = next((value for name, value in node.attributes.items() if name.startswith(prefixes)), [])
+    given: Any = next((value for name, value in node.attributes.items() if name.startswith(prefixes)), [])
     given = numpy_helper.to_array(given).ravel().tolist() if isinstance(given, TensorProto) else given
     return [
         x.decode() if isinstance(x, bytes) else x for x in (given if isinstance(given, list) else [given])

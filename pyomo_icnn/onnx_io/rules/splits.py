@@ -133,17 +133,17 @@ def _without_equalities(
     # Each distinct pair of a feature and a value is tested once, and a set is the sum of those tests.
     pairs: dict[tuple[int, float], int] = {}
     sums: dict[frozenset[int], int] = {}
-    feature = splits.feature.copy()
+    tested = splits.feature.copy()
     for test, (column, values) in sets.items():
         terms = frozenset(pairs.setdefault((column, value), len(pairs)) for value in values)
-        feature[test] = len(features) + sums.setdefault(terms, len(sums))
+        tested[test] = len(features) + sums.setdefault(terms, len(sums))
     matrix = np.zeros((len(sums), len(pairs)))
     for row, terms in enumerate(sums):
         matrix[row, list(terms)] = 1.0
     equals = _equalities(builder, origin, features, list(pairs), splits)
     mode, value = splits.mode.copy(), splits.value.copy()
     mode[tests], value[tests] = GT, 0.5
-    changed = replace(splits, mode=mode, feature=feature, value=value, true=true, false=false)
+    changed = replace(splits, mode=mode, feature=tested, value=value, true=true, false=false)
     return Affine.stack([features, equals.mapped(matrix)]), changed
 
 

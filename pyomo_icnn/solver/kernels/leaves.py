@@ -30,7 +30,7 @@ def relax(lp: CellLP, steps: Steps, cutoff: float, least: int, most: int) -> tup
     y_far, b_far = np.empty(len(lp.y)), np.empty(len(lp.b))
     on_left, on_right = np.empty(len(lp.b)), np.empty(len(lp.b))
     new_left, new_right = np.empty(len(lp.b)), np.empty(len(lp.b))
-    y_step, b_step, mu_step, pi_step = steps
+    y_step, b_step, x_step, mu_step, pi_step = steps
     per_row, pools = np.empty(len(lp.mu)), np.empty(3 * len(lp.b))
     best, gain = -np.inf, np.inf
     for iteration in range(most * PERIOD + 1):
@@ -47,7 +47,7 @@ def relax(lp: CellLP, steps: Steps, cutoff: float, least: int, most: int) -> tup
                 break
         _project_trees(lp, y_cost, y_step, y_far)
         _project_columns(lp, b_cost, b_step, b_far, pools)
-        _raise_multipliers(lp, y_far, b_far, x_cost, mu_step, pi_step, per_row)
+        _raise_multipliers(lp, y_far, b_far, x_cost, x_step, mu_step, pi_step, per_row)
     return best, on_left, on_right
 
 
@@ -151,9 +151,9 @@ def _project_columns(lp: CellLP, costs: Array, steps: Array, far: Array, pools: 
 
 @kernel
 def _raise_multipliers(
-    lp: CellLP, y: Array, b: Array, x_cost: Array, mu_step: Array, pi_step: Array, per_row: Array
+    lp: CellLP, y: Array, b: Array, x_cost: Array, x_step: Array, mu_step: Array, pi_step: Array, per_row: Array
 ) -> None:
-    """Step mu and pi along what a point violates."""
+    """Step the columns that have no thresholds, and then mu and pi along what the point violates."""
     per_row[:] = 0.0
     for entry in range(len(lp.leaf)):
         per_row[lp.row[entry]] += y[lp.leaf[entry]]
@@ -168,6 +168,9 @@ def _raise_multipliers(
         x = lp.lower[j] if x_cost[j] > 0 else lp.upper[j]
         for k in range(lp.column_starts[j], lp.column_starts[j + 1]):
             x += lp.rise[k] * b[k] if x_cost[j] > 0 else lp.fall[k] * (b[k] - 1)
+        if lp.column_starts[j] == lp.column_starts[j + 1]:
+            new = min(max(lp.x[j] - x_step[j] * x_cost[j], lp.lower[j]), lp.upper[j])
+            x, lp.x[j] = 2 * new - lp.x[j], new
         for function in range(1, len(lp.pi)):
             lp.pi[function] += pi_step[function] * lp.slopes[function, j] * x
     for function in range(1, len(lp.pi)):

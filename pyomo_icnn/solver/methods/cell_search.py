@@ -21,11 +21,13 @@ MIN_LEAVES = 600  # fewer are not worth loading a kernel for
 MAX_COLUMNS, MAX_ROWS, MAX_COPIES = 64, 100, 64
 ROOT_PERIODS, PERIODS = (30, 100), (2, 20)  # the fewest and the most, of the kernel's iterations
 PENALTY, SWEEPS = 1e3, 4
+EARLY, DESCENT_PERIOD = 40, 8  # a descent starts at each early node, and then at every so many
+RESTART_PERIOD = 24
 FEASIBLE = 1e-9
 
 
 def accepts(run: Run) -> bool:
-    """Many leaves in all, few columns, and no column that is not a feature."""
+    """Many leaves in all, and few columns and rows."""
     problem, (lower, upper) = run.problem, run.box
     if (
         not problem.has_jumps
@@ -69,11 +71,14 @@ class CellSearch:
     def search(self, root: CellLP) -> None:
         """Each waiting node is its bound, its parent's LP, and the sides of thresholds that it keeps to."""
         run = self.run
-        waiting = self._children(root, -np.inf, ROOT_PERIODS)
+        waiting, restarts = self._children(root, -np.inf, ROOT_PERIODS), 0
         while True:
             run.update_dual_bound(min([self.closed_bound, *(node[0] for node in waiting)]))
             if not waiting or run.is_over:
                 return
+            if run.nodes > RESTART_PERIOD * (restarts + 1):  # a dive may be long, and in a poor region
+                restarts += 1
+                self._look_for_point(root, anywhere=True)
             bound, parent, to_left, to_right = waiting.pop()
             if bound > run.cutoff:
                 self._close(bound)
@@ -90,7 +95,7 @@ class CellSearch:
         if _is_infeasible(lp):
             return []
         own, on_left, on_right = self.relax(lp, lp.steps(), run.cutoff, *periods)
-        if (bound := max(bound, own)) <= run.cutoff:
+        if (bound := max(bound, own)) <= run.cutoff and (run.nodes < EARLY or not run.nodes % DESCENT_PERIOD):
             self._look_for_point(lp)
         if bound > run.cutoff:
             self._close(bound)
@@ -109,9 +114,10 @@ class CellSearch:
     def _close(self, bound: float) -> None:
         self.closed_bound = min(self.closed_bound, bound)
 
-    def _look_for_point(self, lp: CellLP) -> None:
-        """Round the LP's point, and descend from there."""
-        passed = lp.b > self.run.rng.uniform(0.3, 0.7)
+    def _look_for_point(self, lp: CellLP, *, anywhere: bool = False) -> None:
+        """Round the LP's point, or draw one with its shares as the odds, and descend from there."""
+        rng = self.run.rng
+        passed = lp.b > (rng.random(len(lp.lower))[lp.column] if anywhere else rng.uniform(0.3, 0.7))
         cells = lp.column_starts[:-1] + np.bincount(lp.column[passed], minlength=len(lp.lower))
         values = self.descend(lp, cells, PENALTY, SWEEPS)
         is_better = values[0] < self.run.cutoff and (values[1:] <= FEASIBLE).all()

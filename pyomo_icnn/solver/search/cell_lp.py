@@ -12,12 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ...backends import Rows
-from ...network import Affine, Array
+from ...network import Affine, Array, Network
 from ...network.jumps import Forest, forests
 from ...network.trees import Thresholds
 from ..problem import HostProblem
 
-Steps = tuple[Array, Array, Array, Array]
+PRIMAL_WEIGHT, PI_STEP, X_STEP = 1.0, 0.3, 1e-3
+
+Steps = tuple[Array, Array, Array, Array, Array]
 
 
 class CellLP(NamedTuple):
@@ -29,6 +31,7 @@ class CellLP(NamedTuple):
     slopes: Array
     lower: Array
     upper: Array
+    x: Array  # counts only for a column without thresholds
     column_starts: Array
     # Per threshold: its edges, and how far they are from the start of the cell before and the end of the next
     column: Array
@@ -82,7 +85,7 @@ class CellLP(NamedTuple):
         before[starts[used]], after[starts[used + 1] - 1] = lower[used], upper[used]
         tree = _places(is_mixed)[self.tree[leaves]]
         return CellLP(
-            *(constants, self.pi.copy(), self.slopes, lower, upper, starts),
+            *(constants, self.pi.copy(), self.slopes, lower, upper, self.x.clip(lower, upper), starts),
             *(column, below, above, above - before, after - below, jumps[cuts], self.b[cuts]),
             *(
                 tree,
@@ -95,7 +98,7 @@ class CellLP(NamedTuple):
         )
 
     def steps(self) -> Steps:
-        """Step sizes for each tree's y, and for b, mu and pi: one over the entries that each moves.
+        """Step sizes for each tree's y, and for b, x, mu and pi: one over the entries that each moves.
 
         That is the rule of Pock and Chambolle (2011). The multipliers' steps are also in proportion to how
         much the cost of a tree varies, and the others' in inverse proportion.
@@ -107,15 +110,16 @@ class CellLP(NamedTuple):
         b_step = 1 / (np.bincount(self.cut, minlength=len(self.b)) + 0.1)
         rates = self.slopes[:, self.column] * (self.rise + self.fall) / 2
         rates[:scored] += self.jumps.T
-        sizes = rates**2 @ b_step + 1e-4 * self.slopes**2 @ (self.upper - self.lower) ** 2 + 1e-12
+        x_step = (self.upper - self.lower) ** 2 * np.where(np.diff(self.column_starts), 1e-4, X_STEP)
+        sizes = rates**2 @ b_step + self.slopes**2 @ x_step + 1e-12
         y_step, weight = np.zeros(0), 0.0
         if len(self.y):
             y_step = 1 / np.maximum.reduceat(np.bincount(self.leaf, following[self.row], len(self.y)), starts)
             least, most = (end.reduceat(self.values, starts) for end in (np.minimum, np.maximum))
             sizes[:scored] += y_step[self.tree] @ (self.values - (least + most)[self.tree] / 2) ** 2
             weight = (most - least).mean(axis=0) @ (self.pi[:scored] + 0.02)
-        weight = weight if weight > 0 else 0.01
-        return y_step / weight, b_step / weight, weight / (held + 1), 0.3 * weight / sizes
+        weight = PRIMAL_WEIGHT * weight if weight > 0 else 0.01
+        return y_step / weight, b_step / weight, x_step / weight, weight / (held + 1), PI_STEP * weight / sizes
 
     def cell_box(self, cells: Array) -> tuple[Array, Array]:
         """The box in which `cells[j]` is the first of column j's thresholds that is not passed."""
@@ -137,8 +141,7 @@ def _places(kept: Array) -> Array:
 def cell_lp(problem: HostProblem, lower: Array, upper: Array) -> tuple[CellLP, Array] | None:
     """The problem on a box, and the host's columns that are its x, if it has that form.
 
-    Its networks must be sums of ensembles, each feature must follow a single column, and every free column
-    must be a feature.
+    Its networks must be sums of ensembles, and each feature must follow a single column.
     """
     host, is_result = problem.host, problem.is_result
     columns = np.flatnonzero(~is_result & (lower < upper))
@@ -151,23 +154,15 @@ def cell_lp(problem: HostProblem, lower: Array, upper: Array) -> tuple[CellLP, A
     values = Affine.placed(is_x, 0).shifted(np.where(is_x | is_result, 0.0, lower))
     found: list[Forest] = []
     for copy in (copy for group in problem.binding for copy in group):
-        network, start = copy.network, n + sum(len(forest.outputs) for forest in found)
-        is_output = np.zeros(network.n_values, bool)
-        for forest in forests(network):
-            is_output[forest.outputs] = True
-        if is_result[copy.inputs.weight.indices].any() or not all(
-            x.operation.has_jumps for x in network.layers
-        ):
+        is_of_trees = all(layer.operation.has_jumps for layer in copy.network.layers)
+        if not is_of_trees or is_result[copy.inputs.weight.indices].any():
             return None
-        own = Affine.stack([copy.inputs.of(values), Affine.placed(is_output[network.n_inputs :], start)])
-        found += [Forest(e, features.of(own), own[at].weight.indices) for e, features, at in forests(network)]
-        values += network.output.of(own).mapped(identity[copy.results[0]].matrix(problem.width).T)
-    fed = np.concatenate([forest.features.weight.indices for forest in found])
-    if (
-        (fed >= n).any()
-        or len(set(fed)) < n
-        or any((np.diff(x.features.weight.indptr) > 1).any() for x in found)
-    ):
+        logits = _logits(copy.network, copy.inputs.of(values), n, found)
+        values += logits.mapped(identity[copy.results[0]].matrix(problem.width).T)
+    features = Affine.stack([Affine.constant([]), *(forest.features for forest in found)]).weight
+    if not found or (features.indices >= n).any() or (np.diff(features.indptr) > 1).any():
+        return None
+    if np.delete(host.integer[columns], features.indices).any():  # the search branches only on features
         return None
 
     body, ceiling = Rows.stack([host.rows, Rows(identity, host.lower, host.upper)[is_result]]).at_most()
@@ -180,6 +175,18 @@ def cell_lp(problem: HostProblem, lower: Array, upper: Array) -> tuple[CellLP, A
     return _assembled(*parts, box, host.integer[columns]), columns
 
 
+def _logits(network: Network, inputs: Affine, n: int, found: list[Forest]) -> Affine:
+    """A copy's logits. Each of its ensembles that is not constant is added to `found`, with new columns."""
+    values = Affine.stack([inputs, Affine.constant(np.zeros(network.n_units))])
+    for ensemble, features, units in forests(network):
+        features, columns = features.of(values), n + sum(len(x.outputs) for x in found) + np.arange(len(units))
+        if features.varies.any():
+            found.append(Forest(ensemble, features, columns))
+        outputs = Affine.columns(columns) if features.varies.any() else Affine.constant(ensemble(features.bias[None]))
+        values += Affine.placed(np.isin(np.arange(len(values)), units), 0).of(outputs)
+    return network.output.of(values)
+
+
 def _assembled(
     found: list[Forest],
     matrix: Array,
@@ -189,14 +196,15 @@ def _assembled(
     integer: Array,
 ) -> CellLP:
     """The arrays for functions of x and of the forests' outputs, of which the first `scored` hold trees."""
-    n, trees, values, entries, pulled = len(integer), [], [], [], []
+    trees: list[Array] = []
+    n, values, entries, pulled = len(integer), [], [], []
     for ensemble, features, outputs in found:
         paths, weight = ensemble.paths(*features.interval(*box)), features.weight.sum(axis=1)
         thresholds = ensemble.thresholds[ensemble.threshold[paths.split]]
         pulled.append(
             thresholds.pulled_back(features.row_max(features.weight.indices), weight, features.bias)
         )
-        entries.append([paths.leaf + sum(map(len, trees)), paths.side ^ (weight[thresholds.feature] < 0)])
+        entries.append([paths.leaf + sum(len(part) for part in trees), paths.side ^ (weight[thresholds.feature] < 0)])
         trees.append(ensemble.tree[paths.leaves] + (trees[-1][-1] + 1 if trees else 0))
         values.append(ensemble.values[paths.leaves] @ matrix[:scored, outputs].T)
     tree, (leaf, side), (cuts, cut) = np.concatenate(trees), np.hstack(entries), Thresholds.joined(pulled)
@@ -220,7 +228,7 @@ def _assembled(
 
     tree, none, unset = tree[~is_empty], np.zeros(len(column), bool), np.zeros(0)
     return CellLP(
-        *(constants, np.eye(1, len(constants))[0], matrix[:, :n].copy(), *box, unset),
+        *(constants, np.eye(1, len(constants))[0], matrix[:, :n].copy(), *box, box[0].copy(), unset),
         *(column, below, above, unset, unset, np.zeros((len(column), scored)), np.full(len(column), 0.5)),
         *(tree, np.arange(tree[-1] + 2), np.vstack(values)[~is_empty], 1 / np.bincount(tree)[tree]),
         *(chain[first], cut[first], np.zeros(len(first))),
