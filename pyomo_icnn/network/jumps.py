@@ -8,8 +8,7 @@ import numpy as np
 
 from .affine import Affine, Array
 from .network import Network
-from .operations.trees import Trees
-from .trees import Ensemble, Thresholds
+from .trees import Ensemble, Thresholds, Trees
 from .trees.thresholds import GAP, LOOSE
 
 CLEAR = 0.75  # of a threshold's doubt, which is twice what rounding needs

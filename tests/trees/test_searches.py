@@ -58,9 +58,10 @@ def test_the_methods_agree_on_copies_integers_and_equations(seed):
         m.x, m.n = pyo.Var(range(2), bounds=(0, 4)), pyo.Var(bounds=(0, 4), domain=pyo.Integers)
         m.first = icnn.NetworkBlock([0.2, 3], network=models[0], inputs=lambda m, s: [m.x[0], m.n, s])
         m.second = icnn.NetworkBlock(network=models[1], inputs=[m.x[1], 4 - m.n, m.x[0] / 2])
-        m.total = pyo.Constraint(expr=m.x[0] + m.x[1] + 0.3 * m.n == 4.17)
+        m.spare = pyo.Var(bounds=(0, 0.5 * (seed % 2)))
+        m.total = pyo.Constraint(expr=m.x[0] + m.x[1] + 0.3 * m.n + m.spare == 4.17)
         outputs = [block.outputs[0] for block in (*m.first.values(), m.second)]
-        m.gain = pyo.Objective(expr=sum(outputs) - 0.2 * m.x[0], sense=pyo.maximize)
+        m.gain = pyo.Objective(expr=sum(outputs) - 0.2 * m.x[0] - m.spare, sense=pyo.maximize)
         solve(m, method)
         found.append(m.gain())
     assert np.ptp(found) < 2e-3
@@ -74,3 +75,17 @@ def test_the_cell_search_proves_that_no_cell_will_do():
     m.limit, m.cost = pyo.Constraint(expr=m.trees.outputs[0] <= least - 0.01), pyo.Objective(expr=0)
     results = alone(m, "cell_search", load_solutions=False)
     assert results.solver.termination_condition == pyo.TerminationCondition.infeasible
+
+
+def test_the_cell_search_takes_a_fixed_input_that_is_tested_for_equality():
+    model, m = regressor(4, 2, 8, 3, 1, MODES[:4], PLACES), pyo.ConcreteModel()
+    given = {item.name: item for item in model.graph.node[0].attribute}
+    pairs = zip(given["nodes_modes"].strings, given["nodes_featureids"].ints, strict=True)
+    given["nodes_modes"].strings[:] = [b"BRANCH_EQ" if feature else mode for mode, feature in pairs]
+    m.x = pyo.Var(bounds=(0, 2))
+    m.trees = icnn.NetworkBlock(network=model, inputs=[m.x, PLACES[3]])
+    m.cost = pyo.Objective(expr=m.trees.outputs[0])
+    solve(m, "cell_search")
+    assert m.cost() == pytest.approx(
+        run(model, np.mean(cells([0, PLACES[3]], [2, PLACES[3]], PLACES), 0)).min(), abs=1e-3
+    )

@@ -1,6 +1,7 @@
-"""Tree ensembles as plain data. The operation that puts one into a network is `operations.Trees`."""
+"""Tree ensembles as plain data, and the operation that puts one into a network."""
 
 from .ensemble import Ensemble, Paths
+from .operation import Trees
 from .thresholds import Thresholds
 
-__all__ = ["Ensemble", "Paths", "Thresholds"]
+__all__ = ["Ensemble", "Paths", "Thresholds", "Trees"]

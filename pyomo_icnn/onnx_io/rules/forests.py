@@ -1,5 +1,6 @@
 """The three operators for tree ensembles, each restated as `Splits` and the weights of its leaves."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -168,4 +169,8 @@ def _transformed(builder: Builder, node: GraphNode, scores: Tensor, post_transfo
     return smooth.elementwise(operation, builder, node, scores)
 
 
-RULES = {"TreeEnsemble": ensemble, "TreeEnsembleClassifier": classifier, "TreeEnsembleRegressor": regressor}
+RULES: dict[str, Callable[..., Any]] = {
+    "TreeEnsemble": ensemble,
+    "TreeEnsembleClassifier": classifier,
+    "TreeEnsembleRegressor": regressor,
+}

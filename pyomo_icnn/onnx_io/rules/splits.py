@@ -11,8 +11,7 @@ from scipy.sparse import csr_array
 
 from ...errors import Error
 from ...network import Affine, Array, Builder, Node
-from ...network.operations.trees import Trees
-from ...network.trees import Ensemble, Thresholds
+from ...network.trees import Ensemble, Thresholds, Trees
 from ..tensors import MAX_WEIGHTS, check_size
 
 MODES = (*(f"BRANCH_{name}" for name in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ", "MEMBER")), "LEAF")

@@ -151,7 +151,14 @@ def _project_columns(lp: CellLP, costs: Array, steps: Array, far: Array, pools: 
 
 @kernel
 def _raise_multipliers(
-    lp: CellLP, y: Array, b: Array, x_cost: Array, x_step: Array, mu_step: Array, pi_step: Array, per_row: Array
+    lp: CellLP,
+    y: Array,
+    b: Array,
+    x_cost: Array,
+    x_step: Array,
+    mu_step: Array,
+    pi_step: Array,
+    per_row: Array,
 ) -> None:
     """Step the columns that have no thresholds, and then mu and pi along what the point violates."""
     per_row[:] = 0.0

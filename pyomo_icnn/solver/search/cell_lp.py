@@ -17,7 +17,8 @@ from ...network.jumps import Forest, forests
 from ...network.trees import Thresholds
 from ..problem import HostProblem
 
-PRIMAL_WEIGHT, PI_STEP, X_STEP = 1.0, 0.3, 1e-3
+MAX_OTHERS = 4  # columns that are no feature; the first-order method is slow on more
+PI_STEP, X_STEP = 0.3, 1e-3
 
 Steps = tuple[Array, Array, Array, Array, Array]
 
@@ -118,8 +119,14 @@ class CellLP(NamedTuple):
             least, most = (end.reduceat(self.values, starts) for end in (np.minimum, np.maximum))
             sizes[:scored] += y_step[self.tree] @ (self.values - (least + most)[self.tree] / 2) ** 2
             weight = (most - least).mean(axis=0) @ (self.pi[:scored] + 0.02)
-        weight = PRIMAL_WEIGHT * weight if weight > 0 else 0.01
-        return y_step / weight, b_step / weight, x_step / weight, weight / (held + 1), PI_STEP * weight / sizes
+        weight = weight if weight > 0 else 0.01
+        return (
+            y_step / weight,
+            b_step / weight,
+            x_step / weight,
+            weight / (held + 1),
+            PI_STEP * weight / sizes,
+        )
 
     def cell_box(self, cells: Array) -> tuple[Array, Array]:
         """The box in which `cells[j]` is the first of column j's thresholds that is not passed."""
@@ -141,7 +148,8 @@ def _places(kept: Array) -> Array:
 def cell_lp(problem: HostProblem, lower: Array, upper: Array) -> tuple[CellLP, Array] | None:
     """The problem on a box, and the host's columns that are its x, if it has that form.
 
-    Its networks must be sums of ensembles, and each feature must follow a single column.
+    Its networks must be sums of ensembles, and each feature must follow a single column. Few other columns
+    may be free, and none of those an integer.
     """
     host, is_result = problem.host, problem.is_result
     columns = np.flatnonzero(~is_result & (lower < upper))
@@ -162,7 +170,8 @@ def cell_lp(problem: HostProblem, lower: Array, upper: Array) -> tuple[CellLP, A
     features = Affine.stack([Affine.constant([]), *(forest.features for forest in found)]).weight
     if not found or (features.indices >= n).any() or (np.diff(features.indptr) > 1).any():
         return None
-    if np.delete(host.integer[columns], features.indices).any():  # the search branches only on features
+    others = np.delete(host.integer[columns], features.indices)
+    if others.any() or len(others) > MAX_OTHERS:
         return None
 
     body, ceiling = Rows.stack([host.rows, Rows(identity, host.lower, host.upper)[is_result]]).at_most()
@@ -179,10 +188,17 @@ def _logits(network: Network, inputs: Affine, n: int, found: list[Forest]) -> Af
     """A copy's logits. Each of its ensembles that is not constant is added to `found`, with new columns."""
     values = Affine.stack([inputs, Affine.constant(np.zeros(network.n_units))])
     for ensemble, features, units in forests(network):
-        features, columns = features.of(values), n + sum(len(x.outputs) for x in found) + np.arange(len(units))
+        features, columns = (
+            features.of(values),
+            n + sum(len(x.outputs) for x in found) + np.arange(len(units)),
+        )
         if features.varies.any():
             found.append(Forest(ensemble, features, columns))
-        outputs = Affine.columns(columns) if features.varies.any() else Affine.constant(ensemble(features.bias[None]))
+        outputs = (
+            Affine.columns(columns)
+            if features.varies.any()
+            else Affine.constant(ensemble(features.bias[None]))
+        )
         values += Affine.placed(np.isin(np.arange(len(values)), units), 0).of(outputs)
     return network.output.of(values)
 
@@ -204,7 +220,9 @@ def _assembled(
         pulled.append(
             thresholds.pulled_back(features.row_max(features.weight.indices), weight, features.bias)
         )
-        entries.append([paths.leaf + sum(len(part) for part in trees), paths.side ^ (weight[thresholds.feature] < 0)])
+        entries.append(
+            [paths.leaf + sum(len(part) for part in trees), paths.side ^ (weight[thresholds.feature] < 0)]
+        )
         trees.append(ensemble.tree[paths.leaves] + (trees[-1][-1] + 1 if trees else 0))
         values.append(ensemble.values[paths.leaves] @ matrix[:scored, outputs].T)
     tree, (leaf, side), (cuts, cut) = np.concatenate(trees), np.hstack(entries), Thresholds.joined(pulled)

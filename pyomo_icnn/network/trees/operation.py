@@ -5,10 +5,9 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from ..affine import Array
-from ..trees import Ensemble
-from ..trees.rows import write_rows
-from .operation import Interval, Operation
-from .rows import Draft, UnitTerms
+from ..operations import Draft, Interval, Operation, UnitTerms
+from .ensemble import Ensemble
+from .rows import write_rows
 
 
 class Trees(Operation):
