@@ -150,7 +150,7 @@ def _encoded_columns(step: Any, places: list[int], labels: tuple[str, ...]) -> d
 
 
 def _without_imputers(step: Any) -> Any:
-    """A copy without imputers before encoders. Nothing is missing, and skl2onnx fails on most."""
+    """A copy without imputers before encoders. Nothing is missing, and skl2onnx fails on them."""
     step = copy.copy(step)
     if isinstance(step, ColumnTransformer):
         step.transformers_ = [(name, _without_imputers(x), chosen) for name, x, chosen in step.transformers_]

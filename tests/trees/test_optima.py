@@ -196,6 +196,10 @@ def test_analysis_agrees_with_enumeration(seed):
     np.testing.assert_allclose(
         run(model, [*found.least_at, *found.most_at]), [found.lower, found.upper], atol=1e-5
     )
+    if seed % 2:  # with tests for equality
+        with pytest.raises(icnn.Error, match="Use output_range"):
+            analysis.verify(model, [0, 0.1], [2, 1.9], [[1]], [0])
+        return
     for margin, status in ((-1e-3, "safe"), (1e-3, "unsafe")):
         assert analysis.verify(model, [0, 0.1], [2, 1.9], [[1]], [values.min() + margin]).status == status
 

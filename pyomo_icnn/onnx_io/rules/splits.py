@@ -72,8 +72,10 @@ def add_trees(
     """
     if not np.isfinite(weights.data).all() or np.isnan(splits.value[splits.mode < MEMBER]).any():
         raise Error("its thresholds or leaves hold NaN or infinite values. Train it again")
+    given = len(features)
     features, splits = _without_equalities(builder, origin, features, splits)
     features, splits, rounding = _on_plain_inputs(builder, features, splits)
+    rounding[:, splits.feature >= given] = [[0.0], [0.5]]  # a test is 0 or 1, so all between is left out
     listed, tree, left = _levels(splits)
     is_split = splits.mode[listed] != LEAF
     check_size(len(listed) * weights.shape[1] * len(splits.roots) ** apart, MAX_WEIGHTS, "weights")
