@@ -136,7 +136,7 @@ def _type_for(categories: list[Any] | None) -> Any:
 
 
 def _encoded_columns(step: Any, places: list[int], labels: tuple[str, ...]) -> dict[int, list[Any]]:
-    """The categories of the columns that go into an encoder, for a step that takes the columns at `places`."""
+    """The categories of the columns that go into an encoder, for a step that takes those at `places`."""
     first: Any = next((part for part in _steps(step) if not isinstance(part, SimpleImputer)), None)
     if hasattr(first, "categories_"):
         return {place: list(known) for place, known in zip(places, first.categories_, strict=True)}
