@@ -3,7 +3,7 @@
 Each network is fitted to one period of a simulated plant, in the plant's own units, and gives the change
 of the state. `CASES` maps a name to a function that builds the model. Every objective is minimised.
 
-The pendulums and the masses shaped two rules of the solver. It was not tuned to the other plants.
+The pendulums, the tanks and the masses shaped some rules of the solver. It was not tuned to the others.
 """
 
 from collections.abc import Callable

@@ -113,12 +113,13 @@ class ChainSearch:
             graph.halve(chosen)
 
     def _should_hand_over(self, tube: Tube, reviews: list[float], to_beat: float) -> bool:
-        """Whether little is left to branch on, or the bounds at the reviews are poor or have stalled."""
+        """Whether little is left to branch on, or the bound barely beats the LPs' or has stalled."""
         if tube.unstable.sum() <= FEW_UNSTABLE:
             return True
-        return len(reviews) > 2 and not (
-            reviews[-1] > to_beat and self._has_closed(reviews[-3], reviews[-1], STALLED)
-        )
+        if len(reviews) < 3:
+            return False
+        is_ahead = self._has_closed(to_beat, reviews[-1], PROGRESS)
+        return not (is_ahead and self._has_closed(reviews[-3], reviews[-1], STALLED))
 
     def _beam(self, width: int, cells: int) -> None:
         run, chain = self.run, self.chain
