@@ -9,6 +9,7 @@ import pytest
 import pyomo_icnn as icnn
 from pyomo_icnn.solver.chains import ChainSearch, graph, search
 from pyomo_icnn.solver.methods import chain as method
+from pyomo_icnn.solver.methods import taylor_search
 from tests.networks import chain, random_layers, runtime
 from tests.solver.test_random_hosts import reference
 
@@ -78,6 +79,12 @@ def random_chain(seed, unit=1.0, money=1.0):
         cost -= m.gain
     m.cost = pyo.Objective(expr=money * cost)
     return m
+
+
+@pytest.fixture(autouse=True)
+def no_taylor_search(monkeypatch):
+    """It would come first, and finish the short smooth chains."""
+    monkeypatch.setattr(taylor_search, "accepts", lambda run: False)
 
 
 @pytest.fixture
