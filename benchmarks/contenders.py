@@ -60,10 +60,8 @@ def assert_agreement(outcomes):
     assert bound <= value + 2e-4 * (1 + abs(value)), outcomes
 
 
-def solved(m, solver, limit, start=False):
+def solved(m, solver, limit):
     engine = pyo.SolverFactory(solver)
-    if start:
-        engine.config.warmstart_discrete_vars = True
     options = {"limits/gap": 1e-4} if solver == "scip_direct" else {"threads": 1}
     results = engine.solve(m, timelimit=limit, load_solutions=solver == "icnn", options=options)
     if solver != "icnn" and len(results.solution):
@@ -73,17 +71,14 @@ def solved(m, solver, limit, start=False):
     return finished, np.inf if value is None else value, -np.inf if bound is None else bound
 
 
-def block(solver, start=False, drop_sides=False):
+def block(solver, drop_sides=False):
     def contender(path, host, limit):
         m = host.pyomo()
         m.net = icnn.NetworkBlock(network=path, inputs=m.x)
         host.finish(m, m.net.outputs[0])
         if drop_sides:
             pyo.TransformationFactory("icnn.drop_sides").apply_to(m)
-        if start:
-            m.x.set_values(dict(enumerate(host.best_sample(m.net.network).tolist())))
-            m.net.initialize()
-        return solved(m, solver, limit, start)
+        return solved(m, solver, limit)
 
     return contender
 

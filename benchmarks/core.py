@@ -25,7 +25,7 @@ from .hosts import KINDS, Host, host
 from .networks import chain_layers, convex_set, name, plain, regressor
 from .report import geometric_mean, run_parts, timed, write_table
 
-LIMIT = 40
+LIMIT = 30
 GENERAL = [
     (2, (25, 25)),
     (2, (32, 32)),
@@ -59,30 +59,24 @@ def convex():
             Host(-ends, ends, cost, 0.0, np.zeros((0, 2)), np.zeros(0), y) for y in (None, 0.0)
         )
         ours, theirs = race(solve_set, path, problem, limit=LIMIT), race(omlt, as_chain, bounded, limit=LIMIT)
-        assert_agreement([ours, theirs])
+        as_mip = race(block("highs"), as_chain, bounded, limit=LIMIT)
+        assert_agreement([ours, theirs, as_mip])
         builds = [
             min(timed(written_set, icnn.load(path), problem)[0] for _ in range(3)),
             min(timed(omlt_model, omlt_load(as_chain, problem), problem)[0] for _ in range(3)),
         ]
-        ratios.append((theirs.seconds / ours.seconds, builds[1] / builds[0]))
-        rows.append(
-            [
-                seed,
-                ours,
-                theirs,
-                f"{ratios[-1][0]:.0f}×",
-                *(f"{s:.3g}" for s in builds),
-                f"{ratios[-1][1]:.0f}×",
-            ]
-        )
-    solve, build = (f"**{geometric_mean(column):.0f}×**" for column in zip(*ratios, strict=True))
-    header = ["Seed", "Solve: ours", "OMLT", "Ratio", "Build: ours", "OMLT", "Ratio"]
-    write_table("core-convex", header, [*rows, ["Geometric mean", "", "", solve, "", "", build]])
+        ratios.append((theirs.seconds / ours.seconds, theirs.seconds / as_mip.seconds, builds[1] / builds[0]))
+        cells = zip((ours, as_mip, f"{builds[0]:.3g}"), ratios[-1], strict=True)
+        lp, mip, build = (f"{cell} ({ratio:.1f}×)" for cell, ratio in cells)
+        rows.append([seed, theirs, lp, mip, f"{builds[1]:.3g}", build])
+    lp, mip, build = (f"**{geometric_mean(column):.1f}×**" for column in zip(*ratios, strict=True))
+    header = ["Seed", "OMLT's MIP", "Our LP", "Our MIP", "Build: OMLT", "Build: our LP"]
+    write_table("core-convex", header, [*rows, ["Geometric mean", "", lp, mip, "", build]])
 
 
 def general():
     rows, ratios = [], []
-    contenders = omlt, block("highs", start=True), block("highs", start=True, drop_sides=True)
+    contenders = omlt, block("highs"), block("highs", drop_sides=True)
     for seed, (n, hidden) in enumerate(GENERAL):
         path, kind = regressor(n, hidden, seed), KINDS[seed % 3]
         problem = host(path, kind, seed)

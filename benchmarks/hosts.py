@@ -36,12 +36,6 @@ class Host:
         m.cost = pyo.Objective(expr=dot(self.cost, x) + self.weight * y)
         return m
 
-    def best_sample(self, net, count=4000):
-        X = np.random.default_rng(0).uniform(self.lower, self.upper, (count, len(self.lower)))
-        y = net(X)[:, 0]
-        feasible = (self.b >= X @ self.A.T).all(axis=1) & (self.limit is None or y <= self.limit)
-        return X[np.argmin(np.where(feasible, X @ self.cost + self.weight * y, np.inf))]
-
 
 def dot(coefficients, variables):
     return sum(float(c) * v for c, v in zip(coefficients, variables, strict=True) if c)
