@@ -4,6 +4,7 @@ Each peer gets the same host model and the same trees, and runs in a process tha
 The published cases need the folder that PYOMO_ICNN_DATA names.
 """
 
+import logging
 import multiprocessing
 import os
 import sys
@@ -111,6 +112,7 @@ def omlt(m, model, limit):
         model.graph.node.remove(node)
     model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, [None, 1]))
     blocks = blocks_of(m)
+    logging.getLogger("pyomo.core").setLevel(logging.ERROR)  # it starts its inputs outside their bounds
 
     def build():
         m.peers, m.links = OmltBlock(range(len(blocks))), pyo.ConstraintList()

@@ -3,6 +3,9 @@
 A solver takes a reduced cost under its dual tolerance for 0, so it can miss that much per unit of a
 variable. On raw inputs near 1e7, SCIP and Gurobi often stop at a worse point, CBC and HiGHS at times. No
 formulation cures that, as the variables are the user's own. So "icnn" looks for a better point.
+
+It also does so after SCIP on trees with a cell that is a single point, as a test for equality makes. SCIP's
+presolve can lose such a cell.
 """
 
 from typing import Any
@@ -13,6 +16,7 @@ from pyomo.core.base.var import VarData
 from pyomo.opt import SolverFactory
 
 from ..errors import Error
+from ..network.jumps import Jumps
 from .comparison import Comparison
 from .expressions import Linear
 from .guard import SolverCall
@@ -39,18 +43,21 @@ def confirm_optimum(blocks: list[Any], solver: SolverCall) -> None:
     option, default = known[0] if known else ("", USUAL_TOLERANCE)
     variation, variable = max(map(_widest_variable, blocks), key=lambda pair: pair[0])
     risk = variation * float(solver.options.get(option.lower(), default))
-    if variable is None or risk <= (
-        UNSAFE if any(name in solver.name for name in SELDOM_WRONG) else DOUBTFUL
-    ):
+    is_coarse = risk > (UNSAFE if any(name in solver.name for name in SELDOM_WRONG) else DOUBTFUL)
+    if variable is not None and is_coarse:
+        advice = (
+            f"Its dual tolerance is too coarse for '{variable.name}', which varies by about {variation:.1g}. "
+            "Restate such variables in a larger unit, as TransformationFactory('core.scale_model') does, "
+            "or use"
+        )
+    elif "scip" in solver.name and any(map(_has_point_cells, blocks)):
+        advice = "Its presolve has lost a value that a tree tests for. Use HiGHS or"
+    else:
         return
     model = blocks[0].model() if solver.model is None else solver.model
     objective = next(model.component_data_objects(Objective, active=True), None)
     if objective is None:
         return
-    advice = (
-        f"Its dual tolerance is too coarse for '{variable.name}', which varies by about {variation:.1g}. "
-        "Restate such variables in a larger unit, as TransformationFactory('core.scale_model') does, or use"
-    )
     claimed, sense = value(objective), int(objective.sense)
     seconds = max(LEAST_SECONDS, 2 * solver.clock.elapsed)
     options = {"load_solutions": False, "warmstart": True, "timelimit": seconds}
@@ -66,6 +73,17 @@ def confirm_optimum(blocks: list[Any], solver: SolverCall) -> None:
     allowed = GAP * abs(claimed) + 1e-6 + _gap_asked_for(solver) * max(abs(claimed), abs(found), 1.0)
     if sense * (claimed - found) > allowed:
         raise Error(f'The solver calls {claimed:.6g} optimal, but {found:.6g} is feasible. {advice} "icnn".')
+
+
+def _has_point_cells(block: Any) -> bool:
+    """Whether trees leave a cell of some input with a single value."""
+    if not block.function.has_jumps:
+        return False
+    box = block.plan.box()
+    return any(
+        len(below) and (np.append(low, above) >= np.append(below, high)).any()
+        for (below, above), low, high in zip(Jumps(block.function, *box).edges, *box, strict=True)
+    )
 
 
 def _gap_asked_for(solver: SolverCall) -> float:

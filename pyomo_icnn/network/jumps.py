@@ -103,7 +103,8 @@ def nearest_threshold(network: Network, index: int, x: float, width: float) -> t
         return None
     neighbour = k + int(inward)
     room = abs(own.place[neighbour] - own.place[k]) if 0 <= neighbour < len(own) else np.inf
-    return inward * distance / own.doubt[k], own.place[k] + inward * min(own.doubt[k], room / 2)
+    depth = inward * distance / own.doubt[k] if room else 0.0  # a cell of one point has no inside
+    return depth, own.place[k] + inward * min(own.doubt[k], room / 2)
 
 
 @lru_cache(maxsize=8)

@@ -108,6 +108,11 @@ def _booster(estimator: Any) -> Any:
 
 def _from_scikit_learn(estimator: Any, width: int) -> onnx.ModelProto:
     """Trees compare in float32. Anything else keeps its float64."""
+    if np.any(getattr(estimator, "is_categorical_", None)):
+        raise Error(
+            "it splits on categories of its own, which skl2onnx does not convert. Put a OneHotEncoder before "
+            "it in a pipeline, and fit it without categorical_features."
+        )
     members = [*np.ravel(getattr(estimator, "estimators_", [])), estimator]
     require_size(sum(member.tree_.node_count for member in members if hasattr(member, "tree_")))
 

@@ -159,6 +159,8 @@ def test_a_converter_that_predicts_something_else_is_caught():
         (tree.DecisionTreeRegressor(), None, "not fitted"),
         (xgboost.XGBRegressor(), None, "not fitted"),
         (KNeighborsRegressor(), NUMBERS, "Cannot read the KNeighborsRegressor"),
+        (ensemble.HistGradientBoostingRegressor(max_iter=1), TYPED, "Put a OneHotEncoder"),
+        (ensemble.HistGradientBoostingRegressor(max_iter=1, categorical_features=[2]), NUMBERS, "OneHot"),
         (xgboost.XGBRegressor(booster="gblinear"), NUMBERS, "gblinear"),
         (lightgbm.LGBMRegressor(linear_tree=True, **LGB), NUMBERS, "linear_tree"),
     ],
