@@ -11,12 +11,14 @@ from ..errors import Error
 from ..network.metadata import Metadata
 
 KEY = "pyomo_icnn"
-VERSION = 1
+VERSION = 2
+SINCE_VERSION_2 = {"context_names", "output_names", "training"}  # a file without these is of version 1
 
 
 def write_metadata(model: onnx.ModelProto, metadata: Metadata) -> None:
     fields = {name: value for name, value in asdict(metadata).items() if value not in (None, {})}
-    model.metadata_props.add(key=KEY, value=json.dumps({"version": VERSION, **fields}, allow_nan=False))
+    version = 2 if SINCE_VERSION_2 & fields.keys() else 1
+    model.metadata_props.add(key=KEY, value=json.dumps({"version": version, **fields}, allow_nan=False))
 
 
 def read_metadata(model: onnx.ModelProto) -> Metadata:
