@@ -151,7 +151,7 @@ class Run:
             abs_gap = 1e-6 + 1e-8 * largest_term if limits.abs_gap is None else limits.abs_gap
             size = abs(value + self.scaled.constant)
             rel_gap = limits.rel_gap * (size if size <= MOSTLY_CONSTANT * spread else spread / 10)
-            self.gap = max(abs_gap, rel_gap, (1 - 1e-4) * self.step)
+            self.gap = max(abs_gap, rel_gap, (1 - 1e-4) * self.step, 1e-10 * size)
         return True
 
     def update_dual_bound(self, bound: float) -> None:

@@ -10,6 +10,7 @@ import pyomo_icnn as icnn
 from tests.networks import ABS, block_model, chain, model_on, optimum, random_layers
 
 Condition = pyo.TerminationCondition
+HARD = 156, 291, 340, 499, 585, 727, 859  # an offset that a wide window or a tied variable once hid
 
 
 def in_units(layers, centre=0.0, width=1.0, offset=0.0, factor=1.0):
@@ -72,14 +73,13 @@ class Host:
         cost = 0.3 * rng.normal(size=n) @ x + sum(rng.uniform(0.02, 0.2) * on for on in m.on.values())
         cost += sum(out / factor for out, _, factor in y) + (0.5 * sum(x) if is_open else 0)
         m.cost = pyo.Objective(expr=self.money * cost, sense=np.sign(self.money))
-        self.is_open = is_open
         self.edit = rng.uniform(-0.3, 0.3)
 
     def plain(self, value):
         return value / self.money - self.offset
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("PYOMO_ICNN_SEEDS", 120))))
+@pytest.mark.parametrize("seed", sorted({*range(int(os.environ.get("PYOMO_ICNN_SEEDS", 120))), *HARD}))
 def test_random_hosts_keep_their_optimum(seed):
     plain, host, kept = Host(seed, restated=False), Host(seed, restated=True), pyo.SolverFactory("icnn")
     for side in (0, host.edit):
@@ -93,10 +93,8 @@ def test_random_hosts_keep_their_optimum(seed):
         plain.model.solutions.load_from(expected)
         assert results.solver.termination_condition == Condition.optimal
         found = host.model.cost(), results.problem.lower_bound, results.problem.upper_bound
-        # Over inputs without bounds an output's range dwarfs a modest offset, so the relative gap counts it.
-        gap = 1e-3 + 1e-4 * min(abs(host.offset), 100) * host.is_open
         assert [*map(host.plain, found)] == pytest.approx(
-            [plain.plain(plain.model.cost())] * 3, abs=gap, rel=2e-4
+            [plain.plain(plain.model.cost())] * 3, abs=1e-3, rel=2e-4
         )
 
 

@@ -46,6 +46,7 @@ class ScaledProblem:
             if original.has_terms
             else original.stages
         )
+        stated_width, is_windowed = width.copy(), np.zeros(original.width, bool)
         for stage in stages:
             if stage.is_term:
                 at = stage.results[:, 0]
@@ -58,6 +59,11 @@ class ScaledProblem:
             values, varies = _sampled_results(stage.network, low, high)
             centre[stage.results], known[stage.results] = values, np.where(varies > 0, varies, np.nan)
             lower[stage.results], upper[stage.results] = values - varies, values + varies
+            fed = stage.inputs.weight.indices
+            is_windowed[fed] |= width[fed] < stated_width[fed]
+            is_windowed[stage.results] = is_windowed[fed].any()
+        if original.is_result[host.rows.body.weight.indices].any():
+            is_windowed |= _follow_results(original, lower, upper, width, centre, known) & is_windowed.any()
         self._variation = variation = column_variation(host, width, centre, original.cost, known)
         groups = [part for g in original.groups for part in (by_size(g, variation) if g.is_term else [g])]
         shift, scale = column_units(centre, variation, host.integer)
@@ -78,16 +84,20 @@ class ScaledProblem:
         if original.is_result[host.rows.body.weight.indices].any():
             lower, upper = propagate(host.rows, lower, upper, host.integer)
         self._cheapest = scaling.scaled(np.where(cost > 0, lower, upper))
+        self._is_windowed, self._can_move = is_windowed, upper - lower > 1e-9 * scale
 
     def objective_spread(self, point: Array) -> tuple[float, float]:
         """How much the objective varies around a scaled point, and how much its largest term does.
 
-        A term that rests at its cheapest bound, as an unused penalty does, counts for nothing.
+        A term that rests at its cheapest bound, as an unused penalty does, counts for nothing. One that
+        was measured over a network's whole window counts for the share that one kink's distance is of that.
         """
         cost, host = self.problem.cost, self.problem.host
         in_play = abs(point - np.where(cost > 0, host.lower, host.upper)) > FEASIBILITY
+        in_play &= self._can_move
         paid = abs(cost) * np.nan_to_num(abs(point - self._cheapest), posinf=0.0)
-        return float(np.maximum(self._terms, paid)[in_play].sum()), float(self._terms[in_play].max(initial=0))
+        spreads = np.maximum(self._terms, paid) / np.where(self._is_windowed, WINDOW, 1.0)
+        return float(spreads[in_play].sum()), float(self._terms[in_play].max(initial=0))
 
     def refined(self, point: Array | None, gap: float, limits: Limits) -> "ScaledProblem | None":
         """The problem in the units that suit a scaled solution, if it does not stand in those.
@@ -133,6 +143,17 @@ class ScaledProblem:
         """A scaled point in the user's units."""
         host = self.original.host
         return self.scaling.unscaled(point).clip(host.lower, host.upper) + 0.0
+
+
+def _follow_results(
+    problem: HostProblem, lower: Array, upper: Array, width: Array, centre: Array, known: Array
+) -> Array:
+    """Find the columns that equations tie to results, and give them those results' `centre` and variation."""
+    rows = problem.host.rows
+    low, high = propagate(rows[rows.lower == rows.upper], lower.copy(), upper.copy(), problem.host.integer)
+    is_tied = (low < high) & (high - low < width / COARSE) & ~problem.is_result & np.isnan(known)
+    centre[is_tied], known[is_tied] = (low[is_tied] + high[is_tied]) / 2, (high - low)[is_tied] / 2
+    return is_tied
 
 
 def _window(network: Network) -> tuple[Array, Array]:
