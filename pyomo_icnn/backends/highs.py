@@ -46,7 +46,7 @@ def session() -> Iterator[None]:
         yield
         return
     highspy.Highs.resetGlobalScheduler(True)
-    _thread.in_session = True
+    _thread.in_session, _thread.threads = True, 0
     try:
         with deferred_interrupts():
             yield
@@ -289,6 +289,10 @@ class HighsModel:
             self._is_timed = left < np.inf
             spent = 0.0 if self.is_mip else self._highs.getRunTime()  # the runs of an LP share a clock
             self._highs.setOptionValue("time_limit", spent + left)
+        threads = self._highs.getOptionValue("threads")[1]
+        if threads not in (0, getattr(_thread, "threads", 0)):  # an earlier LP may have set another count
+            highspy.Highs.resetGlobalScheduler(True)
+            _thread.threads = threads
         self._highs.run()
         return self._highs.getModelStatus()
 

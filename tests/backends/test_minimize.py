@@ -15,6 +15,7 @@ from pyomo_icnn.backends import (
     Status,
     milp,
     minimize,
+    session,
     tighten_big_m,
     watchdog,
 )
@@ -134,3 +135,15 @@ def test_a_far_side_does_not_blur_a_row_into_a_bound(y):
     rows = Rows(body, np.array([y, -np.inf, -np.inf]), np.array([y, 0, 1e9]))
     program = Program(rows, np.array([-np.inf, -1000]), np.full(2, np.inf), np.zeros(2, bool))
     assert minimize(program, Affine.columns([1])).value == pytest.approx(-y, abs=1e-9)
+
+
+def test_a_thread_count_may_follow_solves_with_another():
+    program = Program(
+        Rows.between(1, Affine.dense(np.ones((1, 2)), np.zeros(1)), 2),
+        np.zeros(2),
+        np.ones(2),
+        np.ones(2, bool),
+    )
+    with session():
+        for options in ({}, {"threads": 1}, {"threads": 3}, {}):
+            assert HighsModel(program, np.ones(2), **options).solve(Deadline()) == Status.OPTIMAL
