@@ -5,6 +5,7 @@ from dataclasses import replace
 from ...backends import Limits, Status
 from ...deadline import Deadline
 from ...network import Array
+from ..convex.cuts import suits_cuts
 from ..problem import HostProblem
 from ..run import Settings
 from ..solving import Answer, solve
@@ -19,8 +20,13 @@ def with_prices(problem: HostProblem, answer: Answer, settings: Settings, deadli
     """The answer with duals, and with the best point for its integers, to which those belong."""
     if answer.point is None or answer.duals is not None:
         return answer
-    quiet = replace(settings, limits=Limits(deadline, rel_gap=1e-9), log=None)
-    found = solve(_fixed(problem, answer.point), quiet, answer.point, answer.trail)
+    fixed = _fixed(problem, answer.point)
+    if fixed.is_smooth and not suits_cuts(fixed):
+        return answer
+    method = "cutting_planes" if fixed.is_smooth else settings.method  # no other gives a curved problem duals
+    limits = Limits(deadline) if fixed.is_smooth else Limits(deadline, rel_gap=1e-9)
+    quiet = replace(settings, limits=limits, log=None, method=method)
+    found = solve(fixed, quiet, answer.point, answer.trail)
     if found.status == Status.INTERRUPTED:
         return replace(answer, status=found.status)
     if found.point is None or found.duals is None:

@@ -73,7 +73,9 @@ class ScaledProblem:
             shift[at], scale[at] = column_units(
                 middle, variation[at].max(axis=0), np.asarray(host.integer[at].any(axis=0))
             )
-        self.scaling = scaling = Scaling.for_columns(host, original.cost, shift, scale, variation)
+        is_pinned = upper - lower <= 1e-9 * scale  # its cost is a constant, and says nothing of the others
+        varying = original.cost if is_pinned[original.cost != 0].all() else original.cost * ~is_pinned
+        self.scaling = scaling = Scaling.for_columns(host, varying, shift, scale, variation)
 
         cost, offset = scaling.objective(original.cost, original.offset)
         self._terms = abs(cost) * variation / scale
