@@ -89,21 +89,21 @@ def build(copies: Copies) -> None:
         ranges = covered[0][0].result_ranges(embedding)
         for block, plan in covered:
             block.adopt(plan, embedding, is_own, ranges)
-        if _may_overflow_head(embedding, [plan for _, plan in covered]):
+        if (size := _head_size(embedding, [plan for _, plan in covered])) > SAFE_EXPONENT:
             for block, _ in covered:
-                block.guard_head()
+                block.guard_head(size)
 
 
-def _may_overflow_head(embedding: Embedding, plans: list[BlockPlan]) -> bool:
-    """Whether the logits can be so large that the plain formula of a head fails."""
+def _head_size(embedding: Embedding, plans: list[BlockPlan]) -> float:
+    """How far the logits of a head can be from 0 and from each other. Without a head, 0."""
     function = plans[0].function
     if function.head is None:
-        return False
+        return 0.0
     low, high = embedding.logit_range
     if embedding.box is None:
         ends = np.array([plan.intervals for plan in plans], float)
         low, high = Bounds(function, ends[..., 0].min(axis=0), ends[..., 1].max(axis=0)).logits()
-    return bool(max(high.max(), 0) - min(low.min(), 0) > SAFE_EXPONENT)
+    return float(max(high.max(), 0) - min(low.min(), 0))
 
 
 def _covers(copies: Copies) -> Iterator[tuple[Embedding, bool, Copies]]:

@@ -30,7 +30,7 @@ class NetworkBlockData(EmbeddedData):
     """
 
     head_expressions: Sequence[Any] = ()  # as they were written, so that the "icnn" solver knows them
-    _is_head_guarded = False
+    _head_size = 0.0  # of the logits that they were written for
 
     def output(self, name: Any) -> Any:
         """An output by its name.
@@ -79,15 +79,15 @@ class NetworkBlockData(EmbeddedData):
             )
         return list(results.values()), network, sides
 
-    def guard_head(self) -> None:
-        """Restate the outputs of a head so that no logit overflows them."""
+    def guard_head(self, size: float) -> None:
+        """Restate the outputs of a head so that no logit of up to this size overflows them."""
         head = self.network.head
-        if head is None or self._is_head_guarded or scaling_factors(self) is not None:
+        if head is None or size <= self._head_size or scaling_factors(self) is not None:
             return
-        expressions = head.expressions(self.results, pyomo.core)
+        expressions = head.expressions(self.results, pyomo.core, size)
         for output in filter(is_head_output, self.outputs.values()):
             output.set_value(expressions[output.index()])
-        self.__dict__.update(head_expressions=expressions, _is_head_guarded=True)
+        self.__dict__.update(head_expressions=expressions, _head_size=size)
 
     def _function(self, network: Network) -> Network:
         return network

@@ -6,6 +6,7 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 from pyomo import gdp
+from scipy.special import log_softmax
 
 import pyomo_icnn as icnn
 from tests.blocks.helpers import bowl, solved, solver_named
@@ -267,6 +268,18 @@ def test_a_head_does_not_overflow(head, classes):
         assert [y() for y in m.net.outputs.values()] == pytest.approx(m.net.network([x])[0], abs=1e-12)
     m.likely = pyo.Constraint(expr=m.net.outputs[classes - 1] >= 0.8)
     assert 1 < solved(m, "icnn") < 2
+
+
+@pytest.mark.parametrize("classes", [2, 3, 20])
+def test_a_log_softmax_head_does_not_overflow(classes):
+    m = classifier("LogSoftmax", classes)
+    m.x[0].bounds = -1e4, 1e4
+    m.net.rebuild()
+    for x in (-1e4, -0.3, 1e4):
+        m.x[0].value = x
+        m.net.initialize()
+        expected = log_softmax(x * np.arange(1, 1 + classes))
+        assert [y() for y in m.net.outputs.values()] == pytest.approx(expected, abs=1e-9)
 
 
 def test_scip_is_not_misled_by_saturated_units():

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..affine import Array
-from .operation import Interval, Operation
+from .operation import SAFE_EXPONENT, Interval, Operation
+
+LARGEST_EXPONENT = 700.0  # in floating point
+FEW_CLASSES = 16  # with more, the form that cannot overflow is long, and is written only where it must be
 
 
 class LogSoftmax(Operation):
@@ -27,7 +30,11 @@ class LogSoftmax(Operation):
         return weights - totals * np.exp(self.value(a))
 
     def expressions(self, a: Sequence[Any], functions: Any, low: Array, high: Array) -> list[Any]:
-        return [-functions.log(total) for total in self.totals(a, functions.exp)]
+        spread = high.max() - low.min()
+        if spread <= (SAFE_EXPONENT if self.width <= FEW_CLASSES else LARGEST_EXPONENT):
+            return [-functions.log(total) for total in self.totals(a, functions.exp)]
+        sums = [_log_sum_exp(a[at : at + self.width], functions) for at in range(0, len(a), self.width)]
+        return [own - sums[index // self.width] for index, own in enumerate(a)]
 
     def totals(self, arguments: Sequence[Any], exp: Callable[[Any], Any]) -> list[Any]:
         """`sum(exp(a - a[i]))` for each i, which a large part common to all arguments cannot overflow."""
@@ -56,3 +63,12 @@ class LogSoftmax(Operation):
 
     def _grouped(self, a: Array) -> Array:
         return a.reshape(*a.shape[:-1], a.shape[-1] // self.width, self.width)
+
+
+def _log_sum_exp(a: Sequence[Any], functions: Any) -> Any:
+    """`log(sum(exp(a)))` by halves, with no positive exponent."""
+    if len(a) == 1:
+        return a[0]
+    first, second = (_log_sum_exp(half, functions) for half in (a[: len(a) // 2], a[len(a) // 2 :]))
+    distance = abs(first - second)
+    return (first + second + distance) / 2 + functions.log(1 + functions.exp(-distance))
