@@ -15,6 +15,7 @@ from ..network import Affine, Array, Network, Sides, is_convex_use, is_smooth_us
 
 FEASIBILITY = 1e-6  # on a scaled row or bound, so a share of how much it varies
 ROUNDING = 1e-13  # relative to the terms of a row
+USUAL_WEIGHTS = 0.1, 10.0  # the range of a first layer's largest, on scaled inputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,18 @@ class Group:
     def is_smooth(self) -> bool:
         """Whether the copies need a smooth unit, and so cannot be written as a MIP."""
         return is_smooth_use(self.network, self.sides)
+
+    @cached_property
+    def input_weights(self) -> Array:
+        """In a scaled problem, how much each input matters: a guide to branching that compares across groups.
+
+        Terms and trees take their arguments in the user's units, so their weights say nothing. A ReLU's may
+        be large or small only for the next layer to undo it.
+        """
+        weights = self.network.input_weights
+        if self.is_term or self.network.has_jumps or not weights.any():
+            return np.sign(weights)
+        return weights * (np.clip(weights.max(), *USUAL_WEIGHTS) / weights.max())
 
     def input_values(self, point: Array) -> Array:
         """The inputs at a point of the host, a row per copy."""

@@ -236,3 +236,18 @@ def test_local_search_alone_gives_a_checked_point_and_claims_no_more(monkeypatch
     assert results.solver.termination_condition == Condition.feasible
     assert all(block.check().ok for block in m.net.values())
     assert m.cost() == pytest.approx(reference(driven()[0])[1], rel=0.05)
+
+
+@pytest.mark.parametrize("method", ["shared decisions", "decomposition"])
+def test_branching_does_not_follow_the_units_of_a_term(method):
+    def solved(unit):
+        m, each = pyo.ConcreteModel(), range(6)
+        m.x = pyo.Var(each, range(2), bounds=(-unit, unit))
+        x = [[v / unit for v in m.x[i * (method == "decomposition"), :]] for i in each]
+        m.net = icnn.NetworkBlock(each, network=mlp(1, 3, 8, 8, 1), inputs=lambda m, i: [*x[i], i / 3 - 1])
+        m.cost = pyo.Objective(expr=sum(m.net[i].outputs[0] + x[i][0] ** 2 for i in each))
+        pyo.assert_optimal_termination(results := pyo.SolverFactory("icnn").solve(m, timelimit=20))
+        assert results.solver.message.startswith(method)
+        return m.cost()
+
+    assert solved(2.0**30) == pytest.approx(solved(1.0), abs=1e-3)

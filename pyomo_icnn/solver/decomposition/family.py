@@ -32,6 +32,7 @@ class Member:
     inputs: Array
     offsets: Array
     results: Array
+    input_weights: Array
 
     @cached_property
     def weights(self) -> Array:
@@ -76,6 +77,7 @@ def _in_sequence(first: Member, second: Member, passed: Array) -> Member:
         np.hstack([first.inputs, rest]),
         np.hstack([first.offsets, second.offsets]),
         np.append(first.results, second.results),
+        np.append(first.input_weights, second.input_weights),
     )
 
 
@@ -132,7 +134,7 @@ class Family:
     @cached_property
     def sensitivities(self) -> Array:
         """Per subproblem and column, how fast it moves the first layers."""
-        return np.sum([x.network.input_weights @ abs(x.inputs) for x in self.members], axis=0)
+        return np.sum([x.input_weights @ abs(x.inputs) for x in self.members], axis=0)
 
     def jumps(self, lower: Array, upper: Array) -> list[tuple[Member, Jumps]]:
         """The members that hold trees, and their thresholds over a box for each subproblem."""

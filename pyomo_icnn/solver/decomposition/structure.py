@@ -201,4 +201,5 @@ def _member(
         sides,
         *_dense(inputs, n * copies[:, None] + np.arange(n), place, width),
         place[results[0]],
+        group.input_weights,
     )

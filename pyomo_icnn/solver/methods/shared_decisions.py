@@ -59,6 +59,7 @@ class CopyPlanes:
         self.run, self.network, n = run, group.network, group.network.n_inputs
         weight = group.inputs.matrix(run.problem.width)
         self.inputs = weight[:, decisions].toarray().reshape(len(group), n, -1)
+        self.sensitivities = group.input_weights @ abs(self.inputs).sum(axis=0)
         self.offsets = group.input_values(base)
         used = group.sides.lower | group.sides.upper
         under, over = (np.flatnonzero(used if both_sides else side) for side in group.sides)
@@ -114,9 +115,7 @@ class SharedSearch:
             self._under, self._over = on_planes.maximum(0), on_planes.minimum(0)
 
         self.sensitivities = np.zeros(len(self.columns))
-        for group in self.groups:
-            moves = abs(group.inputs).sum(axis=0)
-            self.sensitivities[: len(self.decisions)] += group.network.input_weights @ moves
+        self.sensitivities[: len(self.decisions)] = sum(group.sensitivities for group in self.groups)
         self.tree = Tree(lambda: run.cutoff, int(np.clip(BATCH_PLANES // len(self.results), 4, BATCH)))
         self._next_repair = 0
 
