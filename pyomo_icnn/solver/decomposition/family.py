@@ -149,7 +149,7 @@ class Family:
     def has_plain_thresholds(self, lower: Array, upper: Array) -> bool:
         """Whether each threshold of its trees lies along a single decision."""
         return all(
-            jumps.is_complete and ((member.inputs != 0).sum(axis=2) <= 1).all()
+            jumps.is_complete and ((member.inputs != 0).sum(axis=2)[:, jumps.thresholds.feature] <= 1).all()
             for member, jumps in self.jumps(lower, upper)
         )
 
