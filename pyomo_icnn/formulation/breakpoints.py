@@ -10,6 +10,9 @@ breakpoint that bends against a needed side has one: across the others, a wrong 
 The relaxation is the convex hull of the graph.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from ..backends import Program, Rows
@@ -84,11 +87,8 @@ def _incremental(
     x = draft.add_columns("inputs", np.ones(n, bool), *box)[np.array([free])]
     y = draft.add_columns("logits", np.ones(network.n_logits, bool), -np.inf, np.inf)
 
-    def past(point: Array) -> Array:
-        return (point[free] - start) / width - shares[:-1]
-
-    every = np.ones(len(lengths), bool)
-    fills = draft.add_columns("fills", every, 0, 1, lambda point: (past(point) / lengths).clip(0, 1))
+    past, every = partial(_past, free, start, width, shares[:-1]), np.ones(len(lengths), bool)
+    fills = draft.add_columns("fills", every, 0, 1, partial(_filled, past, lengths))
     binaries = draft.add_columns("binaries", np.append(False, has_binary), 0, 1, past, integer=True)
     binaries, run = binaries[np.append(False, has_binary)], np.append(0, has_binary.cumsum())
     draft.add_rows("full", 0, fills[run < run[-1]] - binaries[run[run < run[-1]]], np.inf)
@@ -123,3 +123,12 @@ def _incremental(
         np.zeros(network.n_values, bool),
         draft.definitions,
     )
+
+
+def _past(free: int, start: float, width: float, shares: Array, point: Array) -> Array:
+    """How far a point lies past each breakpoint. It is no closure, so that a model can be pickled."""
+    return (point[free] - start) / width - shares
+
+
+def _filled(past: Callable[[Array], Array], lengths: Array, point: Array) -> Array:
+    return (past(point) / lengths).clip(0, 1)

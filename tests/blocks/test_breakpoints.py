@@ -1,11 +1,13 @@
 """A block with one free input, against a fine grid."""
 
+import pickle
+
 import numpy as np
 import pyomo.environ as pyo
 import pytest
 
 import pyomo_icnn as icnn
-from tests.networks import chain, model_on, optimum, random_graph, random_layers, runtime
+from tests.networks import block_model, chain, mlp, model_on, optimum, random_graph, random_layers, runtime
 from tests.solver.test_units import in_units
 
 GRID = np.linspace(-3, 3, 60_001)
@@ -48,3 +50,12 @@ def test_initial_values_meet_every_row():
         m.x[0].value = x
         m.net.initialize()
         assert all(min(row.lslack(), row.uslack()) > -1e-9 for row in m.net.rows.values())
+
+
+def test_it_survives_pickling():
+    m = block_model(mlp(0, 1, 8, 8, 1), [-2], [2])
+    assert "breakpoints" in str(m.net.summary())
+    copy = pickle.loads(pickle.dumps(m))
+    copy.x[0].value = 0.3
+    copy.net.initialize()
+    assert copy.net.outputs[0].value == pytest.approx(m.net.network([0.3]).item())
