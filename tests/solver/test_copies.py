@@ -251,3 +251,17 @@ def test_branching_does_not_follow_the_units_of_a_term(method):
         return m.cost()
 
     assert solved(2.0**30) == pytest.approx(solved(1.0), abs=1e-3)
+
+
+@pytest.mark.parametrize("copies", [1, 7])
+@pytest.mark.parametrize(("floor", "ending"), [(-9, "unbounded"), (9, "infeasible")])
+def test_a_free_cost_beside_smooth_networks(copies, floor, ending):
+    m = pyo.ConcreteModel()
+    m.x, m.free = pyo.Var(range(copies), bounds=(-1, 1)), pyo.Var()
+    m.net = icnn.NetworkBlock(
+        range(copies), network=mlp(0, 1, 3, 1, head="Tanh"), inputs=lambda m, i: [m.x[i]]
+    )
+    total = sum(block.outputs[0] for block in m.net.values())
+    m.enough, m.under = pyo.Constraint(expr=total >= floor), pyo.Constraint(expr=m.free <= total)
+    m.cost = pyo.Objective(expr=total + m.free)
+    assert str(pyo.SolverFactory("icnn").solve(m, timelimit=20).solver.termination_condition) == ending
