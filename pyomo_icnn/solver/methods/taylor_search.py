@@ -27,6 +27,7 @@ from . import chain, decomposition
 FEW_INPUTS, MAX_INPUTS = 6, 20  # the second, if it is mostly networks
 NETWORK_UNITS = 16  # with fewer units in networks, a problem is mostly algebra, and SCIP is good at that
 ALGEBRA_NODES = 100_000  # after which such a problem goes to SCIP
+FIRST_REVIEW, STALLED = 2000, 1e-4  # nodes; the share of the gap that a doubling of them must close
 CHUNK_ENTRIES, MAX_BATCH = 1 << 19, 512  # coefficients of the widest layer; boxes
 FILLING = 12_000  # boxes times units that cost about as much as an empty batch
 LP_ROWS = 8  # of F, per box: those that it comes nearest to breaking
@@ -93,6 +94,7 @@ class TaylorSearch:
         batch = int(np.clip(CHUNK_ENTRIES // (widest * n * (n + 3) // 2), 4, MAX_BATCH))
         self.filling = min(batch, FILLING // (network.n_units + 16)) // 2 if self.host is None else 0
         self.tree, self._is_stuck = Tree(lambda: run.cutoff, batch), False
+        self._review = run.nodes + FIRST_REVIEW, -np.inf  # when it is due, and the bound at the last one
 
     def search(self, max_nodes: float) -> None:
         """Search until the gap closes, or until it is clear that it will not."""
@@ -113,9 +115,21 @@ class TaylorSearch:
         last, is_bounded = run.nodes + max_nodes, np.isfinite(composite.upper - composite.lower).all()
 
         def is_hopeless() -> bool:
-            return run.nodes > last or self._is_stuck or (tree.bound == -np.inf and not is_bounded)
+            is_open = tree.bound == -np.inf and not is_bounded
+            return run.nodes > last or self._is_stuck or is_open or self._has_stalled()
 
         run.search(tree, self._expand, is_hopeless)
+
+    def _has_stalled(self) -> bool:
+        """Whether twice the nodes have not moved the bound of a model that SCIP may suit better."""
+        run, (due, before), bound = self.run, self._review, self.tree.bound
+        suits_scip = run.problem.has_terms and (run.incumbent is None or self.composite.integer.any())
+        if run.nodes < due or not suits_scip:
+            return False
+        self._review = 2 * run.nodes, bound
+        return bool(
+            bound > -np.inf and bound - before <= STALLED * min(run.primal_bound - bound, 1 + abs(bound))
+        )
 
     def _expand(self, nodes: Nodes) -> Nodes:
         run, composite, tree, n = self.run, self.composite, self.tree, self.composite.n
@@ -179,9 +193,9 @@ class TaylorSearch:
         middle = floors.copy()
         if composite.linear.any():
             least += _least(composite.linear[None], nodes)
-            middle += (
-                np.nan_to_num((nodes["lower"] + nodes["upper"]) / 2, posinf=0, neginf=0) @ composite.linear.T
-            )
+            with np.errstate(invalid="ignore"):  # a column without bounds has no centre
+                centres = (nodes["lower"] + nodes["upper"]) / 2
+            middle += np.nan_to_num(centres, posinf=0, neginf=0) @ composite.linear.T
         is_infeasible = (least[:, 1:] > SLACK).any(axis=1)
         _raise_bounds(nodes, np.where(is_infeasible, np.inf, least[:, 0]))
 

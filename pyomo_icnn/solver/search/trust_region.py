@@ -61,7 +61,8 @@ class TrustRegion:
         lower, upper = box
         self.point = point[: problem.width].clip(lower, upper)
         if problem.has_terms:  # they feed each other
-            self.point = np.nan_to_num(problem.settled(self.point), posinf=0.0, neginf=0.0).clip(lower, upper)
+            settled = problem.settled(self.point)
+            self.point = np.where(abs(settled) < STEEPEST**2, settled, 0.0).clip(lower, upper)
         self.host = replace(problem.host, lower=lower.copy(), upper=upper.copy())
         self.groups: list[Group] = []
         for group in problem.binding:
@@ -190,7 +191,7 @@ class TrustRegion:
         inputs, slopes = group.input_values(self.point), np.nan_to_num(slopes).clip(-STEEPEST, STEEPEST)
         values = group.network.logits(inputs)[:, logit]
         values = np.where(abs(values) < STEEPEST**2, values, self.point[group.results[:, logit]])
-        return slopes, values - np.vecdot(slopes, inputs)
+        return slopes, (values - np.vecdot(slopes, inputs)).clip(-(STEEPEST**2), STEEPEST**2)
 
     def _walls(self, group: Group, pattern: Array) -> tuple[Rows, Array]:
         """Rows that keep units on their pieces, where the region could move them off, and those units."""
