@@ -23,7 +23,8 @@ def demand(price: Array, advertising: Array, appeal: Array, reach: Array) -> Arr
 
 def build() -> pyo.ConcreteModel:
     """The most profit, which is a margin times a learned demand, within a budget and a stock."""
-    features = np.random.default_rng(0).uniform(*np.transpose([*RANGES.values()])[:, 2:], (PRODUCTS, 2))
+    lower, upper = np.transpose([RANGES["appeal"], RANGES["reach"]])
+    features = np.random.default_rng(0).uniform(lower, upper, (PRODUCTS, 2))
     m = pyo.ConcreteModel()
     m.products = pyo.RangeSet(0, PRODUCTS - 1)
     m.price = pyo.Var(m.products, bounds=RANGES["price"])

@@ -23,7 +23,8 @@ def train_limits(path: Path = plant.NETWORK, rows: int = 100_000) -> None:
 
 def train_demand(path: Path = promotions.NETWORK, steps: int = 4000) -> None:
     """Fit an ordinary ReLU network to the demand, and save it to `path` in the data's own units."""
-    X = np.random.default_rng(0).uniform(*np.transpose([*promotions.RANGES.values()]), (20_000, 4))
+    lower, upper = np.transpose([*promotions.RANGES.values()])
+    X = np.random.default_rng(0).uniform(lower, upper, (20_000, 4))
     y = promotions.demand(*X.T)[:, None]
     inputs, targets = (torch.tensor((a - a.mean(0)) / a.std(0)) for a in (X, y))
     torch.manual_seed(0)

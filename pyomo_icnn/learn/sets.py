@@ -97,7 +97,7 @@ class LearnedSet(Learned):
         return state | {"results": asdict(self.report)}
 
     def _with_results(self, results: dict[str, Any]) -> Self:
-        claims = {name: results[name] and Level(**results[name]) for name in ("inner", "outer")}
+        claims: dict[str, Any] = {key: results[key] and Level(**results[key]) for key in ("inner", "outer")}
         self.report = SetReport(**results | claims)
         return self
 

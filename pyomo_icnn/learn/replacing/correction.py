@@ -100,7 +100,7 @@ class Correction:
         self.solves += 1
         with temporary(self._problem.model, "correction", pyo.ConstraintList()) as rows:
             for copy in np.flatnonzero(levels < np.inf).tolist():
-                rows.add(self._blocks[copy].epigraph <= float(levels[copy]))
+                rows.add((None, self._blocks[copy].epigraph, float(levels[copy])))
             if self._solver.solve(self._problem.model) != Status.OPTIMAL:
                 return None
         point, best = self._problem.check(), self.best

@@ -19,7 +19,8 @@ def latin_hypercube(count: int, width: int, random: np.random.Generator) -> np.n
 
 def farthest(candidates: np.ndarray, known: np.ndarray, count: int) -> np.ndarray:
     """The numbers of some candidates, each as far as can be from the known points and those before it."""
-    gaps, chosen = cdist(candidates, known).min(axis=1, initial=np.inf), []
+    gaps = cdist(candidates, known).min(axis=1, initial=np.inf)
+    chosen: list[int] = []
     while len(chosen) < count and gaps.max(initial=0) > 0:
         chosen.append(int(gaps.argmax()))
         gaps = np.minimum(gaps, np.linalg.norm(candidates - candidates[chosen[-1]], axis=1))

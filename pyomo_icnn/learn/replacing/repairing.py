@@ -1,7 +1,7 @@
 """From any `FeasibleSetBlock` to a solution that the oracle accepts."""
 
 import os
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyomo.environ as pyo
@@ -129,7 +129,7 @@ class BlockProblem(CheckedProblem):
         low, high = np.swapaxes([copy.network.domain for copy in self.blocks], 0, 1)
         integer = np.array([isinstance(x, VarData) and x.is_integer() for x in self.inputs])[self.places]
         ends = np.maximum(lower, low).min(axis=0), np.minimum(upper, high).max(axis=0)
-        self.box = Box(*ends, integer.all(axis=0)).part(*ends)
+        self.box = Box(*ends, np.asarray(integer.all(axis=0))).part(*ends)
 
         # Curved terms of the objective that each lie in one copy's inputs leave a linear host.
         self._costs = _costs_by_copy(objective.cost, self.blocks)
@@ -184,7 +184,11 @@ def _costs_by_copy(cost: Node, blocks: list[FeasibleSetBlockData]) -> list[Expre
             return []
         parts[copy] = parts[copy] + weight * node
     pairs = zip(parts, blocks, strict=True)
-    return [Expressions([part], copy.inputs) for part, copy in pairs] if terms.nonlinear else []
+    return (
+        [Expressions([part], cast(list[VarData], copy.inputs)) for part, copy in pairs]
+        if terms.nonlinear
+        else []
+    )
 
 
 def _flat(context: Any) -> np.ndarray:

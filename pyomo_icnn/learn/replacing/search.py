@@ -100,7 +100,7 @@ class Search:
         if not len(evidence := self.problem.evidence()):
             raise OutOfLabels(self.problem.labeller)
         planner = self._planner(evidence)
-        middle = sum(self._ranges) / 2
+        middle = (self._ranges[0] + self._ranges[1]) / 2
         self._price = planner.price(middle)
         if isinstance(status := planner.nearest(middle), Status):
             if status == Status.INFEASIBLE:

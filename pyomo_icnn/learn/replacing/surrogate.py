@@ -81,7 +81,7 @@ class OracleModel:
         sides[evidence.answered] = V > 0
         sides = np.c_[sides[:, tells_side & (violated > 0)], ~evidence.answered]
         sides = sides[:, sides.any(axis=0)]
-        parts = [(j, part) for j in np.flatnonzero(valued) for part in self._rows_of(known, j)]
+        parts = [(j, part) for j in np.flatnonzero(valued).tolist() for part in self._rows_of(known, j)]
 
         # The columns are the limits that are regressed, then those that are classified, then the cost.
         self._sources = np.array([j for j, _ in parts], int)

@@ -58,7 +58,7 @@ class Template:
         for x, low, high in zip(self.inputs, lower.min(axis=0), upper.max(axis=0), strict=True):
             x.bounds = float(low), float(high)
         self._input_of = ComponentMap(
-            (variables[place], x) for row in rows for place, x in zip(row, self.inputs, strict=True)
+            (variables[int(place)], x) for row in rows for place, x in zip(row, self.inputs, strict=True)
         )
         self._copy_of = ComponentMap(zip(variables, copies.tolist(), strict=True))
         spread_to_inner(self._copy_of, constraints)

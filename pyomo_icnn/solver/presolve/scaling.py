@@ -97,7 +97,8 @@ class ScaledProblem:
         cost, host = self.problem.cost, self.problem.host
         in_play = abs(point - np.where(cost > 0, host.lower, host.upper)) > FEASIBILITY
         in_play &= self._can_move
-        paid = abs(cost) * np.nan_to_num(abs(point - self._cheapest), posinf=0.0)
+        distance = np.nan_to_num(abs(point - self._cheapest), posinf=0.0)
+        paid = abs(cost) * np.minimum(distance, abs(point + self.scaling.shift / self.scaling.scale))
         spreads = np.maximum(self._terms, paid) / np.where(self._is_windowed, WINDOW, 1.0)
         return float(spreads[in_play].sum()), float(self._terms[in_play].max(initial=0))
 

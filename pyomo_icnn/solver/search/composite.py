@@ -44,7 +44,7 @@ def _fed_columns(problem: HostProblem) -> Array:
     fed = np.zeros(problem.width, bool)
     parts = [np.zeros(0, int)]
     for group in reversed(problem.binding):
-        matters: Array = fed[group.results].any(axis=1) | bool(group.network.layers)
+        matters = np.asarray(fed[group.results].any(axis=1) | bool(group.network.layers))
         parts.append(group.inputs.weight.indices[matters[group.entry_copies]])
         fed[parts[-1]] = True
     return np.concatenate(parts[::-1])
