@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..network.jumps import CLEAR, Jumps, nearest_threshold
+from ..network.jumps import CLEAR, Jumps, crosses_threshold, nearest_threshold
 from .expressions import Linear, Node
 from .inputs import box_of, intervals_of, values_of
 from .pyomo_hooks import overwrite_value
@@ -48,7 +48,9 @@ def leave_slivers(block: Any) -> None:
         variable, value, step = move
         moved = x + step * (np.arange(len(x)) == index)
         before, after = (block.violation(true).sum() for true in block.function.logits([x, moved]))
-        if after <= before:  # else the solver meant a narrow cell on the other side
+        # A move into another cell must mend this block, as other blocks may need the cell that it leaves.
+        crosses = crosses_threshold(block.function, index, x[index], moved[index])
+        if after < before if crosses else after <= before:
             overwrite_value(variable, value)
             x = np.nan_to_num(values_of(inputs))
 

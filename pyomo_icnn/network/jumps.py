@@ -107,6 +107,12 @@ def nearest_threshold(network: Network, index: int, x: float, width: float) -> t
     return depth, own.place[k] + inward * min(own.doubt[k], room / 2)
 
 
+def crosses_threshold(network: Network, index: int, start: float, end: float) -> bool:
+    """Whether two values of an input lie in different cells."""
+    boundaries = _thresholds(network)[index].boundary
+    return bool(((start > boundaries) != (end > boundaries)).any())
+
+
 @lru_cache(maxsize=8)
 def _thresholds(network: Network) -> list[Thresholds]:
     everywhere = np.full(network.n_inputs, np.inf)

@@ -219,3 +219,16 @@ def test_a_counterfactual_is_the_nearest_cell_that_will_do(seed, norm):
     distances = np.linalg.norm(x.clip(low, high) - x, norm, axis=1)[values >= wanted]
     assert found.distance == pytest.approx(distances.min(initial=np.inf), abs=1e-3)
     assert found.status == "none" or (found.status == "optimal" and run(model, found.point) >= wanted)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_a_block_that_is_content_in_both_cells_moves_no_input(solver):
+    step = regressor(0, features=1, trees=1, depth=1, modes=["BRANCH_LEQ"], places=[1.0])
+    left, right = icnn.load(step)([[0.0], [2.0]])[:, 0]
+    m = pyo.ConcreteModel()
+    m.x = pyo.Var(range(1), bounds=(0, 2))
+    m.sales = icnn.NetworkBlock(network=step, inputs=m.x)
+    m.safe = icnn.FeasibleSetBlock(network=step, inputs=m.x, feasible_class=0, level=max(left, right) + 1)
+    m.cost = pyo.Objective(expr=m.x[0] + 9 * m.sales.outputs[0] / (left - right))
+    assert solved(m, solver)[0] > 1
+    assert m.sales.check().ok
