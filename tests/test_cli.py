@@ -74,7 +74,7 @@ def test_demo():
 
 def test_importing_leaves_the_slow_libraries_for_later():
     code = (
-        "import sys, pyomo.environ, pyomo_icnn; print({'onnx', 'scipy.stats', 'torch'} & set(sys.modules));"
-        "from pyomo.common.dependencies import scipy; print(scipy.stats.norm.cdf(0))"
+        "slow = {'numba', 'onnx', 'pyscipopt', 'torch'};"
+        "import sys, pyomo.environ, pyomo_icnn; print(slow & set(sys.modules))"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["set()", "0.5"]
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["set()"]

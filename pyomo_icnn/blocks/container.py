@@ -4,6 +4,7 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence, ValuesView
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import replace
 from inspect import isfunction
 from typing import Any
 
@@ -19,6 +20,7 @@ from ..network import Network
 from ..onnx_io import load, open_reader
 from .building import build
 from .by_name import InputReader, add_one_category_each
+from .comparison import Check
 from .inputs import Slices, context_values, flat_context
 from .pyomo_hooks import init_block
 
@@ -105,6 +107,24 @@ class Container(Block):
             raise
         if not self.is_indexed():
             self.recipe = None
+
+    def check(self, tolerance: float = 1e-5) -> Check:
+        """Compare the loaded solution of every active copy with a forward pass.
+
+        Args:
+            tolerance: As for one copy.
+
+        Returns:
+            The `Check` of the worst copy, whose name starts its message.
+
+        Raises:
+            Error: If there is no active copy, or if a copy's inputs or outputs have no values.
+        """
+        checks = {block.name: block.check(tolerance) for block in self.values() if block.active}
+        if not checks:
+            raise Error(f"'{self.name}' has no active copy to check.")
+        name = max(checks, key=lambda name: (not checks[name].ok, checks[name].error))
+        return replace(checks[name], message=f"in the worst copy, '{name}', {checks[name].message}")
 
     def update_after_discretization(self) -> None:
         """Make a block for each new index. `pyomo.dae` calls this once it has added points in time."""

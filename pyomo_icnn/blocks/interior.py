@@ -25,7 +25,8 @@ from .inputs import nones, values_of
 from .pyomo_hooks import DeferredConstraint, DeferredVar, let_scip_read_abs, postpone, stated_bounds
 from .scaled import set_values, unscaled
 
-VARIABLES, CONSTRAINTS = ("hidden", "copies"), ("rows", "links", "box", "domain", "nonlinear")
+# The links hold the guard, so they come first: its refusal says more than that of a solver.
+VARIABLES, CONSTRAINTS = ("hidden", "copies"), ("links", "rows", "box", "domain", "nonlinear")
 NAMES = frozenset((*VARIABLES, *CONSTRAINTS, "guard", "nudges"))
 
 

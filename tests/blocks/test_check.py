@@ -1,6 +1,7 @@
 """`check()` gives the same verdict in any units."""
 
 import numpy as np
+import pyomo.environ as pyo
 import pytest
 
 import pyomo_icnn as icnn
@@ -69,3 +70,21 @@ def test_the_saved_box(start, width):
     for share, ok in [(1 + 1e-7, True), (1.001, False), (-0.001, False)]:
         m.x[0].value = start + share * width
         assert m.set.check().ok is ok
+
+
+def test_an_indexed_block_reports_its_worst_copy():
+    m = pyo.ConcreteModel()
+    m.x = pyo.Var(range(3), bounds=(-1, 1), initialize=0.5)
+    m.net = icnn.NetworkBlock(range(3), network=ABS, inputs=lambda m, i: [m.x[i]])
+    for block in m.net.values():
+        block.initialize()
+    assert m.net.check().ok
+    m.net[1].outputs[0].value = 0.75
+    found = m.net.check()
+    assert not found.ok and found.error == pytest.approx(0.25) and "'net[1]'" in found.message
+
+
+def test_highs_names_a_smooth_block():
+    m = block_model(graph([("Tanh", "x", "z"), ("Mul", "z x", "y")], {"x": [1, 1]}, {}), [-1], [1])
+    with pytest.raises(icnn.Error, match="'net' has nonlinear rows"):
+        pyo.SolverFactory("highs").solve(m)
