@@ -43,7 +43,7 @@ def fields(count):
     network, known = _network(_crop, decisions + features, (32, 32)), _features(count, features)
     m = pyo.ConcreteModel()
     m.x = pyo.Var(each, range(2), bounds=lambda m, i, j: decisions[j])
-    m.net = icnn.NetworkBlock(each, network=network, inputs=lambda m, i: [*m.x[i, :], *known[i]])
+    m.net = icnn.NetworkBlock(each, network=network, inputs=lambda m, i: [m.x[i, 0], m.x[i, 1], *known[i]])
     m.water = pyo.Constraint(range(4), rule=lambda m, d: sum(m.x[i, 0] for i in each[d::4]) <= 30 * count)
     m.river = pyo.Constraint(expr=sum(block.outputs[1] for block in m.net.values()) <= 5 * count)
     m.cost = pyo.Objective(expr=sum(1.2 * m.x[i, 1] - 200 * m.net[i].outputs[0] for i in each))

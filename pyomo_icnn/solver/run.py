@@ -219,6 +219,5 @@ class Run:
         self.duals = of_rows[: len(self.problem.host.rows)], of_columns[: self.problem.width]
 
     def options(self, **options: Any) -> dict[str, Any]:
-        """These HiGHS options, with the seed, the threads and the user's own."""
-        threads = {"threads": self.settings.threads} if self.settings.threads else {}
-        return {"random_seed": self.settings.seed, **threads, **options, **self.settings.highs}
+        """These HiGHS options, with the seed and the user's own. On more threads HiGHS takes other paths."""
+        return {"random_seed": self.settings.seed, "threads": 1, **options, **self.settings.highs}

@@ -26,7 +26,7 @@ from ..search.pacing import Pacing
 from ..tree import Nodes, Tree, join, select
 
 FEW_INPUTS, DEEP_INPUTS = 5, 9  # the second, if there are many units for each
-UNITS_PER_INPUT = 8
+UNITS_PER_INPUT = 20
 MAX_WAIT = 16  # batches between two local searches
 MIN_BATCH, BATCH = 17, 256
 BATCH_WORK = 2e9  # multiplications, so that a batch of a large network does not outlast a time limit

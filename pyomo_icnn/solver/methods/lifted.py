@@ -28,7 +28,14 @@ def solve(run: Run) -> None:
         strict = (
             {"mip_feasibility_tolerance": 1e-9, "primal_feasibility_tolerance": 1e-9} if attempt > 1 else {}
         )
-        outcome = run.minimize(lifted.program, start, gap_share=0.1**attempt, log=run.settings.log, **strict)
+        outcome = run.minimize(
+            lifted.program,
+            start,
+            gap_share=0.1**attempt,
+            log=run.settings.log,
+            threads=run.settings.threads or 0,
+            **strict,
+        )
         run.unbounded = outcome.status == Status.UNBOUNDED
         if outcome.point is not None and run.update_incumbent(outcome.point) and outcome.duals:
             run.keep_duals(*outcome.duals)
