@@ -2,7 +2,8 @@
 # `make floors` runs the core's tests on the oldest versions that setup.cfg allows.
 PYTHON ?= python3
 BENCHMARKS ?= suite solver sets smooth smooth_blocks trees core verification timing
-CORE = backends blocks formulation onnx_io plugin solver test_arguments.py test_cli.py test_network.py test_operations.py
+CORE = backends blocks onnx_io plugin test_arguments.py test_cli.py test_network.py test_operations.py \
+	$(addprefix solver/test_,behaviour.py nonlinear.py schedules.py taylor.py unit_search.py)
 CORE_TESTS = $(wildcard $(addprefix tests/,$(CORE))) \
 	--ignore tests/onnx_io/test_sources.py --ignore tests/onnx_io/test_standard_cases.py
 

@@ -158,9 +158,10 @@ def column_variation(
     others = np.bincount(row, moved, len(rows))[row] - moved
     defines = (rows.lower == rows.upper)[row] & np.isnan(given)[columns] & (others > noise[row])
     np.minimum.at(variation, columns[defines], np.maximum(others / size, least[columns])[defines])
-    # A column that the rows fix may have been given the size of their rounding.
-    stated = np.minimum(program.upper - program.lower, 1.0)
-    variation = np.where(is_fixed & np.isnan(given), np.maximum(variation, 1e-6 * stated), variation)
+    # A column that the rows fix may have been given the size of their rounding, or more than its own range.
+    stated = program.upper - program.lower
+    within = variation.clip(1e-6 * np.minimum(stated, 1.0), stated)
+    variation = np.where(is_fixed & np.isnan(given) & (stated > blur), within, variation)
     # 5. What is left goes by its cost, or else by its size.
     unknown, priced = np.isnan(variation), cost != 0
     if (unknown & priced).any() and (priced & ~unknown).any():

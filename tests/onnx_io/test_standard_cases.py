@@ -74,6 +74,8 @@ def test_each_case_is_right_or_refused_for_a_stated_reason():
         )
         expected = runtime(model, x)[0] if name == AS_IN_ONNXRUNTIME else expected
         compared = np.isfinite(expected)  # a network takes only finite inputs
+        if "tree_ensemble" in name:  # there a missing input has a finite output
+            compared &= np.isfinite(x).reshape(len(outputs[0]), -1).all(axis=1).repeat(outputs[0].shape[1])
         found = net(np.nan_to_num(x, posinf=1e30, neginf=-1e30))[0]
         share = max(1e-4, 4 * net.precision)  # some expected values have four digits
         if np.allclose(found[compared], expected[compared], rtol=share, atol=share):

@@ -10,7 +10,8 @@ import pyomo_icnn as icnn
 from tests.networks import ABS, block_model, chain, model_on, optimum, random_layers
 
 Condition = pyo.TerminationCondition
-HARD = 156, 291, 340, 499, 585, 727, 859  # an offset that a wide window or a tied variable once hid
+# Offsets beside a wide window, a variable tied to an output, or inputs that the rows fix.
+HARD = 156, 291, 340, 470, 499, 585, 727, 859, 1299, 1469, 1713, 2447, 2590
 
 
 def in_units(layers, centre=0.0, width=1.0, offset=0.0, factor=1.0):

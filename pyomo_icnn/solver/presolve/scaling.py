@@ -189,6 +189,9 @@ def _narrow_inputs(
     size = np.maximum(guess, abs(centre))
     guessed = np.where(np.isinf(high - low), guess, np.where(high - low > LAZY * size, WINDOW * size, np.inf))
     radius = np.where(radius > 0, radius, guessed)
+    step = np.where(bends[1] > 0, bends[1] / WINDOW, guess)
+    if (high - low <= 1e-9 * step).all():  # the results are constants, which go by the network's own scale
+        return low - step, high + step
     is_wider = (high - low > 2 * radius).ravel()
     if not is_wider.any():
         return low, high
