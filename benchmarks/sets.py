@@ -6,7 +6,6 @@ once the other has finished it gets only that one's time. The part "suite" needs
 """
 
 import gc
-import os
 import sys
 import tempfile
 from functools import partial
@@ -17,6 +16,7 @@ import pyomo.environ as pyo
 import pyscipopt
 
 from pyomo_icnn.backends.scip import safe_local_solves
+from tests.suite import suite as outside_cases
 
 from .contenders import assert_agreement, in_new_process, race, solved
 from .networks import name
@@ -99,19 +99,10 @@ def case(host, index, **options):
     return label, partial(host, learned_set(function, n, hidden), n, seed=index, **options)
 
 
-def suite_cases():
-    """A builder for each case of the suite beside PYOMO_ICNN_DATA, by name."""
-    sys.path.insert(0, str(Path(os.environ["PYOMO_ICNN_DATA"]).parent / "suite"))
-    from cases import CASES, build
-
-    return {label: partial(build, each) for (_, label), each in CASES.items()}
-
-
 def suite():
-    if "PYOMO_ICNN_DATA" not in os.environ:
+    if not (builders := {label: each.build for label, each in outside_cases().items()}):
         print("The suite is left out, as PYOMO_ICNN_DATA is not set.")
         return
-    builders = suite_cases()
     cases = [(label, builders[label]) for label in SUITE]
     if pyo.SolverFactory("ipopt").available(exception_flag=False):
         cases.append(("softplus-dispatch", builders["softplus-dispatch"], {"Ipopt": ipopt}))
@@ -129,8 +120,8 @@ def integers():
 def early():
     """The point and the bound at short time limits, beside plain HiGHS."""
     cases, rows = [case(plants, 3), case(plants, 5)], []
-    if "PYOMO_ICNN_DATA" in os.environ:
-        cases.append(("frequency-24", suite_cases()["frequency-24"]))
+    if known := outside_cases():
+        cases.append(("frequency-24", known["frequency-24"].build))
     for label, build in cases:
         for limit in (0.5, 2):
             outcomes = [race(contender, build, limit=limit) for contender in (ours, highs)]

@@ -5,7 +5,6 @@ block. MAiNGO gets the reduced space that it is made for, with its own envelope 
 the elimination. The parts `published` and `hard` need PYOMO_ICNN_DATA.
 """
 
-import sys
 import warnings
 from contextlib import suppress
 
@@ -22,7 +21,7 @@ from pyomo_icnn.network.operations import Power, Product, Sigmoid, Silu, Tanh
 from pyomo_icnn.solver import Compiler
 from pyomo_icnn.solver.presolve import eliminate, tight_box
 from pyomo_icnn.solver.search.composite import Composite
-from tests.corpus import DATA
+from tests.suite import suite
 
 from .contenders import Outcome, assert_agreement, race
 from .networks import FOLDER, name, wells
@@ -121,6 +120,8 @@ def maingo(m, limit):
 
 def compare(part, cases, limit, own_limit=60):
     """SCIP gets only MAiNGO's time. A peer that runs out of time counts with that time."""
+    if not cases:
+        return
     rows, ratios = [], []
     for label, build in cases:
         own, first = race(ours, build(), limit=own_limit), maingo(build(), limit)
@@ -139,24 +140,18 @@ def compare(part, cases, limit, own_limit=60):
     write_table(f"smooth-{part}", header, rows, "nonlinear.md")
 
 
-def suite(*names):
-    """Cases of the outside suite, by name."""
-    if DATA is None:
-        sys.exit("This part needs PYOMO_ICNN_DATA.")
-    sys.path.insert(0, str(DATA.parent / "suite"))
-    sys.dont_write_bytecode = True
-    import cases
-
-    known = {own: case for (_, own), case in cases.CASES.items()}
-    return [(own, lambda own=own: cases.build(known[own])) for own in names]
+def outside(*names):
+    """Cases of the outside suite, or none without it."""
+    cases = suite()
+    return [(own, cases[own].build) for own in names if cases]
 
 
 def published():
-    compare("published", suite("peaks", "reformer", "compressor", "tanh-3", "silu-5"), limit=60)
+    compare("published", outside("peaks", "reformer", "compressor", "tanh-3", "silu-5"), limit=60)
 
 
 def hard():
-    compare("hard", suite("tanh-8", "cumene"), limit=10)
+    compare("hard", outside("tanh-8", "cumene"), limit=10)
 
 
 def fitted(n, hidden, activation):

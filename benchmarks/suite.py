@@ -104,7 +104,7 @@ def generated():
 
 
 def outside():
-    _run("outside", {key: case.build for key, case in suite().items()})
+    _run("outside", {(case.family, name): case.build for name, case in suite().items()})
 
 
 def _results():

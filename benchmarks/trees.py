@@ -6,9 +6,7 @@ The published cases need the folder that PYOMO_ICNN_DATA names.
 
 import logging
 import multiprocessing
-import os
 import sys
-from pathlib import Path
 
 import lightgbm
 import numpy as np
@@ -25,6 +23,7 @@ import pyomo_icnn as icnn
 from pyomo_icnn.backends.scip import ScipModel
 from pyomo_icnn.onnx_io.final_steps import converted
 from pyomo_icnn.solver import Compiler
+from tests.suite import suite
 
 from .report import run_parts, timed, write_table
 
@@ -228,16 +227,9 @@ def generated():
 
 
 def published():
-    if "PYOMO_ICNN_DATA" not in os.environ:
-        sys.exit("The published cases need PYOMO_ICNN_DATA.")
-    suite = Path(os.environ["PYOMO_ICNN_DATA"]).parent / "suite"
-    sys.path.insert(0, str(suite))
-    sys.dont_write_bytecode = True
-    from cases import CASES, build
-
-    chosen = [(name, case) for (family, name), case in CASES.items() if family == "trees"]
-    cases = ((name, onnx.load(suite / "data" / case[1]), build(case)) for name, case in chosen)
-    table("published trees", cases, PUBLISHED_LIMIT)
+    if chosen := {name: case for name, case in suite().items() if case.family == "trees"}:
+        cases = ((name, onnx.load(case.path), case.build()) for name, case in chosen.items())
+        table("published trees", cases, PUBLISHED_LIMIT)
 
 
 def warm_up():

@@ -14,21 +14,23 @@ from .corpus import DATA
 class Case(NamedTuple):
     """`best` is the best value known, or None."""
 
+    family: str
     build: Callable
     path: Path
     best: float | None
 
 
 def suite():
-    """Each case, by its family and name. There are none without the folder."""
+    """Each case, by its name. There are none without the folder."""
     if DATA is None or not (folder := DATA.parent / "suite").is_dir():
         return {}
     sys.path.insert(0, str(folder))
+    sys.dont_write_bytecode = True  # the folder is not ours
     try:
         cases, best = import_module("cases"), json.loads((folder / "best.json").read_text())
     finally:
         sys.path.remove(str(folder))
     return {
-        key: Case(partial(cases.build, case), folder / "data" / case[1], best[key[1]])
-        for key, case in cases.CASES.items()
+        name: Case(family, partial(cases.build, case), folder / "data" / case[1], best[name])
+        for (family, name), case in cases.CASES.items()
     }

@@ -20,8 +20,8 @@ PROVED = (
 )
 CASES = {
     name: case
-    for (family, name), case in suite().items()
-    if name in PROVED or (LIMIT and family in ("copies", "chains"))
+    for name, case in suite().items()
+    if name in PROVED or (LIMIT and case.family in ("copies", "chains"))
 }
 
 

@@ -1,8 +1,5 @@
 """Taylor models enclose their networks, elimination keeps a problem's meaning, and the suite's optima."""
 
-import json
-import sys
-
 import numpy as np
 import pyomo.environ as pyo
 import pytest
@@ -18,6 +15,7 @@ from pyomo_icnn.solver.search.composite import Composite, bounded_inputs, side_b
 from pyomo_icnn.solver.search.parabolas import fit
 from tests.corpus import DATA
 from tests.networks import mlp, model_on
+from tests.suite import suite
 
 CURVES = [Tanh(), Sigmoid(), Silu(), Softplus(), Softsign(), Elu(), Elu(1.7), Sine(), Exp(), Log()]
 CURVES += [Power(p) for p in (2, 3, 4, 0.5, 1.5, -1, -2, -0.5)]
@@ -134,14 +132,9 @@ def test_a_recycle_loop_is_torn_once():
 
 @pytest.mark.skipif(DATA is None, reason="needs PYOMO_ICNN_DATA")
 @pytest.mark.parametrize("name", ["peaks", "reformer", "compressor", "tanh-3", "silu-5", "cumene"])
-def test_the_best_known_values(name, monkeypatch):
-    suite = DATA.parent / "suite"
-    monkeypatch.syspath_prepend(suite)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    import cases
-
-    (m,) = (cases.build(case) for (_, own), case in cases.CASES.items() if own == name)
-    known, gap = json.loads((suite / "best.json").read_text())[name], 0.2 if name == "cumene" else 1e-4
+def test_the_best_known_values(name):
+    case, gap = suite()[name], 0.2 if name == "cumene" else 1e-4
+    m, known = case.build(), case.best
     results = pyo.SolverFactory("icnn").solve(m, abs_gap=gap * abs(known))
     pyo.assert_optimal_termination(results)
     assert m.cost() == pytest.approx(known, rel=1e-4) and results.problem.lower_bound <= known + 1e-6
