@@ -113,6 +113,9 @@ def _results():
     for key, entry in json.loads(SAVED.read_text()).items():
         source, family, name = key.split("/")
         outcomes = {contender: Outcome(*found) for contender, found in entry.items() if found}
+        for contender, outcome in list(outcomes.items()):  # HiGHS gives up on some quadratics without a word
+            if contender != OURS and outcome.value == np.inf and outcome.seconds < 0.9 * LIMIT:
+                del outcomes[contender]
         best = min(outcome.value for outcome in outcomes.values())
         if outcomes[OURS].bound > best + 2e-4 * (1 + abs(best)):
             raise icnn.Error(f"On {name}, a peer's point beats our bound: {outcomes}")
