@@ -134,7 +134,7 @@ def _summary(outcomes):
 
 def tables():
     results, rows, cases = _results(), [], []
-    for (source, family), found in results.items():
+    for (source, family), found in sorted(results.items(), key=lambda entry: entry[0][0] != "outside"):
         cells = (_summary([x[key] for x in found.values() if key in x]) for key in CONTENDERS)
         rows.append([f"{family} ({source})", len(found), *cells])
         for name, outcomes in found.items():
