@@ -146,8 +146,10 @@ def tables():
 
 
 def chart():
-    """How many cases each contender has proved, as time goes on."""
-    cases = [outcomes for found in _results().values() for outcomes in found.values()]
+    """How many cases each contender has proved, as time goes on: the outside ones, if they were run."""
+    results = _results()
+    shown = max(source for source, _ in results)
+    cases = [x for (source, _), found in results.items() if source == shown for x in found.values()]
     _, ax = plt.subplots(figsize=(7, 3.2), layout="constrained")
     for key in CONTENDERS:
         times = sorted(x[key].seconds for x in cases if key in x and x[key].finished)
