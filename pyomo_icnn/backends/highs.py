@@ -1,5 +1,6 @@
 """A HiGHS instance that is kept and edited, with its statuses, time limits, Ctrl-C and retries."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -176,7 +177,7 @@ class HighsModel:
 
     def on_log(self, write: Callable[[str], None]) -> None:
         """Send each line of HiGHS's own log to `write`."""
-        self.set_options(output_flag=True, log_to_console=False)
+        self.set_options(output_flag=True, log_to_console=False, log_file=os.devnull)  # HiGHS 1.11 needs one
         self._highs.cbLogging.subscribe(lambda event: write(event.message.rstrip("\n")))
 
     def on_incumbent(self, take: Callable[[Array, float], None]) -> None:
