@@ -11,7 +11,7 @@ from ..tree import Nodes, Tree, join
 from .cells import MAX_DECISIONS, Cells
 from .master import Master
 from .pool import Pool, Pricing, least_per_owner
-from .rounding import mixture, regret_of_mean, repair_mean, round_mixture, vertex_weights
+from .rounding import mean_point, mixture, regret_of_mean, repair_mean, round_mixture, vertex_weights
 from .searches import Searches
 from .structure import Decomposition
 from .tally import Tally
@@ -86,7 +86,7 @@ class BranchAndPrice:
         self._search_columns(MAX_SEARCHES)
         round_mixture(master, vertex_weights(master), self.box)
         while not self.run.is_over:
-            point = self.parts.scattered(mixture(master, master.weights()), master.outside)
+            point = mean_point(master, master.weights())
             fraction = np.where(integer & (abs(point - point.round()) > 1e-6), point - np.floor(point), 0.0)
             if not fraction.any():
                 repair_mean(master, master.weights(), self.box)
@@ -105,7 +105,7 @@ class BranchAndPrice:
         self._nodes += 1
         self._discard()
         master.restrict(*self._bounds(branches))
-        bound, is_solved = self._bound(nodes["bound"][0], branches)
+        bound, is_solved = self._bound(nodes["bound"][0], is_root=not branches)
         split = None
         if is_solved and bound <= run.cutoff:
             weights = vertex_weights(master)
@@ -131,9 +131,9 @@ class BranchAndPrice:
             return _nodes([], bound)
         return _nodes(_children(branches, split), bound)
 
-    def _bound(self, bound: float, branches: Branches) -> tuple[float, bool]:
+    def _bound(self, bound: float, *, is_root: bool) -> tuple[float, bool]:
         """Generate columns at the master's node. Return a bound, and whether the master has a solution."""
-        run, master, is_root = self.run, self.master, not branches
+        run, master = self.run, self.master
         if (master.best == np.inf).any():  # find each subproblem a point, or prove that one has none
             self._price(np.inf, lambda pricer, pricing: pricer.search(pricing))
             if (master.best == np.inf).any() and np.inf in self._prove(1e6)[1]:
@@ -173,7 +173,7 @@ class BranchAndPrice:
 
     def _can_branch(self) -> bool:
         master = self.master
-        point = self.parts.scattered(mixture(master, master.weights()), master.outside)
+        point = mean_point(master, master.weights())
         is_fractional = (abs(point - point.round()) * self.run.problem.host.integer).max() > 1e-7
         return bool(is_fractional and master.shortfall <= SHORTFALL)
 
@@ -262,7 +262,7 @@ class BranchAndPrice:
         self.master, children = Master(run, parts, pool, self.box, tally), []
         for branches in _children((), self._split_count(weights)):
             self.master.restrict(*self._bounds(branches))
-            children.append(_nodes([branches], self._bound(bound, branches)[0]))
+            children.append(_nodes([branches], self._bound(bound, is_root=False)[0]))
             if children[-1]["bound"][0] < bound + WORTHWHILE * (run.cutoff - bound):
                 children = []
                 break

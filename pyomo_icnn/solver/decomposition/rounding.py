@@ -37,6 +37,11 @@ def mixture(master: Master, weights: Array) -> Array:
     return mean
 
 
+def mean_point(master: Master, weights: Array) -> Array:
+    """The mixture as a point of the host."""
+    return master.parts.scattered(mixture(master, weights), master.outside)
+
+
 def regret_of_mean(master: Master, mean: Array) -> float:
     """By how much the networks' true values at the mean decisions raise the price of a mixture."""
     regret = 0.0
@@ -52,7 +57,7 @@ def repair_mean(master: Master, weights: Array, box: tuple[Array, Array]) -> Non
 
     Where its integers are whole, a first search keeps them and may move far.
     """
-    run, point = master.run, master.parts.scattered(mixture(master, weights), master.outside)
+    run, point = master.run, mean_point(master, weights)
     integer = run.problem.host.integer
     if integer.any() and (abs(point - point.round())[integer] < 1e-6).all() and not run.problem.has_jumps:
         held = np.where(integer, point.round(), box[0]), np.where(integer, point.round(), box[1])
