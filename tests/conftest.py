@@ -11,13 +11,3 @@ from hypothesis import settings  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
-
-
-def pytest_runtest_setup(item):
-    """Older versions of Pyomo have no direct interface to SCIP."""
-    import pytest
-    from pyomo.environ import SolverFactory
-
-    for value in item.callspec.params.values() if hasattr(item, "callspec") else ():
-        if isinstance(value, str) and value.startswith("scip_") and value not in SolverFactory:
-            pytest.skip(f"this Pyomo has no {value}")

@@ -5,9 +5,17 @@ import pyomo.environ as pyo
 import pytest
 
 import pyomo_icnn as icnn
+from tests.blocks.helpers import solver_named
 from tests.networks import block_model, chain, lp, optimum, random_layers, regions, runtime
 
 pytestmark = pytest.mark.parametrize("solver", ["icnn", "highs", "scip_direct"])
+
+
+@pytest.fixture(autouse=True)
+def installed(solver):
+    solver_named(solver)
+
+
 USES = pytest.mark.parametrize("relation", ["==", ">="])
 BOX = [-1, -1], [1, 1]
 

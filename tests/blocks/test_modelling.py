@@ -13,6 +13,7 @@ import pyomo_icnn as icnn
 from pyomo_icnn.blocks.inputs import flatten
 from pyomo_icnn.network import Metadata
 from pyomo_icnn.onnx_io.write import Graph
+from tests.blocks.helpers import solver_named
 from tests.networks import ABS, PHI, PICNN, block_model, chain, mlp, model_on, optimum, runtime
 
 BOX = [-1, -1], [1, 1]
@@ -322,6 +323,7 @@ def test_rules_get_the_slices_that_pyomo_gives():
 
 @pytest.mark.parametrize("name", ["scip_direct", "scip_persistent"])
 def test_scip_solves_a_block_and_is_refused_an_outdated_one(name):
+    solver_named(name)
     m, solver = block_model(PHI, [-1, -1], [1, 1], sense=pyo.maximize), pyo.SolverFactory(name)
     solver.solve(m)
     assert m.cost() == pytest.approx(18.8)
