@@ -16,7 +16,7 @@ import pyomo.environ as pyo
 
 import pyomo_icnn as icnn
 
-from .networks import _cached, plain
+from .networks import cached, plain
 
 SAMPLES, TRAINING_STEPS, SUBSTEPS = 8192, 2000, 10
 
@@ -42,7 +42,7 @@ class Plant:
     def network(self, hidden, activation="Relu"):
         """The file of a network that is fitted to `change`."""
         name = f"{self.rates.__name__.strip('_')}_{'x'.join(map(str, hidden))}_{activation.lower()}"
-        return _cached(name, partial(self._fitted, hidden, activation))
+        return cached(name, partial(self._fitted, hidden, activation))
 
     def _fitted(self, hidden, activation):
         import torch

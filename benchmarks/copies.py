@@ -11,7 +11,7 @@ import pyomo.environ as pyo
 
 import pyomo_icnn as icnn
 
-from .networks import _cached, fitted, plain
+from .networks import cached, fitted, plain
 
 
 def _network(response, ranges, hidden):
@@ -22,7 +22,7 @@ def _network(response, ranges, hidden):
         first = W / X.std(0), b - W @ (X.mean(0) / X.std(0))
         return plain([first, *middle, ((V.T * Y.std(0)).T, c * Y.std(0) + Y.mean(0))])
 
-    return _cached(f"{response.__name__.strip('_')}_{'x'.join(map(str, hidden))}", make)
+    return cached(f"{response.__name__.strip('_')}_{'x'.join(map(str, hidden))}", make)
 
 
 def _features(count, ranges):

@@ -10,20 +10,11 @@ import pyomo_icnn as icnn
 from pyomo_icnn.onnx_io.write import save
 from tests.networks import mlp
 
-from .contenders import (
-    assert_agreement,
-    block,
-    in_new_process,
-    omlt,
-    omlt_load,
-    omlt_model,
-    race,
-    solved,
-    warm_up,
-)
+from .contenders import block, in_new_process, omlt, omlt_load, omlt_model, solved, warm_up
 from .hosts import KINDS, Host, host
-from .networks import chain_layers, convex_set, name, plain, regressor
-from .report import geometric_mean, run_parts, timed, write_table
+from .networks import chain_layers, convex_set, name, plain, regressor, wells
+from .racing import assert_agreement, measure
+from .report import geometric_mean, median_timed, run_parts, timed, write_table
 
 LIMIT = 30
 GENERAL = [
@@ -58,12 +49,15 @@ def convex():
         problem, bounded = (
             Host(-ends, ends, cost, 0.0, np.zeros((0, 2)), np.zeros(0), y) for y in (None, 0.0)
         )
-        ours, theirs = race(solve_set, path, problem, limit=LIMIT), race(omlt, as_chain, bounded, limit=LIMIT)
-        as_mip = race(block("highs"), as_chain, bounded, limit=LIMIT)
+        ours, theirs = (
+            measure(solve_set, path, problem, limit=LIMIT),
+            measure(omlt, as_chain, bounded, limit=LIMIT),
+        )
+        as_mip = measure(block("highs"), as_chain, bounded, limit=LIMIT)
         assert_agreement([ours, theirs, as_mip])
         builds = [
-            min(timed(written_set, icnn.load(path), problem)[0] for _ in range(3)),
-            min(timed(omlt_model, omlt_load(as_chain, problem), problem)[0] for _ in range(3)),
+            median_timed(written_set, icnn.load(path), problem)[0],
+            median_timed(omlt_model, omlt_load(as_chain, problem), problem)[0],
         ]
         ratios.append((theirs.seconds / ours.seconds, theirs.seconds / as_mip.seconds, builds[1] / builds[0]))
         cells = zip((ours, as_mip, f"{builds[0]:.3g}"), ratios[-1], strict=True)
@@ -78,9 +72,9 @@ def general():
     rows, ratios = [], []
     contenders = omlt, block("highs"), block("highs", drop_sides=True)
     for seed, (n, hidden) in enumerate(GENERAL):
-        path, kind = regressor(n, hidden, seed), KINDS[seed % 3]
+        path, kind = regressor(n, hidden, seed, wells), KINDS[seed % 3]
         problem = host(path, kind, seed)
-        theirs, *ours = (race(contender, path, problem, limit=LIMIT) for contender in contenders)
+        theirs, *ours = (measure(contender, path, problem, limit=LIMIT) for contender in contenders)
         assert_agreement([theirs, *ours])
         ratios.append([theirs.seconds / outcome.seconds for outcome in ours])
         cells = (f"{outcome} ({ratio:.1f}×)" for outcome, ratio in zip(ours, ratios[-1], strict=True))
@@ -103,7 +97,8 @@ def size():
         for depth in (2, 5, 17):
             path = Path(folder) / "large.onnx"
             save(mlp(0, 20, *[500] * depth, 1, convex=True, dtype=np.float32), path)
-            (seconds, terms), peak = in_new_process(timed, _build_lp, path)
+            runs = sorted(in_new_process(timed, _build_lp, path) for _ in range(3))
+            (seconds, terms), peak = runs[1]
             rows.append([f"{terms:,}", f"{seconds:.2f}", f"{peak:.0f}"])
     write_table("core-size", ["Weights", "Seconds to load and build", "Peak MiB of the process"], rows)
 

@@ -26,6 +26,12 @@ class Host:
     def pyomo(self):
         return model_on(self.lower, self.upper)
 
+    def around(self, path):
+        """The whole model, with our block."""
+        m = self.pyomo()
+        m.net = icnn.NetworkBlock(network=path, inputs=m.x)
+        return self.finish(m, m.net.outputs[0])
+
     def finish(self, m, y):
         x = list(m.x.values())
         m.rows = pyo.ConstraintList()

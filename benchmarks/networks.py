@@ -13,7 +13,8 @@ from tests.networks import chain
 FOLDER = Path(__file__).parent.parent / "build" / "networks"
 
 
-def _cached(name, make):
+def cached(name, make):
+    """The file of the ONNX model that `make` gives, which is called only if there is none yet."""
     path = FOLDER / f"{name}.onnx"
     if not path.exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
@@ -74,7 +75,7 @@ def regressor(n, hidden, seed, function=waves):
         y = function(X, rng)[:, None]
         return plain(fitted(X, (y - y.mean()) / y.std(), hidden, seed))
 
-    return _cached(f"{function.__name__}_{n}_{'x'.join(map(str, hidden))}_{seed}", make)
+    return cached(f"{function.__name__}_{n}_{'x'.join(map(str, hidden))}_{seed}", make)
 
 
 def convex_set(n, hidden, seed):
@@ -90,7 +91,7 @@ def convex_set(n, hidden, seed):
         box = {"lower": np.full(n, -1.0), "upper": np.full(n, 1.0)}
         return icnn.learn.fit_set(X, size < np.quantile(size, 0.3), hidden=hidden, seed=seed, **box).to_onnx()
 
-    return _cached(f"set_{n}_{'x'.join(map(str, hidden))}_{seed}", make)
+    return cached(f"set_{n}_{'x'.join(map(str, hidden))}_{seed}", make)
 
 
 def plain(layers):

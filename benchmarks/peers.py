@@ -10,14 +10,15 @@ import pyomo.environ as pyo
 import pyomo_icnn as icnn
 from pyomo_icnn.solver import Compiler
 
-from .contenders import omlt_network, scip_outcome, solved, torch_module
+from .contenders import omlt_network, solved
 from .networks import chain_layers, plain
+from .racing import prepared_by
 
 
-def as_arrays(model):
+def as_arrays(case):
     """What each peer here takes in place of the model."""
     try:
-        problem = Compiler()(model).problem
+        problem = Compiler()(case.build()).problem
     except icnn.Error as error:
         raise NotImplementedError from error
     if not all(group.network.is_piecewise_linear for group in problem.groups):
@@ -53,6 +54,7 @@ def _finite(end):
     return end if np.isfinite(end) else None
 
 
+@prepared_by(as_arrays)
 def omlt(problem, limit):
     from omlt import OmltBlock
     from omlt.neuralnet import FullSpaceNNFormulation
@@ -79,7 +81,31 @@ def omlt(problem, limit):
     return solved(m, "highs", limit)
 
 
-def pyscipopt_ml(problem, limit):
+def torch_module(layers):
+    """PySCIPOpt-ML reads no ONNX, so it gets this."""
+    import torch
+
+    modules = []
+    for weight, bias in layers:
+        modules += [torch.nn.Linear(*weight.shape[::-1]), torch.nn.ReLU()]
+        modules[-2].load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
+    return torch.nn.Sequential(*modules[:-1])
+
+
+def scip_outcome(m, limit):
+    m.setParams({"limits/time": limit, "limits/gap": 1e-4})
+    m.optimize()
+    value, bound = m.getObjVal() if m.getNSols() else np.inf, m.getDualbound()
+    return m.getStatus() in ("optimal", "gaplimit"), value, bound if bound > -m.infinity() else -np.inf
+
+
+@prepared_by(as_arrays)
+def pyscipopt_ml_big_m(problem, limit):
+    return pyscipopt_ml(problem, limit, "bigm")
+
+
+@prepared_by(as_arrays)
+def pyscipopt_ml(problem, limit, formulation="sos"):
     import pyscipopt
     from pyscipopt_ml import add_predictor_constr
 
@@ -95,7 +121,12 @@ def pyscipopt_ml(problem, limit):
         y = [m.addVar(lb=None) for _ in layers[-1][1]]
         prefix = f"net{m.getNVars()}_"
         add_predictor_constr(
-            m, modules[id(layers)][1], np.array([x]), np.array([y]), unique_naming_prefix=prefix
+            m,
+            modules[id(layers)][1],
+            np.array([x]),
+            np.array([y]),
+            unique_naming_prefix=prefix,
+            formulation=formulation,
         )
         return y
 
@@ -106,6 +137,7 @@ def pyscipopt_ml(problem, limit):
     return scip_outcome(m, limit)
 
 
+@prepared_by(as_arrays)
 def highs_ml(problem, limit):
     import highspy
     from highs_ml import add_predictor_constr

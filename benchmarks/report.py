@@ -4,10 +4,12 @@ import re
 import sys
 import time
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
 DOCS = Path(__file__).parent.parent / "docs"
+REPEAT_UNDER = 10  # seconds, below which a time is the median of three runs
 
 
 def timed(function, *args, **kwargs):
@@ -15,6 +17,14 @@ def timed(function, *args, **kwargs):
     start = time.perf_counter()
     result = function(*args, **kwargs)
     return time.perf_counter() - start, result
+
+
+def median_timed(function, *args, **kwargs):
+    """The same, with the median time of three calls if the first is short."""
+    seconds, result = timed(function, *args, **kwargs)
+    if seconds < REPEAT_UNDER:
+        seconds = median([seconds, *(timed(function, *args, **kwargs)[0] for _ in range(2))])
+    return seconds, result
 
 
 def mib(field, process="self"):

@@ -6,7 +6,7 @@ import pyomo.environ as pyo
 import pyomo_icnn as icnn
 
 from .hosts import dot
-from .networks import _cached
+from .networks import cached
 
 
 def heat(X, rng):
@@ -31,7 +31,7 @@ def learned_set(function, n, hidden):
         size, box = function(X, rng), {"lower": np.full(n, -1.0), "upper": np.full(n, 1.0)}
         return icnn.learn.fit_set(X, size < np.quantile(size, 0.35), hidden=hidden, **box).to_onnx()
 
-    return _cached(f"{function.__name__}_{n}_{'x'.join(map(str, hidden))}", make)
+    return cached(f"{function.__name__}_{n}_{'x'.join(map(str, hidden))}", make)
 
 
 def _with_sets(path, n, periods, seed):

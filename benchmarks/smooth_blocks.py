@@ -13,7 +13,7 @@ import pyomo.environ as pyo
 
 import pyomo_icnn as icnn
 
-from .networks import _cached, fitted, plain
+from .networks import cached, fitted, plain
 from .report import timed, write_table
 
 SEEDS = range(3)
@@ -41,7 +41,7 @@ def surrogate(hidden, activation, seed):
             node.op_type = activation if node.op_type == "Relu" else node.op_type
         return model
 
-    return _cached(f"stirred_tank_{'x'.join(map(str, hidden))}_{activation.lower()}_{seed}", make)
+    return cached(f"stirred_tank_{'x'.join(map(str, hidden))}_{activation.lower()}_{seed}", make)
 
 
 def flowsheet(reactors, add_surrogate):

@@ -5,10 +5,12 @@
 The variables LIMIT, CASES and CONTENDERS give the seconds, and narrow a run by lists of names.
 """
 
+import gc
 import json
 import multiprocessing
 import os
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import astuple
 from statistics import median
 
@@ -18,93 +20,89 @@ import numpy as np
 import pyomo_icnn as icnn
 from tests.suite import suite
 
-from . import chains, copies, peers
-from .contenders import Outcome, race, solved, warm_up
+from . import families, peers, tree_peers
+from .contenders import on_our_block
+from .maingo import maingo
 from .networks import FOLDER
+from .racing import Outcome, measure, race
 from .report import DOCS, run_parts, write_table
 
 LIMIT = float(os.environ.get("LIMIT", 10))
 GRACE = 2.0  # times the limit, for a peer that must build a large model before its clock starts
 SAVED = FOLDER.parent / "suite.json"
-
-
-def _on_our_block(solver):
-    def contender(model, limit):
-        try:
-            return solved(model, solver, limit)
-        except Exception as error:
-            if solver == "icnn":
-                raise
-            raise NotImplementedError from error
-
-    return contender
-
-
 OURS = '"icnn"'
-CONTENDERS = {
-    OURS: _on_our_block("icnn"),
-    "HiGHS": _on_our_block("highs"),
-    "SCIP": _on_our_block("scip_direct"),
-    "OMLT": peers.omlt,
-    "PySCIPOpt-ML": peers.pyscipopt_ml,
-    "highs-ml": peers.highs_ml,
+FAMILIES = "copies", "chains", "sets", "wide", "smooth", "nonlinear", "trees"
+CONTENDERS = {  # each one's way into the families that it takes
+    OURS: dict.fromkeys(FAMILIES, on_our_block("icnn")),
+    "HiGHS": dict.fromkeys(FAMILIES, on_our_block("highs")),
+    "SCIP": dict.fromkeys(FAMILIES, on_our_block("scip_direct")),
+    "OMLT": dict.fromkeys(FAMILIES, peers.omlt) | {"trees": tree_peers.omlt},
+    "PySCIPOpt-ML": dict.fromkeys(FAMILIES, peers.pyscipopt_ml) | {"trees": tree_peers.pyscipopt_ml},
+    "highs-ml": dict.fromkeys(FAMILIES, peers.highs_ml),
+    "MAiNGO": dict.fromkeys(("smooth", "nonlinear"), maingo),
 }
+CASES = {}  # which the processes of the runs inherit
 
 
-def _attempt(contender, build):
+def _attempt(contender, name, limit):
+    case = CASES[name]
     try:
-        if CONTENDERS[contender].__module__ == peers.__name__:
-            return race(CONTENDERS[contender], peers.as_arrays(build()), limit=LIMIT)
-        return race(lambda limit: CONTENDERS[contender](build(), limit), limit=LIMIT)
+        return race(CONTENDERS[contender][case.family], case, limit=limit)
     except NotImplementedError:
+        return None
+    except Exception:
+        if contender != "HiGHS":  # whose interface has no one error for a model that is not linear
+            raise
         return None
 
 
-def _once(contender, build):
+def _once(contender, name, limit):
     """In a process of its own, which is ended if it overstays. None if the contender refuses the model."""
+    if CASES[name].family not in CONTENDERS[contender]:
+        return None
     with multiprocessing.get_context("fork").Pool(1) as pool:
         try:
-            return pool.apply_async(_attempt, (contender, build)).get(GRACE * LIMIT)
+            return pool.apply_async(_attempt, (contender, name, limit)).get(GRACE * limit)
         except multiprocessing.TimeoutError:
-            return Outcome(GRACE * LIMIT, False, np.inf, -np.inf)
-
-
-def _measure(contender, build):
-    """The median of three runs, where the first ends within 10 s."""
-    outcome = _once(contender, build)
-    if outcome and outcome.finished and outcome.seconds < 10:
-        outcome.seconds = median([outcome.seconds, *(_once(contender, build).seconds for _ in range(2))])
-    return outcome
+            return Outcome(GRACE * limit, False, np.inf, -np.inf)
 
 
 def _is_chosen(variable, *names):
     return variable not in os.environ or bool(set(names) & set(os.environ[variable].split(",")))
 
 
-def _run(source, cases):
-    warm_up()
-    import highs_ml  # noqa: F401  so that it is not timed
+def _warm_up():
+    """So that no contender is timed while it imports, or loads its compiled code."""
+    for case in families.tiny_cases():
+        for ways in CONTENDERS.values():
+            if case.family in ways:
+                with suppress(Exception):  # a peer does not take it
+                    race(ways[case.family], case, limit=0.1 if ways is not CONTENDERS[OURS] else 100)
+    gc.freeze()
 
-    for (family, name), build in cases.items():
-        if _is_chosen("CASES", family, name):
+
+def _run(source, cases):
+    _warm_up()
+    CASES.update(cases)
+    chosen = [contender for contender in CONTENDERS if _is_chosen("CONTENDERS", contender.strip('"'))]
+    for name, case in cases.items():
+        if _is_chosen("CASES", case.family, name):
             if source == "generated":
-                build()  # trains its network
-            chosen = [contender for contender in CONTENDERS if _is_chosen("CONTENDERS", contender.strip('"'))]
-            found = {contender: _measure(contender, build) for contender in chosen}
+                case.build()  # trains its network
+            found = {contender: measure(contender, name, limit=LIMIT, run=_once) for contender in chosen}
             print(name, *(f"{key}: {outcome}" for key, outcome in found.items()), sep=" | ", flush=True)
             saved = json.loads(SAVED.read_text()) if SAVED.exists() else {}
-            entry = saved.setdefault(f"{source}/{family}/{name}", {})
+            entry = saved.setdefault(f"{source}/{case.family}/{name}", {})
             entry |= {key: outcome and [*map(float, astuple(outcome))] for key, outcome in found.items()}
             SAVED.write_text(json.dumps(saved))
 
 
 def generated():
-    modules = {"copies": copies, "chains": chains}
-    _run("generated", {(key, name): build for key, x in modules.items() for name, build in x.CASES.items()})
+    _run("generated", families.generated())
 
 
 def outside():
-    _run("outside", {(case.family, name): case.build for name, case in suite().items()})
+    _run("outside", suite())
 
 
 def _results():

@@ -4,13 +4,13 @@ from examples import compression as example
 from pyomo_icnn import analysis
 from tests.corpus import acas_cases
 
-from .report import run_parts, timed, write_table
+from .report import median_timed, run_parts, write_table
 
 
 def acas():
     rows = []
     for path, number, question, published in acas_cases():
-        seconds, verdict = timed(analysis.verify, path, *question)
+        seconds, verdict = median_timed(analysis.verify, path, *question)
         assert verdict.status == published
         rows.append([path.stem, number, published, f"{seconds:.3f}"])
     if rows:

@@ -12,12 +12,16 @@ from .corpus import DATA
 
 
 class Case(NamedTuple):
-    """`best` is the best value known, or None."""
+    """`path` is the file of its network, and `best` the best value known. Either may be None."""
 
     family: str
     build: Callable
-    path: Path
-    best: float | None
+    path: Path | None = None
+    best: float | None = None
+
+    @classmethod
+    def of(cls, family, builder, *arguments, **options):
+        return cls(family, partial(builder, *arguments, **options))
 
 
 def suite():
