@@ -1,5 +1,6 @@
 """Linear and mixed-integer programs, their scaling, and the one way into HiGHS and SCIP."""
 
+from .forced import forced_values
 from .highs import HighsModel, session
 from .milp import Limits, Outcome, minimize
 from .program import Program, Rows
@@ -17,6 +18,7 @@ __all__ = [
     "Scaling",
     "ScipModel",
     "Status",
+    "forced_values",
     "minimize",
     "propagate",
     "pyscipopt",

@@ -57,7 +57,12 @@ class Scaling:
         least = body.row_max(terms * np.where(program.integer[columns], 1e-9, 1e-4))
         sizes = abs(shift) + abs(np.clip(0.0, program.lower, program.upper))
         least = np.maximum(least, RESOLUTION * body.row_max(abs(body.weight.data) * sizes[columns]))
-        row_scale = np.fmax(_medians(terms, body.entry_rows, len(body)), least)
+        # Nor do many large ones, as in a list of prices, loosen a row past what its other columns can do.
+        middle, movable = (
+            _medians(terms, body.entry_rows, len(body)),
+            body.row_max(terms * ~program.integer[columns]),
+        )
+        row_scale = np.fmax(np.where(movable > 0, movable.clip(1e-4 * middle, middle), middle), least)
         costs = np.sort((abs(cost) * variation)[free & (cost != 0)])
         # Small costs decide the answer where large ones are penalties that stay at zero.
         typical = max(min(costs[(len(costs) - 1) // 2], 10 * costs[0]), 1e-6 * costs[-1]) if len(costs) else 1

@@ -238,6 +238,14 @@ def kept_fresh() -> Iterator[None]:
         StaleFlagManager._current = before
 
 
+def notes_of_reader() -> dict[Any, Any] | None:
+    """A dict that lasts as long as the running solve or write does, or None outside those."""
+    for frame in callers():
+        if frame.f_code.co_name in ("solve", "write", "set_instance"):
+            return frame.f_locals.setdefault("pyomo_icnn notes", {})
+    return None
+
+
 def callers() -> Iterator[FrameType]:
     """The running functions of Pyomo and of our solver, innermost first. Nothing else tells who calls."""
     frame: FrameType | None = sys._getframe(1)

@@ -98,13 +98,31 @@ def nearest_threshold(network: Network, index: int, x: float, width: float) -> t
         return None
     k = int(abs(own.place - x).argmin())
     inward, distance = (-1.0 if own.goes_left[k] else 1.0), x - own.place[k]
-    reach = GAP * min(width, LOOSE * own.span[k]) + abs(own.boundary[k] - own.place[k]) + own.doubt[k]
-    if abs(distance) > reach:
+    if abs(distance) > _reach(own, k, width):
         return None
     neighbour = k + int(inward)
     room = abs(own.place[neighbour] - own.place[k]) if 0 <= neighbour < len(own) else np.inf
     depth = inward * distance / own.doubt[k] if room else 0.0  # a cell of one point has no inside
     return depth, own.place[k] + inward * min(own.doubt[k], room / 2)
+
+
+def sliver_widths(network: Network, X: Array, ranges: Array) -> Array:
+    """For rows of inputs that have these ranges: the width of the sliver that each may lie in, or NaN."""
+    found = np.full(X.shape, np.nan)
+    for index, own in enumerate(_thresholds(network)):
+        if len(own):
+            x, halfway = X[:, index], (own.place[1:] + own.place[:-1]) / 2
+            k = np.searchsorted(halfway, x)
+            reach = _reach(own, k, ranges[:, index])
+            found[:, index] = np.where(
+                (abs(x - own.place[k]) <= reach) & (ranges[:, index] > 0), reach, np.nan
+            )
+    return found
+
+
+def _reach(own: Thresholds, k: Array | int, width: Array | float) -> Array:
+    """How far from its place a threshold's sliver may extend, for an input with a range of this width."""
+    return GAP * np.minimum(width, LOOSE * own.span[k]) + abs(own.boundary[k] - own.place[k]) + own.doubt[k]
 
 
 def crosses_threshold(network: Network, index: int, start: float, end: float) -> bool:

@@ -13,7 +13,7 @@ from ..network import Array
 from ..progress import progress
 from .methods import METHODS
 from .parallel import Workers, workers
-from .presolve import ScaledProblem
+from .presolve import ScaledProblem, with_forced_inputs
 from .problem import HostProblem
 from .run import Run, Settings
 
@@ -65,7 +65,7 @@ def _finished_run(
             _finished_run(part, replace(settings, limits=limits, log=None, method=None), None, threads)
         )
 
-    scaled: ScaledProblem | None = ScaledProblem(problem)
+    scaled: ScaledProblem | None = ScaledProblem(with_forced_inputs(problem, settings.limits.deadline))
     for _ in range(MAX_RESCALINGS):
         if scaled is None:
             break

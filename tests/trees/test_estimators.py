@@ -146,6 +146,32 @@ def test_the_library_agrees_at_an_optimum_on_thresholds(library, unit, offset, s
             assert runtime(exported, x).item() == pytest.approx(m.trees.outputs[0].value, rel=1e-5)
 
 
+@pytest.mark.parametrize("solver", ["highs", "icnn"])
+@pytest.mark.parametrize(("least", "step"), [(9.0, 0.1), (199.99, 0.05)])
+@pytest.mark.parametrize("library", ["sklearn", "xgboost", "lightgbm", "scaled"])
+def test_each_price_of_a_list_can_be_chosen_and_has_the_librarys_value(library, least, step, solver):
+    """The data has every second price, so the thresholds lie within rounding of the prices."""
+    prices = np.round(least + step * np.arange(9), 2)
+    X = np.random.default_rng(0).choice(prices[::2], (200, 1))
+    estimator = {
+        "sklearn": ensemble.GradientBoostingRegressor(learning_rate=0.5, **FEW),
+        "xgboost": xgboost.XGBRegressor(**XGB),
+        "lightgbm": lightgbm.LGBMRegressor(learning_rate=0.5, **LGB),
+        "scaled": make_pipeline(StandardScaler(), ensemble.GradientBoostingRegressor(**FEW)),
+    }[library].fit(X, np.sin(7 * X[:, 0] / step))
+    m, opt = pyo.ConcreteModel(), pyo.SolverFactory(solver)
+    m.chosen, m.price = pyo.Var(range(9), domain=pyo.Binary), pyo.Var(bounds=(prices[0], prices[-1]))
+    m.bonus = pyo.Param(range(9), mutable=True, initialize=0)
+    m.one = pyo.Constraint(expr=sum(m.chosen.values()) == 1)
+    m.listed = pyo.Constraint(expr=m.price == sum(prices[k] * m.chosen[k] for k in m.chosen))
+    m.trees = icnn.NetworkBlock(network=estimator, inputs=[m.price])
+    m.cost = pyo.Objective(expr=m.trees.outputs[0] - pyo.sum_product(m.bonus, m.chosen))
+    for wanted, value in enumerate(estimator.predict(prices[:, None])):
+        m.bonus.store_values({k: 10 * (k == wanted) for k in m.chosen})
+        pyo.assert_optimal_termination(opt.solve(m))
+        assert m.cost() == pytest.approx(value - 10, abs=1e-5)
+
+
 def test_a_converter_that_predicts_something_else_is_caught():
     shifted = tree.DecisionTreeRegressor(max_depth=2).fit(NUMBERS, Y)
     shifted.predict = lambda X: tree.DecisionTreeRegressor.predict(shifted, X) + 0.1

@@ -87,6 +87,41 @@ def test_a_fixed_input_has_its_own_side_however_near_a_threshold(mode, solver):
         assert m.cost() == pytest.approx(run(model, [[value, y] for y in (0.1, 0.5, 1.5)]).min(), abs=1e-5)
 
 
+HOLDS = {
+    "an equation": lambda m, value: [3 * m.x[0] == 3 * value],
+    "two inequalities": lambda m, value: [m.x[0] <= value, m.x[0] >= value],
+    "a system": lambda m, value: [m.x[0] + m.other == value + 1, m.x[0] - m.other == value - 1],
+}
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("hold", HOLDS)
+@pytest.mark.parametrize("mode", MODES[:2])
+def test_an_input_that_rows_hold_has_its_own_side_however_near_a_threshold(mode, hold, solver):
+    model = regressor(0, trees=6, modes=[mode], places=[0.31415927, 1.0])
+    m, opt = boxed(model, [0, 0], [2, 2]), pyo.SolverFactory(solver)
+    m.other, m.value = pyo.Var(), pyo.Param(mutable=True, initialize=0)
+    m.held = pyo.ConstraintList(rule=lambda m: iter(HOLDS[hold](m, m.value)))
+    m.cost = pyo.Objective(expr=m.trees.outputs[0])
+    for value in (0.31415927 - 3e-6, 0.31415927 + 3e-6, 1 - 4e-6, 1 + 4e-6, 1.0, 0.6):
+        m.value = value
+        pyo.assert_optimal_termination(opt.solve(m))
+        assert m.cost() == pytest.approx(run(model, [[value, y] for y in (0.1, 0.5, 1.5)]).min(), abs=1e-5)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_a_sum_that_a_row_holds_has_its_own_side(solver):
+    model = regressor(1, features=1, modes=MODES[:1], places=[0.75])
+    for value in (0.75 - 3e-6, 0.75 + 3e-6):
+        m = pyo.ConcreteModel()
+        m.x = pyo.Var(range(2), bounds=(0, 1))
+        m.trees = icnn.NetworkBlock(network=model, inputs=[m.x[0] + m.x[1]])
+        m.held = pyo.Constraint(expr=m.x[0] + m.x[1] == value)
+        m.cost = pyo.Objective(expr=m.trees.outputs[0] + m.x[0])
+        solved(m, solver)
+        assert m.cost() == pytest.approx(run(model, [value]).item(), abs=1e-5)
+
+
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("mode", MODES[:4])
 def test_a_row_that_ends_on_a_threshold_does_not_reach_past_it(mode, solver):

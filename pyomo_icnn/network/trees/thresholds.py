@@ -6,10 +6,10 @@ solver's tolerance could carry it into the next one. So a sliver around each thr
     left cell ---------|  doubt  place  gap  |--------- right cell      (mirrored if `place` goes right)
                      below                 above
 
-`place` is the number that is likely to occur: the threshold itself, or a whole number within rounding of
-it. On its own side, the sliver is only as wide as the *doubt* about how the model rounds. A whole number
-stays in its cell even so, as an integer variable has to reach it. On the other side is a *gap*, which is
-wide enough for solvers to see.
+`place` is the number that is likely to occur: a round number that would lie in the sliver, or else the
+threshold itself. On its own side, the sliver is only as wide as the *doubt* about how the model rounds. A
+round number stays in its cell even so, as an integer variable or a list of prices has to reach it. On the
+other side is a *gap*, which is wide enough for solvers to see.
 """
 
 from collections.abc import Sequence
@@ -22,6 +22,7 @@ from ..affine import Array
 
 GAP = 4e-6  # of a feature's range; a MIP solver lets a binary or a row be off by 1e-6
 LOOSE = 25.0  # a range counts as at most this many times the span of the thresholds
+SPARSE = 5.0  # a decimal is round if the step of its last digit is so many times a sliver's width
 ROUNDING = 1e-12  # relative, of our own arithmetic and of a solver's
 
 
@@ -33,6 +34,7 @@ class Thresholds:
         feature: The feature of each.
         boundary: A value goes right if it is above this.
         place, doubt: As described above.
+        inset: How much is left out on the side of `place`.
         span: About how far its feature's thresholds spread.
         zero, one: Where the user's input is 0, and how far it is to where that is 1.
     """
@@ -41,6 +43,7 @@ class Thresholds:
     boundary: Array
     place: Array
     doubt: Array
+    inset: Array
     span: Array
     zero: Array
     one: Array
@@ -64,17 +67,19 @@ class Thresholds:
         span = np.where(span > 1e-5 * size + 1e-30, span, np.where(size > 1e-30, 2 * size, 1.0))
         blur = ROUNDING * (size + span)
         boundary = value + np.where(goes_left, tie, -tie)
-        is_whole = abs(value.round() - value) <= 2 * np.maximum(tie, doubt) + 1e-30
-        place = np.where(is_whole, value.round(), value)
+        rounded = _round_number(value, 2 * np.maximum(tie, doubt) + blur, GAP * span)
+        place, inset = np.where(
+            np.isnan(rounded), [value, (doubt + blur) * (doubt > 0)], [rounded, 0 * doubt]
+        )
         goes_left = np.where(place == value, goes_left, place <= boundary)
         boundary = np.where(goes_left, np.maximum(boundary, place + blur), np.minimum(boundary, place - blur))
 
-        return cls(feature, boundary, place, doubt + blur, span, 0 * span, 0 * span + 1)._distinct()
+        return cls(feature, boundary, place, doubt + blur, inset, span, 0 * span, 0 * span + 1)._distinct()
 
     @classmethod
     def joined(cls, parts: Sequence["Thresholds"]) -> tuple["Thresholds", Array]:
         """The distinct thresholds of several sets, and the number that each has among those."""
-        none = cls(np.zeros(0, int), *np.zeros((6, 0)))
+        none = cls(np.zeros(0, int), *np.zeros((7, 0)))
         return cls(*map(np.concatenate, zip(*(x._parts for x in (none, *parts)), strict=True)))._distinct()
 
     def _distinct(self) -> tuple["Thresholds", Array]:
@@ -92,14 +97,16 @@ class Thresholds:
 
     @property
     def _parts(self) -> tuple[Array, ...]:
-        return self.feature, self.boundary, self.place, self.doubt, self.span, self.zero, self.one
+        return self.feature, self.boundary, self.place, self.doubt, self.inset, self.span, self.zero, self.one
 
     def pulled_back(self, column: Array, weight: Array, bias: Array) -> "Thresholds":
         """Along other variables x, where feature j is `weight[j] * x[column[j]] + bias[j]`. Not sorted."""
         weight, bias = weight[self.feature], bias[self.feature]
         boundary, place, zero = ((part - bias) / weight for part in (self.boundary, self.place, self.zero))
-        doubt, span, one = (part / abs(weight) for part in (self.doubt, self.span, self.one))
-        return Thresholds(column[self.feature], boundary, place, doubt, span, zero, one)
+        doubt, inset, span, one = (
+            part / abs(weight) for part in (self.doubt, self.inset, self.span, self.one)
+        )
+        return Thresholds(column[self.feature], boundary, place, doubt, inset, span, zero, one)
 
     def inside(self, low: Array, high: Array) -> Array:
         """Which thresholds cut a box of the features."""
@@ -119,24 +126,25 @@ class Thresholds:
         low, high, place, goes_left = low[self.feature], high[self.feature], self.place, self.goes_left
         count = (place - self.zero) / self.one
         is_whole = abs(count - count.round()) <= ROUNDING * (abs(place) + self.span) / self.one
-        doubt, count = self.doubt * (self.is_doubtful & ~is_whole), np.where(is_whole, count.round(), count)
+        count = np.where(is_whole, count.round(), count)
         gap = GAP * np.minimum(high - low, LOOSE * self.span)
         to_whole = self.one * np.where(goes_left, np.floor(count) + 1 - count, count + 1 - np.ceil(count))
         gap = np.where(gap < self.one / 2, np.minimum(gap, to_whole), gap)
         gap = np.maximum(gap, abs(self.boundary - place) + self.doubt)
-        below = np.maximum(place - np.where(goes_left, doubt, gap), low)
-        above = np.minimum(place + np.where(goes_left, gap, doubt), high)
+        below = np.maximum(place - np.where(goes_left, self.inset, gap), low)
+        above = np.minimum(place + np.where(goes_left, gap, self.inset), high)
 
         left = np.flatnonzero(self.has_next & (above > np.roll(below, -1)))
-        start = np.where(goes_left, self.boundary, place)[left]
-        end = np.where(goes_left, place, self.boundary)[left + 1]
-        whole = (self.zero + self.one * np.floor(np.roll(count, -1)))[left]
-        point = np.where(
-            (self.boundary[left] < whole) & (whole <= self.boundary[left + 1]),
-            whole,
-            (start + end) / 2,
-        )
-        above[left] = below[left + 1] = point
+        start, end = self.boundary[left], self.boundary[left + 1]
+
+        def if_inside(points: Array, otherwise: Array) -> Array:
+            return np.where((start < points) & (points <= end), points, otherwise)
+
+        middle = (if_inside(place[left], start) + if_inside(place[left + 1], end)) / 2
+        is_round = self.inset == 0
+        for side in (left, left + 1):
+            middle = np.where(is_round[side], if_inside(place[side], middle), middle)
+        above[left] = below[left + 1] = if_inside((self.zero + self.one * np.floor(count))[left + 1], middle)
         return below, above
 
     @property
@@ -148,3 +156,14 @@ class Thresholds:
     def goes_left(self) -> Array:
         """Whether each `place` goes left."""
         return self.place <= self.boundary
+
+
+def _round_number(value: Array, rounding: Array, gap: Array) -> Array:
+    """A round number within either distance of each value, or NaN. A whole number within rounding counts."""
+    found = np.full(len(value), np.nan)
+    for reach in (rounding, np.maximum(rounding, gap)):  # the second gives the rounder number
+        digits = np.floor(-np.log10(SPARSE * reach))
+        up, down = 10 ** digits.clip(0), 10 ** (-digits).clip(0)  # both exact, so the decimal is too
+        decimal = np.round(value * up / down) * down / up
+        found = np.where(abs(decimal - value) <= reach, decimal, found)
+    return np.where(abs(value.round() - value) <= rounding, value.round(), found)

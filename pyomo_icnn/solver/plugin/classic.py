@@ -16,6 +16,7 @@ from pyomo.opt.results.solution import Solution, SolutionStatus
 from ...backends import Status
 from ...blocks import EmbeddedData
 from ...blocks.pyomo_hooks import attach_symbol_map, record_solution
+from ...blocks.slivers import leave_slivers
 from ...deadline import Deadline
 from ...errors import Error
 from ...network import Array
@@ -208,6 +209,7 @@ class _Interiors:
     def set_value(self, number: float, skip_validation: bool = False) -> None:
         for block, x in self.inputs:
             block.interior.load(x)
+            leave_slivers(block)
 
 
 def _attach_solution(

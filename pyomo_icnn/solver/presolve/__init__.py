@@ -2,6 +2,7 @@
 
 from .box import tight_box
 from .elimination import eliminate
+from .forced_inputs import with_forced_inputs
 from .scaling import ScaledProblem
 
-__all__ = ["ScaledProblem", "eliminate", "tight_box"]
+__all__ = ["ScaledProblem", "eliminate", "tight_box", "with_forced_inputs"]
