@@ -15,7 +15,6 @@ from pyomo_icnn import analysis, learn, plot, robust
 from pyomo_icnn.onnx_io.write import save
 from tests.networks import block_model, mlp, model_on, optimum
 
-from . import copies
 from .contenders import with_sets
 from .hosts import schedule
 from .networks import convex_set, regressor
@@ -350,12 +349,3 @@ def _(n):
 
 
 timed_as("samples", 4000, plot__sweep=partial(drawn, plot.sweep))(lambda n: replaced(n).sweep())
-
-
-def _by_icnn(m):
-    pyo.SolverFactory("icnn").solve(m, timelimit=25, threads=1)
-
-
-timed_as("fields", 200, **{'solve, "icnn", copies': _by_icnn})(copies.fields)
-timed_as("scenarios", 500, **{'solve, "icnn", scenarios': _by_icnn})(copies.microgrid)
-timed_as("copies, 2×32", 1_000, **{"NetworkBlock, indexed": copies.fields})(lambda n: copies.fields(4) and n)

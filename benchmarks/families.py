@@ -43,7 +43,7 @@ def smooth_cases():
         "tanh-limited-3": Case.of("smooth", limited, 3, (40, 40), "tanh"),
         "logistic-limited-5": Case.of("smooth", limited, 5, (32, 16), "logistic"),
         "tanh-limited-7": Case.of("smooth", limited, 7, (30,), "tanh"),
-        "tanh-sites-150": Case.of("smooth", sites, 150, (20, 20), "tanh"),
+        "tanh-sites-120": Case.of("smooth", sites, 120, (24, 16), "tanh"),
         "recycle": Case.of("nonlinear", recycle),
         "tanh-priced-5": Case.of("nonlinear", priced, 5, (24, 24), "tanh"),
         "relu-priced-4": Case.of("nonlinear", priced, 4, (32, 32), "relu"),

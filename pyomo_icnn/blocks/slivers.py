@@ -1,6 +1,6 @@
 """Inputs that lie next to a tree's threshold, in the sliver that its rows leave out (see `Thresholds`).
 
-An input that is fixed there, or that linear constraints hold there, is nudged into its own cell for the solver.
+An input that is fixed there, or that linear rows hold there, is nudged into its own cell for the solver.
 A free one can end there by a solver's tolerance, and is then moved to the side that the solver meant.
 """
 

@@ -22,11 +22,16 @@ def join(parts: list[Nodes]) -> Nodes:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def halves(boxes: Nodes, column: Array, at: Array, integer: Array) -> Nodes:
-    """Two children of each box, cut across a column at a value. `integer` marks the whole columns."""
+def halves(boxes: Nodes, column: Array, at: Array, integer: Array, start: Array | None = None) -> Nodes:
+    """The lower part of each box, cut across a column at a value, and then the upper parts.
+
+    `integer` marks the whole columns. Along the others, an upper part may `start` beyond the cut.
+    """
     each, whole, children = np.arange(len(column)), integer[column], join([boxes, boxes])
     children["upper"][each, column] = np.where(whole, np.floor(at), at)
-    children["lower"][each + len(each), column] = np.where(whole, np.floor(at) + 1, at)
+    children["lower"][each + len(each), column] = np.where(
+        whole, np.floor(at) + 1, at if start is None else start
+    )
     return children
 
 

@@ -15,6 +15,7 @@ from ..problem import MARGIN, Problem
 from ..problem.counterpart import solve_counterpart
 from ..programs import milp_limits
 from ..results import Score
+from .corners import score_at_corners
 from .recourse import Plan, best_plan
 from .search import ScenarioSearch
 
@@ -75,6 +76,12 @@ class Scorer:
         decision = problem.completed(problem.rounded(decision))
         if not problem.n_recourse:
             return self._without_recourse(decision)
+        if (
+            problem.recourse_solver is None
+            and problem.parts
+            and len(problem.parts.copies) < (self.steps or np.inf)
+        ):
+            return score_at_corners(problem, problem.parts, decision, self.deadline)
         search = ScenarioSearch(
             problem, partial(best_plan, problem, decision, milp_limits(deadline=self.deadline))
         )

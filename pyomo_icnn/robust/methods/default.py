@@ -9,6 +9,7 @@ from ..problem import Problem
 from ..results import Result
 from .baselines import relaxed, static
 from .ccg import ccg
+from .corners import solve_at_corners
 from .polishing import polish
 from .screening import screen
 from .single_stage import solve_single_stage
@@ -19,7 +20,8 @@ def solve(problem: Problem, *, timelimit: float | None = 120) -> Result:
 
     - No recourse: duality, or `generate_constraints` for a set that has no LP.
     - Only the objective uncertain: `relaxed`, then `polish`.
-    - Uncertain constraints and continuous recourse, or a block with an uncertain input: `ccg`.
+    - Uncertain constraints and continuous recourse, or a block with an uncertain input: one program
+      over the set's corners if each part of the recourse sees few parameters, and otherwise `ccg`.
     - Uncertain constraints and integer recourse: the `static` decision stands, unless screening (a
       lighter form of `ccg`) or `polish` finds one that is proved better.
 
@@ -37,7 +39,12 @@ def solve(problem: Problem, *, timelimit: float | None = 120) -> Result:
     if not problem.n_recourse:
         return solve_single_stage(problem, deadline)
     if problem.has_uncertain_inputs or (len(problem.rows) and not problem.has_integer_recourse):
-        return ccg(problem, timelimit=timelimit)
+        if (
+            problem.parts
+            and (result := solve_at_corners(problem, problem.parts, deadline)).status != Status.UNKNOWN
+        ):
+            return result
+        return ccg(problem, timelimit=deadline.left)
     if len(problem.rows):
         result = static(problem, steps=1, timelimit=timelimit)
         result = _rescored(result, Scorer(problem, STEPS, deadline.share(1 / 5)))

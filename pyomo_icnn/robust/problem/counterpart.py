@@ -41,8 +41,8 @@ def solve_counterpart(
         options: HiGHS options.
     """
     scaled, polyhedron = problem.scaled, polyhedron or problem.polyhedron
-    program, worst_rows = _dualised(scaled.program, scaled.rows, polyhedron)
-    program, worst_cost = _dualised(program.extended([nonpositive(worst_rows)]), scaled.cost, polyhedron)
+    program, worst_rows = dualised(scaled.program, scaled.rows, polyhedron)
+    program, worst_cost = dualised(program.extended([nonpositive(worst_rows)]), scaled.cost, polyhedron)
     if decision is not None:
         program = program.fixing(slice(problem.n_early), scaled.scaled(problem.completed(decision)))
     if relaxed:
@@ -53,7 +53,7 @@ def solve_counterpart(
     return replace(found, point=scaled.unscaled(found.point[: scaled.program.width]))
 
 
-def _dualised(program: Program, rows: Biaffine, polyhedron: Polyhedron) -> tuple[Program, Affine]:
+def dualised(program: Program, rows: Biaffine, polyhedron: Polyhedron) -> tuple[Program, Affine]:
     """Add the columns λ with the rows `Gᵀ λ = b(z)`, and return `a(z) + h @ λ`, all for the scaled set."""
     scaling, width = polyhedron.scaling, polyhedron.scaled.width
     constant = rows.at(scaling.shift[: polyhedron.size])

@@ -19,6 +19,7 @@ from ..sets.polyhedron import Polyhedron, UncertaintySet, WorstCase
 from .biaffine import Biaffine
 from .features import Features
 from .networks import StagedNetworks
+from .parts import Parts, parts_of
 from .reading import read, require_whole_blocks, with_finite_values
 from .scaled import ScaledStatement
 
@@ -116,6 +117,11 @@ class Problem:
     def has_uncertain_inputs(self) -> bool:
         return self.networks is not None and self.networks.has_uncertain_inputs
 
+    @cached_property
+    def parts(self) -> Parts | None:
+        """The parts of the recourse, if each has its worst case at one of a few corners."""
+        return parts_of(self.scaled, self.polyhedron, self.nominal) if self.n_recourse else None
+
     def completed(self, decision: Array) -> Array:
         """A decision with the columns of the blocks that it alone feeds, unless it has them already."""
         if self.networks is None or len(decision) == self.n_early:
@@ -157,6 +163,7 @@ class Problem:
     def _adopt(self, program: Program, rows: Biaffine, cost: Biaffine) -> None:
         """Take the arrays, and choose their units."""
         self.program, self.cost, self.n_recourse = program, cost, program.width - self.n_early
+        vars(self).pop("parts", None)
         self.extent = self._extent()
         self.nominal = self._nominal(rows)
         self.scaled = ScaledStatement(program, rows, cost, self.n_early, self.sign, self.nominal, self.extent)

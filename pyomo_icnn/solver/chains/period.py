@@ -15,6 +15,7 @@ from ...backends import Rows
 from ...deadline import Deadline
 from ...network import Affine, Array, Builder
 from ..problem import FEASIBILITY, HostProblem
+from ..search.boxes import least_over
 from .timeline import UNDATED, Timeline, timeline_of
 
 MAX_COLUMNS = 200  # in a period
@@ -166,9 +167,7 @@ def as_affine(functions: Array) -> Affine:
 
 def least(functions: Array, lower: Array, upper: Array) -> Array:
     """The least value of each function over a box, which may be infinite."""
-    slopes = functions[..., :-1]
-    corner = np.where(slopes > 0, lower, np.where(slopes < 0, upper, 0.0))
-    return np.vecdot(slopes, corner) + functions[..., -1]
+    return least_over(functions[..., :-1], lower, upper) + functions[..., -1]
 
 
 def _shifted(functions: Array, offsets: Array) -> Array:

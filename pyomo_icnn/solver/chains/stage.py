@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...network import Array
+from .. import tree
 from ..tree import Nodes, join, select
 from .moves import MoveBounds
 
@@ -75,13 +76,9 @@ def _next_box(moves: Nodes) -> tuple[Array, Array]:
 
 def _halves(boxes: Nodes, entries: Array, integer: Array) -> Nodes:
     """The lower half of each box across an entry, then the upper halves. No two of them touch."""
-    halves, each, whole = join([boxes, boxes]), np.arange(len(entries)), integer[entries]
-    middle = (boxes["lower"][each, entries] + boxes["upper"][each, entries]) / 2
-    halves["upper"][each, entries] = np.where(whole, np.floor(middle), middle)
-    halves["lower"][each + len(each), entries] = np.where(
-        whole, np.floor(middle) + 1, np.nextafter(middle, np.inf)
-    )
-    return halves
+    at = np.arange(len(entries)), entries
+    middle = (boxes["lower"][at] + boxes["upper"][at]) / 2
+    return tree.halves(boxes, entries, middle, integer, np.nextafter(middle, np.inf))
 
 
 def _replaced(boxes: Nodes, chosen: Array, halves: Nodes) -> Nodes:

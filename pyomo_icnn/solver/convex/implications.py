@@ -16,7 +16,7 @@ from scipy.sparse import coo_array
 
 from ...backends import Program, Rows
 from ...network import Affine, Array
-from .tables import places, table
+from ..search.tables import places, table
 
 HOPS = 6  # rows between a binary and a column that it bounds
 MAX_PER_END = 12

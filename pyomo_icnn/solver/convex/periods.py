@@ -12,9 +12,9 @@ from scipy.sparse.csgraph import connected_components
 
 from ...backends import Program
 from ...network import Affine, Array
+from ..search.tables import common, places, spread_owners, table
 from .epigraphs import Epigraphs
 from .implications import binaries
-from .tables import common, places, table
 
 MIN_PERIODS = 3  # for fewer, a search tree lists the patterns as fast
 MAX_BINARIES = 10  # of a period, whose patterns are listed; its other binaries are relaxed
@@ -155,12 +155,8 @@ def _owners(program: Program, epigraphs: list[Epigraphs], is_bounded: Array) -> 
     seeded, owner = np.unique(seeds.indices), np.full(program.width, -1)
     owner[seeded] = np.unique(component[seeded], return_inverse=True)[1]
     body = Affine.stack([program.rows.body, ties(epigraphs)])
-    columns, rows = body.weight.indices, body.entry_rows
     for longest in SPREADING:
-        known = owner[columns] >= 0
-        of_rows = common(owner[columns[known]], rows[known], len(body))[rows]
-        claims = ~known & (of_rows >= 0) & (np.diff(body.weight.indptr)[rows] <= longest)
-        owner = np.maximum(owner, common(of_rows[claims], columns[claims], program.width))
+        owner = spread_owners(owner, body, longest)
     return np.where(is_bounded, owner, -1)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from ...network import Array
 from ..run import Run
+from ..search.boxes import least_over
 from ..search.enclosure import enclose
 from ..search.node_lps import batched_simplex
 from ..tree import Nodes, join, select
@@ -135,7 +136,7 @@ class Cells:
         on_planes = (prices @ family.signs.T).clip(0)
         rest = prices - on_planes @ family.signs  # the prices of the columns that stay
         along, rest[:, family.decisions] = rest[:, family.decisions], 0.0
-        constants = np.vecdot(rest, np.where(rest > 0, pricing.lower, np.where(rest < 0, pricing.upper, 0.0)))
+        constants = least_over(rest, pricing.lower, pricing.upper)
         weights = on_planes[owners]
         return (
             along[owners] + np.einsum("cr,crd->cd", weights, cells["slopes"]),

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array, hstack
 
 from ...backends import Limits, Program, Rows, minimize
 from ...network import Affine, Array
+from ..search.tables import places
 from ..search.trust_region import improve
 from .master import Master
 from .pool import least_per_owner
@@ -77,8 +78,9 @@ def _core(master: Master, weights: Array) -> tuple[Array, Array, Array]:
     in_core[np.argsort(least_per_owner(rate, pool.owners, len(parts))[0], kind="stable")[:CORE]] = True
     points = np.flatnonzero(in_core[pool.owners] & (regret < run.primal_bound - master.value))
     points = points[np.lexsort((np.where(weights > 0, -np.inf, rate)[points], pool.owners[points]))]
-    places = np.arange(len(points)) - np.searchsorted(pool.owners[points], pool.owners[points])
-    points = points[(places < max(CHOICES, CHOICES * CORE // in_core.sum())) | (weights[points] > 0)]
+    points = points[
+        (places(pool.owners[points]) < max(CHOICES, CHOICES * CORE // in_core.sum())) | (weights[points] > 0)
+    ]
     return in_core, choice, points
 
 

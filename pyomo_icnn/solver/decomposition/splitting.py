@@ -41,10 +41,7 @@ class Splitter:
         return join([boxes, self._by_unit(select(cells, by_unit))]) if by_unit.any() else boxes
 
     def _halves(self, boxes: Nodes, cuts: Nodes) -> Nodes:
-        children, count = halves(boxes, cuts["column"], cuts["end"], self.whole), len(cuts["column"])
-        real = np.flatnonzero(~self.whole[cuts["column"]])
-        children["lower"][count + real, cuts["column"][real]] = cuts["start"][real]
-        return children
+        return halves(boxes, cuts["column"], cuts["end"], self.whole, cuts["start"])
 
     def _cuts(self, cells: Nodes, pricing: Pricing, guesses: Array) -> tuple[Nodes, Array]:
         """Each box's cut, and whether nothing else would do.

@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from ...backends import Rows
 from ...network import Affine, Array, Sides
 from ..problem import Group, HostProblem
+from ..search.tables import common, places, spread_owners
 from .family import Family, Member, fused
 
 SPREADING_PASSES = 4
@@ -60,8 +61,7 @@ def decompose(problem: HostProblem, lower: Array, upper: Array) -> Decomposition
     inputs = [group.inputs.of(constants) for group in problem.binding]
     body = host.rows.body.of(constants)
     owner, of_copies = _owners(problem, inputs, body)
-    first, last = _label_range(owner[body.weight.indices], body.entry_rows, len(body))
-    is_local = (first == last) & (first >= 0)
+    is_local = common(owner[body.weight.indices], body.entry_rows, len(body)) >= 0
 
     # A result's own bounds count as rows, so that a subproblem without rows is free of all constraints.
     limits = Rows(Affine.columns(np.arange(problem.width)), host.lower, host.upper)[is_result]
@@ -91,7 +91,7 @@ def decompose(problem: HostProblem, lower: Array, upper: Array) -> Decomposition
     rank[np.concatenate([group.results.ravel() for group in problem.binding])] = np.arange(is_result.sum())
     ordered = np.flatnonzero(inside)[np.lexsort((rank[inside], role[inside], number[owner[inside]]))]
     place = np.zeros(problem.width, int)
-    place[ordered] = _places(number[owner[ordered]])
+    place[ordered] = places(number[owner[ordered]])
     columns = np.full((count, place.max() + 1), problem.width)
     columns[number[owner[ordered]], place[ordered]] = ordered
 
@@ -113,31 +113,6 @@ def decompose(problem: HostProblem, lower: Array, upper: Array) -> Decomposition
     return Decomposition(families, columns, host.rows[~is_local], ~inside)
 
 
-def bounded_box(problem: HostProblem, lower: Array, upper: Array) -> tuple[Array, Array]:
-    """A box that keeps an optimal point, with bounds on auxiliary columns such as `excess >= ...`.
-
-    If lowering a column costs nothing, it need be no higher than where all the rows that hold it up are
-    met whatever the other columns do. The same goes for raising one.
-    """
-    body, ceiling = problem.host.rows.at_most()
-    data, columns, row = body.weight.data, body.weight.indices, body.entry_rows
-    auxiliary = ~problem.is_result & ~problem.host.integer
-    for group in problem.groups:
-        auxiliary[group.inputs.weight.indices] = False
-    lower, upper = lower.copy(), upper.copy()
-    for sign, near, far in ((1, lower, upper), (-1, upper, lower)):
-        most = data * np.where(data > 0, upper[columns], lower[columns])
-        infinite = np.isinf(most)
-        most[infinite] = 0.0
-        others = np.bincount(row, most, len(body))[row] - most
-        others[np.bincount(row, infinite, len(body))[row] > infinite] = np.inf
-        holds, enough = sign * data < 0, sign * near
-        np.maximum.at(enough, columns[holds], (sign * ((ceiling - body.bias)[row] - others) / data)[holds])
-        settles = auxiliary & np.isinf(far) & np.isfinite(enough) & (sign * problem.cost >= 0)
-        far[settles] = sign * enough[settles]
-    return lower, upper
-
-
 def _owners(problem: HostProblem, inputs: list[Affine], body: Affine) -> tuple[Array, list[Array]]:
     """The subproblem of each column, or -1, and of each group's copies."""
     starts = problem.width + np.cumsum([0, *map(len, problem.binding)])
@@ -154,27 +129,9 @@ def _owners(problem: HostProblem, inputs: list[Affine], body: Affine) -> tuple[A
     used = np.unique(component[problem.width :])
     label[used] = np.arange(len(used))
     owner, *of_copies = np.split(label[component], starts[:-1])
-    indices, row = body.weight.indices, body.entry_rows
     for _ in range(SPREADING_PASSES):
-        known = owner[indices] >= 0
-        first, last = _label_range(owner[indices[known]], row[known], len(body))
-        claims = ~known & (first == last)[row]
-        first, last = _label_range(first[row[claims]], indices[claims], problem.width)
-        owner = np.where(first == last, first, owner)
+        owner = spread_owners(owner, body)
     return owner, of_copies
-
-
-def _label_range(labels: Array, at: Array, count: int) -> tuple[Array, Array]:
-    """The least and the greatest label at each place. They differ where there is none."""
-    first, last = np.full(count, np.iinfo(int).max), np.full(count, -2)
-    np.minimum.at(first, at, labels)
-    np.maximum.at(last, at, labels)
-    return first, last
-
-
-def _places(sorted_labels: Array) -> Array:
-    """Each entry's position among those with its label."""
-    return np.arange(len(sorted_labels)) - np.searchsorted(sorted_labels, sorted_labels)
 
 
 def _members_in(span: slice, owners: Array) -> Array:

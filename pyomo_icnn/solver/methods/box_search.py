@@ -23,6 +23,7 @@ from ..search.composite import free_inputs, is_small
 from ..search.local_search import LocalSearch
 from ..search.node_lps import SLACK, HostLP, batched_simplex, suits_tables
 from ..search.pacing import Pacing
+from ..search.tables import places
 from ..tree import Nodes, Tree, join, select
 
 FEW_INPUTS, DEEP_INPUTS = 5, 9  # the second, if there are many units for each
@@ -133,7 +134,7 @@ class BoxSearch:
         composite, network, n = self.composite, self.network, self.composite.n
         boxes, count = len(phase), network.n_logits
         split_boxes, split_units = np.nonzero(phase)
-        slots = count + np.arange(len(split_units)) - np.searchsorted(split_boxes, split_boxes)
+        slots = count + places(split_boxes)
         end = slots.max(initial=count - 1) + 1
         static = composite.dense_static if self.host is None else (composite.linear[:0], np.zeros(0))
         slopes = np.zeros((boxes, end + len(static[1]), len(composite.lower)))

@@ -14,8 +14,7 @@ from ..convex.hulls import Hulls
 from ..convex.implications import Mixing
 from ..convex.lazy_tree import LazyTree
 from ..convex.periods import find_periods
-from ..decomposition.structure import bounded_box
-from ..presolve import tight_box
+from ..presolve import bounded_box, tight_box
 from ..problem import HostProblem
 from ..run import Run
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..decomposition import BranchAndPrice, Decomposition, decompose
 from ..decomposition.cells import MAX_DECISIONS
-from ..decomposition.structure import bounded_box
+from ..presolve import bounded_box
 from ..run import Run
 from ..search.composite import free_inputs
 from . import chain

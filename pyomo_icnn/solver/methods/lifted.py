@@ -16,12 +16,7 @@ def accepts(run: Run) -> bool:
 def solve(run: Run) -> None:
     """Solve the lifted model."""
     host = run.problem.host
-    try:
-        lifted = Lifted(
-            run.problem, (host.lower, host.upper) if run.problem.is_convex else run.box, run.deadline
-        )
-    except TimeoutError:
-        return
+    lifted = Lifted(run.problem, (host.lower, host.upper) if run.problem.is_convex else run.box, run.deadline)
     run.method = "HiGHS MIP" if lifted.program.integer.any() else "HiGHS LP"
     for attempt in range(ATTEMPTS):
         start = None if run.incumbent is None else lifted.completed(run.incumbent)

@@ -18,10 +18,11 @@ from ...backends import Program, Rows
 from ...network import Affine, Array
 from ..problem import Group, HostProblem
 from ..run import Run
+from ..search.boxes import is_whole, split
 from ..search.enclosure import enclose
 from ..search.node_lps import batched_simplex
 from ..search.trust_region import improve
-from ..tree import Nodes, Tree, halves, select
+from ..tree import Nodes, Tree, select
 
 MIN_COPIES, MAX_DECISIONS = 6, 6
 FEW_COLUMNS, KEPT_ROWS = 16, 24  # of a tiny LP, which holds the rows that a box breaks most
@@ -131,15 +132,11 @@ class SharedSearch:
         bounds, U = (self._by_tiny_lps if self.is_small else self._by_highs)(planes, lower, upper)
         nodes["bound"] = np.maximum(nodes["bound"], bounds)
 
-        fractional = self.integer & (abs(U - U.round()) > 1e-9)
-        scores = np.where(
-            fractional, np.inf, (upper - lower) * self.sensitivities * (upper - lower > NARROWEST)
-        )
-        keep = self.tree.survive(nodes["bound"]) & scores.any(axis=1) & (bounds > -np.inf)
+        scores = (upper - lower) * self.sensitivities * (upper - lower > NARROWEST)
+        can_split = scores.any(axis=1) | ~is_whole(U, self.integer)
+        keep = self.tree.survive(nodes["bound"]) & can_split & (bounds > -np.inf)
         self.tree.close(nodes["bound"][~keep])
-        column = scores.argmax(axis=1)
-        at = np.where(fractional, U, (lower + upper) / 2)[np.arange(len(U)), column]
-        return halves(select(nodes, keep), column[keep], at[keep], self.integer)
+        return split(select(nodes, keep), scores[keep], U[keep], self.integer, 0)
 
     def _by_tiny_lps(self, planes: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
         """Each box's bound and relaxed point. It also looks for a better incumbent."""

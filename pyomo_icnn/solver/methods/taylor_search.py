@@ -15,7 +15,7 @@ from ...network import Array, Bounds
 from ..presolve import eliminate
 from ..problem import HostProblem
 from ..run import Run
-from ..search.boxes import cut_slabs, is_whole, split
+from ..search.boxes import cut_slabs, is_whole, least_over, split
 from ..search.composite import Composite, bounded_inputs, is_small
 from ..search.local_nlp import LocalNlp
 from ..search.node_lps import SLACK, HostLP, batched_simplex, suits_tables
@@ -101,14 +101,10 @@ class TaylorSearch:
         run, composite, tree = self.run, self.composite, self.tree
         root = {"lower": composite.lower[None].copy(), "upper": composite.upper[None].copy()}
         root["bound"] = np.array([-np.inf])
-        if (
-            composite.n > FEW_INPUTS
-        ):  # it will be long until boxes are small, and lines are better on wide ones
-            least = Bounds(
-                composite.network, composite.lower[: composite.n], composite.upper[: composite.n]
-            ).logits()[0]
+        if (n := composite.n) > FEW_INPUTS:  # boxes stay wide for long, and lines are better on those
+            least = Bounds(composite.network, composite.lower[:n], composite.upper[:n]).logits()[0]
             _raise_bounds(root, least[0] + _least(composite.linear[None, :1], root)[0])
-        widths = (composite.upper - composite.lower)[: composite.n] * composite.network.input_weights
+        widths = (composite.upper - composite.lower)[:n] * composite.network.input_weights
         if not composite.integer.any():  # the whole box would be a wasted batch
             root = split(root, widths[None], root["lower"].clip(0, 0), composite.integer, self.filling)
         tree.push(root)
@@ -138,12 +134,8 @@ class TaylorSearch:
         alive = np.flatnonzero(tree.survive(nodes["bound"]))
         if not len(alive):
             return select(nodes, alive)
-        nodes, slopes, constants, functions = (
-            select(nodes, alive),
-            slopes[alive],
-            constants[alive],
-            functions[alive],
-        )
+        nodes = select(nodes, alive)
+        slopes, constants, functions = slopes[alive], constants[alive], functions[alive]
 
         bounds, U, duals = (self.host or batched_simplex)(slopes, constants, nodes["lower"], nodes["upper"])
         weights = np.zeros((len(alive), composite.network.n_logits))
@@ -297,5 +289,4 @@ def _raise_bounds(nodes: Nodes, bounds: Array) -> None:
 
 def _least(slopes: Array, nodes: Nodes) -> Array:
     """The least value on each box of linear functions with the shape (boxes or 1, functions, columns)."""
-    corner = np.where(slopes > 0, nodes["lower"][:, None], np.where(slopes < 0, nodes["upper"][:, None], 0.0))
-    return np.vecdot(slopes, corner)
+    return least_over(slopes, nodes["lower"][:, None], nodes["upper"][:, None])

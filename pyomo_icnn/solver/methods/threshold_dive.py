@@ -45,10 +45,8 @@ def solve(run: Run) -> None:
         if bound > run.cutoff or not (fraction > WHOLE).any():
             tree.close(bound)
             return None
-        at, nodes = (
-            (fraction * np.sqrt(uses)).argmax(),
-            {"lower": np.array([lower] * 2), "upper": np.array([upper] * 2)},
-        )
+        at = (fraction * np.sqrt(uses)).argmax()
+        nodes = {"lower": np.array([lower] * 2), "upper": np.array([upper] * 2)}
         is_up = int(values[at].round() > values[at])
         nodes["upper"][is_up, at], nodes["lower"][1 - is_up, at] = np.floor(values[at]), np.ceil(values[at])
         return nodes | {"bound": np.full(2, bound)}

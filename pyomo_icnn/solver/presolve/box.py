@@ -40,3 +40,28 @@ def tight_box(
         if is_bounded[:, ~problem.is_result].all() or not (was_open & is_bounded).any():
             break
     return lower, upper
+
+
+def bounded_box(problem: HostProblem, lower: Array, upper: Array) -> tuple[Array, Array]:
+    """A box that keeps an optimal point, with bounds on auxiliary columns such as `excess >= ...`.
+
+    If lowering a column costs nothing, it need be no higher than where all the rows that hold it up are
+    met whatever the other columns do. The same goes for raising one.
+    """
+    body, ceiling = problem.host.rows.at_most()
+    data, columns, row = body.weight.data, body.weight.indices, body.entry_rows
+    auxiliary = ~problem.is_result & ~problem.host.integer
+    for group in problem.groups:
+        auxiliary[group.inputs.weight.indices] = False
+    lower, upper = lower.copy(), upper.copy()
+    for sign, near, far in ((1, lower, upper), (-1, upper, lower)):
+        most = data * np.where(data > 0, upper[columns], lower[columns])
+        infinite = np.isinf(most)
+        most[infinite] = 0.0
+        others = np.bincount(row, most, len(body))[row] - most
+        others[np.bincount(row, infinite, len(body))[row] > infinite] = np.inf
+        holds, enough = sign * data < 0, sign * near
+        np.maximum.at(enough, columns[holds], (sign * ((ceiling - body.bias)[row] - others) / data)[holds])
+        settles = auxiliary & np.isinf(far) & np.isfinite(enough) & (sign * problem.cost >= 0)
+        far[settles] = sign * enough[settles]
+    return lower, upper

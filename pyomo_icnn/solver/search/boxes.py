@@ -11,6 +11,11 @@ def is_whole(points: Array, integer: Array) -> Array:
     return np.asarray((abs(points - points.round()) <= 1e-9)[:, integer].all(axis=1))
 
 
+def least_over(slopes: Array, lower: Array, upper: Array) -> Array:
+    """The least value of linear functions over boxes, which may be infinite. The last axis is the column."""
+    return np.vecdot(slopes, np.where(slopes > 0, lower, np.where(slopes < 0, upper, 0.0)))
+
+
 def cut_slabs(nodes: Nodes, slopes: Array, ceilings: Array, integer: Array) -> None:
     """Shrink each box b to what `slopes[b] @ u <= ceilings[b]` allows. An empty one gets an infinite bound.
 

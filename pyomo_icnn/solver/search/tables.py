@@ -1,8 +1,8 @@
-"""Sorting items into a dense table, with a row for each owner."""
+"""Giving items to owners, such as columns to periods, and sorting them into a table with a row for each."""
 
 import numpy as np
 
-from ...network import Array
+from ...network import Affine, Array
 
 
 def places(sorted_labels: Array) -> Array:
@@ -27,3 +27,12 @@ def common(labels: Array, at: Array, count: int) -> Array:
     np.minimum.at(least, at, labels)
     np.maximum.at(most, at, labels)
     return np.where(least == most, most, -1)
+
+
+def spread_owners(owner: Array, body: Affine, longest: float = np.inf) -> Array:
+    """Give a column an owner if the rows that tie it to just one agree on which. Longer rows have no say."""
+    columns, rows = body.weight.indices, body.entry_rows
+    known = owner[columns] >= 0
+    of_rows = common(owner[columns[known]], rows[known], len(body))[rows]
+    claims = ~known & (of_rows >= 0) & (np.diff(body.weight.indptr)[rows] <= longest)
+    return np.maximum(owner, common(of_rows[claims], columns[claims], len(owner)))
