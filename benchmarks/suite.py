@@ -41,6 +41,7 @@ CONTENDERS = {  # each one's way into the families that it takes
     "highs-ml": dict.fromkeys(FAMILIES, peers.highs_ml),
     "MAiNGO": dict.fromkeys(("smooth", "nonlinear"), maingo),
 }
+TITLES = {"generated": "New cases", "outside": "Cases that we developed on"}
 CASES = {}  # which the processes of the runs inherit
 
 
@@ -132,7 +133,7 @@ def _summary(outcomes):
 
 def tables():
     results, rows, cases = _results(), [], []
-    for (source, family), found in sorted(results.items(), key=lambda entry: entry[0][0] != "outside"):
+    for (source, family), found in sorted(results.items(), key=lambda x: (x[0][0], FAMILIES.index(x[0][1]))):
         cells = (_summary([x[key] for x in found.values() if key in x]) for key in CONTENDERS)
         rows.append([f"{family} ({source})", len(found), *cells])
         for name, outcomes in found.items():
@@ -144,26 +145,21 @@ def tables():
 
 
 def chart():
-    """How many cases each contender has proved, as time goes on: the outside ones, if they were run."""
-    results = _results()
-    shown = max(source for source, _ in results)
-    cases = [x for (source, _), found in results.items() if source == shown for x in found.values()]
-    _, ax = plt.subplots(figsize=(7, 3.2), layout="constrained")
-    for key in CONTENDERS:
-        times = sorted(x[key].seconds for x in cases if key in x and x[key].finished)
-        counts = [0, *range(1, len(times) + 1), len(times)]
-        ax.step(
-            [0.01, *times, GRACE * LIMIT],
-            counts,
-            where="post",
-            label=key,
-            linewidth=3 if key == OURS else 1.2,
-        )
-    ax.set(xscale="log", xlim=(0.03, LIMIT), ylim=(0, len(cases)), xlabel="seconds")
-    ax.set_ylabel(f"cases proved, of {len(cases)}")
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.legend(frameon=False)
-    plt.savefig(DOCS / "images" / "suite.png", dpi=110)
+    """How many cases each contender has proved, as time goes on."""
+    by_source = defaultdict(list)
+    for (source, _), found in sorted(_results().items()):
+        by_source[source] += found.values()
+    _, (axes,) = plt.subplots(1, len(by_source), figsize=(9, 3.2), layout="constrained", squeeze=False)
+    for ax, (source, cases) in zip(axes, by_source.items(), strict=True):
+        for key in CONTENDERS:
+            times = sorted(x[key].seconds for x in cases if key in x and x[key].finished)
+            counts, width = [0, *range(1, len(times) + 1), len(times)], 3 if key == OURS else 1.2
+            ax.step([0.01, *times, GRACE * LIMIT], counts, where="post", label=key, linewidth=width)
+        ax.set(xscale="log", xlim=(0.03, LIMIT), ylim=(0, len(cases)), xlabel="seconds", title=TITLES[source])
+        ax.set_ylabel(f"cases proved, of {len(cases)}")
+        ax.xaxis.set_major_formatter("{x:g}")
+    axes[0].legend(frameon=False, fontsize="small")
+    plt.savefig(DOCS / "images" / "suite.png", dpi=100)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from .propagation import propagate, tighten_big_m
 from .scaling import Scaling
 from .scip import ScipModel, pyscipopt
 from .status import Status
+from .warm_start import WarmLPs
 
 __all__ = [
     "HighsModel",
@@ -18,6 +19,7 @@ __all__ = [
     "Scaling",
     "ScipModel",
     "Status",
+    "WarmLPs",
     "forced_values",
     "minimize",
     "propagate",

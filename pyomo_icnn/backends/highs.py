@@ -201,6 +201,14 @@ class HighsModel:
         codes = np.array([*map(int, basis.col_status + basis.row_status)])
         return codes == int(kinds.kBasic), codes == int(kinds.kUpper)
 
+    def set_basis_masks(self, is_basic: Array, at_upper: Array) -> None:
+        """Start the next solve from such masks. HiGHS mends them if they make no basis."""
+        basis, kinds = Basis(), highspy.HighsBasisStatus
+        choices = np.array([kinds.kLower, kinds.kUpper, kinds.kBasic], object)
+        statuses = choices[np.where(is_basic, 2, at_upper)].tolist()
+        basis.col_status, basis.row_status, basis.alien = statuses[: self.width], statuses[self.width :], True
+        self.basis = basis
+
     def clear_basis(self) -> None:
         """Start the next solve afresh."""
         self._highs.clearSolver()

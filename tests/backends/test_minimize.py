@@ -13,6 +13,8 @@ from pyomo_icnn.backends import (
     Program,
     Rows,
     Status,
+    WarmLPs,
+    forced_values,
     milp,
     minimize,
     session,
@@ -147,3 +149,26 @@ def test_a_thread_count_may_follow_solves_with_another():
     with session():
         for options in ({}, {"threads": 1}, {"threads": 3}, {}):
             assert HighsModel(program, np.ones(2), **options).solve(Deadline()) == Status.OPTIMAL
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_lps_that_share_some_columns_and_rows_agree_with_fresh_solves(seed):
+    rng, sequence = np.random.default_rng(seed), WarmLPs()
+    A, b = rng.normal(size=(9, 8)), rng.uniform(-0.5, 2, 9)
+    for _ in range(6):
+        columns, rows = rng.permutation(8)[:6], rng.permutation(9)[: rng.integers(3, 9)]
+        cost, matrix, ends = rng.normal(size=6), A[rows][:, columns], rng.uniform(0.5, 2, 6)
+        program = Program(
+            Rows.between(-np.inf, Affine.dense(matrix, -b[rows]), 0), -ends, ends, np.zeros(6, bool)
+        )
+        found = sequence.minimize(program, cost, np.append(columns, 8 + rows))
+        assert found.value == pytest.approx(lp(cost, matrix, b[rows], -ends, ends))
+
+
+def test_only_what_the_rows_hold_is_forced():
+    """x0 + x1 = 1 and x0 - x1 = 0.2 hold both, and x2 + x3 = 1 holds only their sum."""
+    body = Affine.dense(np.array([[1.0, 1, 0, 0], [1, -1, 0, 0], [0, 0, 1, 1]]), -np.array([1, 0.2, 1]))
+    program = Program(Rows.between(0, body, 0), np.zeros(4), np.ones(4), np.zeros(4, bool))
+    functions = Affine.dense(np.vstack([np.eye(4), [0, 0, 1, 1]]), np.zeros(5))
+    found = forced_values(program, functions, lambda values: np.where(np.arange(5) == 1, np.nan, 1e-6))
+    np.testing.assert_allclose(found, [0.6, np.nan, np.nan, np.nan, 1])

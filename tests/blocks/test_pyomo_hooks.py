@@ -142,3 +142,18 @@ def test_scip_lists_its_rules_by_the_type_of_expression():
     hooks.let_scip_read_abs()
     scip.solve(m)
     assert m.cost() == pytest.approx(-2)
+
+
+@pytest.mark.parametrize("name", ["highs", "appsi_highs", "write"])
+def test_each_solve_and_write_has_notes_of_its_own(name, tmp_path):
+    m, seen = pyo.ConcreteModel(), []
+    m.x = pyo.Var(range(2), bounds=(0, 1))
+    m.p = hooks.watched_param(lambda: seen[-1].append(hooks.notes_of_reader()))
+    seen.append([])
+    m.rows = pyo.Constraint(range(2), rule=lambda m, i: m.x[i] >= m.p)
+    m.cost = pyo.Objective(expr=m.x[0] + m.x[1])
+    for _ in range(2):
+        seen.append([])
+        m.write(str(tmp_path / "m.lp")) if name == "write" else pyo.SolverFactory(name).solve(m)
+    first, second = ({id(notes) for notes in each} for each in seen[1:])
+    assert len(first) == len(second) == 1 and first != second and hooks.notes_of_reader() is None

@@ -11,6 +11,7 @@ from pytest import approx
 import pyomo_icnn as icnn
 from examples import design_problems, plants, unit_commitment
 from pyomo_icnn import learn
+from pyomo_icnn.learn.replacing import host
 
 BRIEF = {"steps": 30, "hidden": (8,)}
 ANGLES = np.linspace(0.2, 1.3, 6)
@@ -97,6 +98,15 @@ def test_one_set_serves_every_index_with_params_as_context(is_told):
     m.radius[2] = RADII[2]
     replacement.undo()
     assert holds(m) and m.gain() == approx(RADII.sum(), rel=2e-4) == solution.objective
+
+
+def test_large_lps_start_from_the_last_basis_and_reach_the_same_optimum(monkeypatch):
+    monkeypatch.setattr(host, "WARM_WIDTH", 0)
+    m = discs()
+    replacement = learn.replace_constraints(m, m.disc, [m.x, m.y], over=m.T, **BRIEF)
+    solution = replacement.refine()
+    replacement.undo()
+    assert holds(m) and solution.objective == approx(RADII.sum(), rel=2e-4)
 
 
 def test_blocks_with_inner_variables_a_shared_size_and_a_curved_cost():

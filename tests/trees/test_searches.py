@@ -89,3 +89,22 @@ def test_the_cell_search_takes_a_fixed_input_that_is_tested_for_equality():
     assert m.cost() == pytest.approx(
         run(model, np.mean(cells([0, PLACES[3]], [2, PLACES[3]], PLACES), 0)).min(), abs=1e-3
     )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_cell_search_finds_the_nearest_cell_that_will_do(seed):
+    """The distances are columns without thresholds, which each node's box narrows."""
+    rng, model = np.random.default_rng(seed), regressor(seed, 3, 40, 5, 1, MODES[:4], PLACES)
+    start, (low, high) = rng.uniform(0, 2, 3), cells([0] * 3, [2] * 3, PLACES)
+    values = run(model, (low + high) / 2)[:, 0]
+    limit = np.quantile(values, 0.02) + 1e-3
+    m = pyo.ConcreteModel()
+    m.x, m.distance = pyo.Var(range(3), bounds=(0, 2)), pyo.Var(range(3), bounds=(0, 2))
+    m.trees = icnn.NetworkBlock(network=model, inputs=m.x)
+    m.moves = pyo.Constraint(range(3), [-1, 1], rule=lambda m, i, s: m.distance[i] >= s * (m.x[i] - start[i]))
+    m.limit = pyo.Constraint(expr=m.trees.outputs[0] <= limit)
+    m.cost = pyo.Objective(expr=sum(m.distance.values()))
+    solve(m, "cell_search")
+    assert m.cost() == pytest.approx(
+        abs(start.clip(low, high) - start).sum(axis=1)[values <= limit].min(), abs=1e-3
+    )

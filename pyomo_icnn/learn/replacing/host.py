@@ -1,5 +1,6 @@
 """The rest of the model, solved many times with a passing linear program on the oracle's inputs."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ import numpy as np
 import pyomo.environ as pyo
 from pyomo.core.base.block import BlockData
 
-from ...backends import Limits, Program, Rows, Scaling, Status, minimize
+from ...backends import Limits, Outcome, Program, Rows, Scaling, Status, WarmLPs, minimize
 from ...backends.milp import STRICT, with_tight_big_m
 from ...backends.scaling import column_variation
 from ...blocks.expressions import Linear
@@ -22,6 +23,7 @@ from .checking import CheckedProblem
 
 MILP = Limits(rel_gap=1e-4, nodes=300, insist=True)
 LP_OPTIONS = STRICT | {"dual_feasibility_tolerance": 1e-9, "presolve": "off"}
+WARM_WIDTH = 2000  # columns; a smaller LP is solved afresh in the time that passing a basis takes
 
 
 class UnsolvableHost(Error):
@@ -30,11 +32,16 @@ class UnsolvableHost(Error):
 
 @dataclass(frozen=True)
 class Attachment:
-    """New columns with rows and a cost. `inputs` gives every copy's unit coordinates from them."""
+    """New columns with rows and a cost. `inputs` gives every copy's unit coordinates from them.
+
+    One that recurs has a `kind`, and `labels` by which its columns and then its rows are known again.
+    """
 
     program: Program
     inputs: Affine
     cost: np.ndarray
+    kind: str = ""
+    labels: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -115,6 +122,7 @@ class LinearHost(Host):
         self._scaling = scaling = Scaling.of(program, cost)
         self._program, self._inputs = scaling.program(program), scaling.of_scaled(Affine.columns(inputs))
         self._cost = cost * scaling.scale
+        self._sequences: dict[str, WarmLPs] = defaultdict(lambda: WarmLPs(**LP_OPTIONS))
         self._offset = compiled.problem.value(scaling.shift)
         variation = column_variation(program, program.upper - program.lower, scaling.shift, cost)
         self.price = float(np.max(abs(cost) * variation, initial=0, where=program.lower < program.upper))
@@ -130,9 +138,7 @@ class LinearHost(Host):
         ties = Rows.between(0, _moved(attachment.inputs, host.width) - self._inputs, 0)
         rows = replace(own.rows, body=_moved(own.rows.body, host.width))
         program = host.extended([ties, rows], own.lower, own.upper)
-        objective = Affine.dense(np.r_[self._cost, attachment.cost][None] / unit, np.zeros(1))
-        options: dict[str, Any] = {} if program.integer.any() else LP_OPTIONS
-        outcome = minimize(program, objective, MILP, is_scaled=True, **options)
+        outcome = self._minimize(program, np.r_[self._cost, attachment.cost] / unit, attachment)
         if outcome.status == Status.UNBOUNDED:
             raise UnsolvableHost("The model is unbounded. Bound the variables of its objective.")
         if outcome.point is None:
@@ -142,6 +148,20 @@ class LinearHost(Host):
         prices = outcome.duals and -unit * outcome.duals[0][first : first + len(ties)].reshape(shape)
         value = float(self._cost @ state + self._offset)
         return HostPoint(self._inputs(state).reshape(shape), value, columns, state, prices)
+
+    def _minimize(self, program: Program, cost: np.ndarray, attachment: Attachment) -> Outcome:
+        objective, own = Affine.dense(cost[None], np.zeros(1)), attachment.program
+        if program.integer.any():
+            return minimize(program, objective, MILP, is_scaled=True)
+        if attachment.labels is None or program.width < WARM_WIDTH:
+            return minimize(program, objective, MILP, is_scaled=True, **LP_OPTIONS)
+        is_own = np.repeat(
+            [False, True] * 2,
+            [self._program.width, own.width, len(program.rows) - len(own.rows), len(own.rows)],
+        )
+        labels = -np.cumsum(~is_own)
+        labels[is_own] = attachment.labels
+        return self._sequences[attachment.kind].minimize(program, cost, labels)
 
     def load(self, point: HostPoint) -> None:
         host = self._compiled.problem.host

@@ -131,7 +131,8 @@ class Planner:
         values, slopes = self.linearised(U, self.copies)
         unit, gradient = self._price(slopes), slopes[:, -1].ravel()
         program, cost, reachable = step_program(values[:, :-1] + margin, slopes, lower, upper, unit)
-        attachment = Attachment(program, stepped(U), cost)
+        limits = 2 * U.size + 2 * np.flatnonzero(reachable)  # each has a column and a row
+        attachment = Attachment(program, stepped(U), cost, "step", np.r_[: 2 * U.size, limits, limits + 1])
         point = self.host.solve(attachment, unit, relaxed=relaxed, like=like)
         if not isinstance(point, HostPoint):
             return None

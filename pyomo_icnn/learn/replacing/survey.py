@@ -146,6 +146,8 @@ class Survey:
         cost = np.r_[
             np.full(steps, STRAYING * self._unit), (costs - costs.min(axis=1, keepdims=True)).ravel()
         ]
-        attachment = Attachment(program, stepped(np.zeros((count, n))) + mixed, cost)
+        points = steps + count + np.arange(count * size).reshape(size, count).T  # the same as the pools grow
+        labels = np.r_[:steps, points.ravel(), steps : steps + count]
+        attachment = Attachment(program, stepped(np.zeros((count, n))) + mixed, cost, "mixture", labels)
         found = self._planner.host.solve(attachment, self._unit, relaxed=relaxed)
         return (found, found.value + cost @ found.columns) if isinstance(found, HostPoint) else None

@@ -15,6 +15,7 @@ from ...network import Affine, Array
 from ...network.jumps import forests
 from .. import kernels
 from ..run import Run
+from ..search.boxes import cut_slabs, least_over
 from ..search.cell_lp import CellLP, cell_lp
 
 MIN_LEAVES = 600  # fewer are not worth loading a kernel for
@@ -23,7 +24,7 @@ ROOT_PERIODS, PERIODS = (30, 100), (2, 20)  # the fewest and the most, of the ke
 PENALTY, SWEEPS = 1e3, 4
 EARLY, DESCENT_PERIOD = 40, 8  # a descent starts at each early node, and then at every so many
 RESTART_PERIOD = 24
-FEASIBLE = 1e-9
+FEASIBLE, BROKEN = 1e-9, 1e-7  # a row's value
 
 
 def accepts(run: Run) -> bool:
@@ -92,7 +93,8 @@ class CellSearch:
         if not len(lp.b):
             self._close(self._solve_cell(lp, lp.column_starts[:-1]))
             return []
-        if _is_infeasible(lp):
+        self._close(run.safe_cutoff)  # the bound on what that cuts from the box
+        if (box := _feasible_box(lp, run.safe_cutoff)) is None:
             return []
         own, on_left, on_right = self.relax(lp, lp.steps(), run.cutoff, *periods)
         if (bound := max(bound, own)) <= run.cutoff and (run.nodes < EARLY or not run.nodes % DESCENT_PERIOD):
@@ -103,6 +105,12 @@ class CellSearch:
         on_left, on_right = on_left + own, on_right + own
         to_right, to_left = on_left > run.cutoff, on_right > run.cutoff
         self._close(min(on_left[to_right].min(initial=np.inf), on_right[to_left].min(initial=np.inf)))
+        to_right, to_left = (
+            to_right | (lp.below < box[0][lp.column]),
+            to_left | (lp.above > box[1][lp.column]),
+        )
+        if (to_left & to_right).any():
+            return []
         if (is_free := ~(to_left | to_right)).sum() < 0.7 * len(is_free):
             return [(bound, lp, to_left, to_right)]
         k, each = _branching_threshold(lp, is_free), np.arange(len(is_free))
@@ -129,8 +137,8 @@ class CellSearch:
         """Offer the best point of a cell, and return a bound on it."""
         run, box, functions = self.run, lp.cell_box(cells), Affine.dense(lp.slopes, lp.tree_sums(cells))
         least = functions.interval(*box)[0]
-        if least[0] > run.cutoff or (least[1:] > 1e-7).any():
-            return least[0] if (least[1:] <= 1e-7).all() else np.inf
+        if least[0] > run.cutoff or (least[1:] > BROKEN).any():
+            return least[0] if (least[1:] <= BROKEN).all() else np.inf
         rows = Rows.between(-np.inf, functions[np.arange(1, len(functions))], 0)
         program = Program(rows, *box, run.problem.host.integer[self.columns])
         limits = Limits(run.deadline, rel_gap=0.0)
@@ -142,13 +150,24 @@ class CellSearch:
         return outcome.bound
 
 
-def _is_infeasible(lp: CellLP) -> bool:
-    """Whether a row cannot be met, even with each of its terms at its least."""
-    least = lp.constants + np.minimum(lp.slopes * lp.lower, lp.slopes * lp.upper).sum(axis=1)
-    if (scored := lp.values.shape[1]) > 1:
-        least[:scored] += lp.jumps.clip(max=0).sum(axis=0)
-        least[:scored] += np.minimum.reduceat(lp.values, lp.tree_starts[:-1]).sum(axis=0) if len(lp.y) else 0
-    return bool((least[1:] > 1e-7).any())
+def _feasible_box(lp: CellLP, cutoff: float) -> tuple[Array, Array] | None:
+    """The box in which each row and the cutoff can be met with the trees at their least, if there is one.
+
+    The columns that have no thresholds take their new bounds at once.
+    """
+    least, scored = lp.constants.copy(), lp.values.shape[1]
+    least[:scored] += lp.jumps.clip(max=0).sum(axis=0)
+    least[:scored] += np.minimum.reduceat(lp.values, lp.tree_starts[:-1]).sum(axis=0) if len(lp.y) else 0
+    ceilings = np.append(cutoff, np.full(len(least) - 1, BROKEN)) - least
+    box = {"lower": lp.lower[None], "upper": lp.upper[None], "bound": np.zeros(1)}
+    is_other = np.diff(lp.column_starts) == 0
+    for _ in range(1 + is_other.any()):
+        cut_slabs(box, lp.slopes[None], ceilings[None], np.zeros(len(is_other), bool))
+        (lower,), (upper,) = box["lower"], box["upper"]
+        if box["bound"][0] == np.inf or (least_over(lp.slopes, lower, upper) > ceilings).any():
+            return None
+    lp.lower[is_other], lp.upper[is_other] = lower[is_other], upper[is_other]
+    return lower, upper
 
 
 def _branching_threshold(lp: CellLP, is_free: Array) -> int:
