@@ -10,7 +10,8 @@ from .milp import Outcome
 from .program import Program
 from .status import Status
 
-DEVEX = {"simplex_dual_edge_weight_strategy": 1}  # steepest edges would take a solve per row to set up
+# Steepest edges would take a solve per row to set up.
+DEVEX: dict[str, Any] = {"simplex_dual_edge_weight_strategy": 1}
 
 
 class WarmLPs:

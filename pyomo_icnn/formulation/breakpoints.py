@@ -77,12 +77,8 @@ def _incremental(
     values: Array,
     has_binary: Array,
 ) -> Formulation:
-    draft, n, lengths, rises = (
-        Draft(relaxed=False),
-        network.n_inputs,
-        np.diff(shares),
-        np.diff(values, axis=0),
-    )
+    draft, n = Draft(relaxed=False), network.n_inputs
+    lengths, rises = np.diff(shares), np.diff(values, axis=0)
     start, width = box[0][free], box[1][free] - box[0][free]
     x = draft.add_columns("inputs", np.ones(n, bool), *box)[np.array([free])]
     y = draft.add_columns("logits", np.ones(network.n_logits, bool), -np.inf, np.inf)

@@ -22,7 +22,7 @@ from ..solving import ModelSolver, fixed_at, temporary
 from .checking import CheckedProblem
 
 MILP = Limits(rel_gap=1e-4, nodes=300, insist=True)
-LP_OPTIONS = STRICT | {"dual_feasibility_tolerance": 1e-9, "presolve": "off"}
+LP_OPTIONS: dict[str, Any] = STRICT | {"dual_feasibility_tolerance": 1e-9, "presolve": "off"}
 WARM_WIDTH = 2000  # columns; a smaller LP is solved afresh in the time that passing a basis takes
 
 

@@ -7,13 +7,13 @@ from pyomo.core import Var
 from pyomo.core.base.block import BlockData
 from pyomo.core.base.var import VarData
 
+from ...backends.program import INFINITE
 from ...blocks.inputs import ends_of
 from ...errors import Error
 from ...network import Array
 
 Ends = tuple[float | None, float | None]
 
-INFINITE = 1e20  # solvers take a bound of this size as absent
 ROUNDING = 1e-5  # a value that a solver gave may miss its bounds by this share, and then be fixed
 
 

@@ -18,11 +18,11 @@ from pyomo.core.base.sos import SOSConstraintData
 from pyomo.core.base.var import VarData
 
 from ...backends import Rows
+from ...backends.program import INFINITE
 from ...errors import Error
 from ...network import Affine, Array
 from ..presolve import tight_box
 from ..problem import HostProblem
-from .columns import INFINITE
 
 ROOM = 1.01  # on a member's bounds, so that the new rows take no dual value from the user's own
 
