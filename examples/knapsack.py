@@ -98,9 +98,8 @@ def best_production(capacity, p_hat, c, t, f, accepted, fall):
 def _cheapest(freed, loss, needed):
     """An option for each order, such that they free at least `needed` at the least loss."""
     pad, width, freed, loss = freed.max(), max(needed, 0) + 1, freed.tolist(), loss.tolist()
-    table = np.zeros(
-        (len(freed) + 1, pad + width)
-    )  # the least loss of freeing column - pad, by orders so far
+    # The least loss of freeing column - pad, by orders so far.
+    table = np.zeros((len(freed) + 1, pad + width))
     table[0, pad + 1 :] = np.inf
     for before, after, (_, skip, drop), (_, damage, fee) in zip(table, table[1:], freed, loss, strict=False):
         np.minimum(before[pad:], before[pad - drop :][:width] + fee, out=after[pad:])

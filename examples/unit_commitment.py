@@ -44,9 +44,8 @@ def learn_secure_set(samples=10_000, seed=0, **training):
     """Simulate random hours, and fit a convex set to the secure ones."""
     rng = np.random.default_rng(seed)
     on = rng.random((samples, len(SIZE))) < 0.8
-    ceiling = np.clip(
-        rng.triangular(100, 150, 400, (samples, 1)), MINIMUM, SIZE
-    )  # the largest loss matters most
+    # The largest loss matters most.
+    ceiling = np.clip(rng.triangular(100, 150, 400, (samples, 1)), MINIMUM, SIZE)
     hours = np.hstack([on, on * (ceiling - (ceiling - MINIMUM) * rng.random(on.shape) ** 2)])
     box = {"lower": np.zeros(hours.shape[1]), "upper": np.append(np.ones(len(SIZE)), SIZE)}
     return icnn.learn.fit_set(hours, violation=simulate(hours), seed=seed, **box, **training)

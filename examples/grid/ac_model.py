@@ -37,9 +37,8 @@ def ac_model(grid, hub=None):
         m.physics.add((grid.angles[line, 0], m.va[i] - m.va[k], grid.angles[line, 1]))
         for end, Y in ((i, grid.Y_start), (k, grid.Y_end)) if np.isfinite(grid.rating[line]) else ():
             p, q = power(end, Y[[line]])
-            m.physics.add(
-                (p**2 + q**2) / (2 * grid.rating[line]) <= grid.rating[line] / 2
-            )  # in p.u. of power
+            rating = grid.rating[line]
+            m.physics.add((p**2 + q**2) / (2 * rating) <= rating / 2)  # in p.u. of power
     m.cost = pyo.Objective(
         expr=sum(a + b * m.pg[g] + c * m.pg[g] ** 2 for g, (a, b, c) in enumerate(grid.costs))
     )

@@ -67,10 +67,7 @@ def resolve_level(level: Any, network: Network) -> Any:
     if level is None:
         return 0.0
     if isinstance(level, str):
-        if level not in network.metadata.levels:
-            saved = " or ".join(f'"{name}"' for name in network.metadata.levels)
-            raise Error(f'The network has no level "{level}". Give a number{saved and ", " + saved}.')
-        return network.metadata.levels[level]
+        return network.metadata.level(level)
     items = parameters(level, "level")
     if len(items) != 1:
         raise Error(f"level must be one number or Param, but {len(items)} were given.")

@@ -101,9 +101,8 @@ def _incremental(
     rows = Rows.stack([Rows.between(lower, body, upper) for body, lower, upper in draft.rows])
     program = Program(rows.representable(magnitude), draft.lower, draft.upper, draft.integer)
     groups = draft.column_groups | {"inner": np.arange(n + network.n_logits, program.width)}
-    leak = float(
-        (abs(rises) / lengths[:, None]).max() * lengths.max()
-    )  # of a logit, per fraction of a binary
+    # How far a logit moves per fraction of a binary.
+    leak = float((abs(rises) / lengths[:, None]).max() * lengths.max())
     unused = Scales.for_all_inputs(network, np.ones(n))  # no unit has a column
     return Formulation(
         network,

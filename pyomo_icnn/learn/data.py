@@ -163,9 +163,8 @@ class Split:
             raise Error(f"holdout is the share of rows kept from training: from 0 to below 1, not {holdout}.")
         require_seed(seed)
         keys, used = data.keys(groups), data.weights > 0
-        halves = (keys >> np.uint64(32)).astype(
-            np.uint32
-        )  # files keep them, and a clash only costs a test row
+        # Files keep half of each key, as a clash only costs a test row.
+        halves = (keys >> np.uint64(32)).astype(np.uint32)
         seen = halves[:0] if earlier is None else earlier.seen
         lot = keys * (np.random.default_rng(seed).integers(2**64, dtype=np.uint64) | np.uint64(1)) / 2.0**64
         held, first_copy = lot < holdout, np.zeros(len(keys), bool)

@@ -318,11 +318,8 @@ class _Combination(Module):
         super().__init__()
         self.parts = nn.ModuleList(parts)
         self.convex = False
-        self.n_inputs, self.n_context, self.n_outputs = (
-            parts[0].n_inputs,
-            parts[0].n_context,
-            parts[0].n_outputs,
-        )
+        first = parts[0]
+        self.n_inputs, self.n_context, self.n_outputs = first.n_inputs, first.n_context, first.n_outputs
 
     def project(self) -> None:
         for part in self.networks():

@@ -80,11 +80,7 @@ class LearnedSet(Learned):
         Raises:
             Error: If there is no such level, or `X` or `context` does not suit the network.
         """
-        if isinstance(level, str):
-            if level not in self.levels:
-                raise Error(f"There is no level '{level}'. Give a number or one of {list(self.levels)}.")
-            level = self.levels[level]
-        points = self._points(X)
+        level, points = self.metadata.level(level), self._points(X)
         return (self(points, context) <= level) & _within(points, self.lower, self.upper)
 
     def __repr__(self) -> str:

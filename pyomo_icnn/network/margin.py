@@ -40,9 +40,8 @@ def _margin(network: Network, feasible_class: int) -> Network:
         return network.with_output(logits if class_1_rises != (feasible_class == 1) else -logits)
     if head is not None:
         count = network.n_logits
-        one_function = [len(layer) for layer in head.layers] == [count] and head.layers[
-            0
-        ].operation.width in (1, count)
+        shapes = [(len(layer), layer.operation.width) for layer in head.layers]
+        one_function = shapes in ([(count, 1)], [(count, count)])
         in_order = np.array_equal(logit_sources(head), np.arange(count))
         if not (one_function and in_order and (head.output.weight.data > 0).all()):
             raise Error("The outputs are not one score per class. Use a NetworkBlock and bound its logits.")

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from ..errors import Error
+
 
 @dataclass(frozen=True)
 class Metadata:
@@ -27,3 +29,16 @@ class Metadata:
     context_names: tuple[str, ...] | None = None
     output_names: tuple[str, ...] | None = None
     training: str | None = field(default=None, repr=False)
+
+    def level(self, given: float | str) -> float:
+        """The level of this name, or the number itself.
+
+        Raises:
+            Error: If no level has the name.
+        """
+        if not isinstance(given, str):
+            return given
+        if given not in self.levels:
+            saved = " or ".join(f'"{name}"' for name in self.levels)
+            raise Error(f'The network has no level "{given}". Give a number{saved and ", " + saved}.')
+        return self.levels[given]

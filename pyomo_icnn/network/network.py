@@ -92,10 +92,7 @@ class Network(ComputationGraph):
         Raises:
             Error: If there is no such level, or the network is a classifier with no known feasible class.
         """
-        if isinstance(level, str):
-            if level not in (levels := self.metadata.levels):
-                raise Error(f"There is no level '{level}'. Give a number or one of {list(levels)}.")
-            level = levels[level]
+        level = self.metadata.level(level)
         network = self if context is None else self.with_context(context)
         rows, (lower, upper) = np.vstack(list(network._batches(X))), network.domain
         g = import_module(".margin", __package__).margin(network)  # that module builds on this one

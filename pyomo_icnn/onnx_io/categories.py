@@ -57,8 +57,7 @@ class _Finder(Interpreter):
         if node.kind == "Cast":
             return x
         weight = x.rows.weight
-        is_plain = (np.diff(weight.indptr) == 1).all() and (weight.data == 1).all() and not x.rows.bias.any()
-        if is_plain and (weight.indices < self.n_inputs).all():
+        if x.rows.is_plain and (weight.indices < self.n_inputs).all():
             for place in weight.indices.tolist():
                 self.found.setdefault(place, {}).update(dict.fromkeys(keys_of(node)))
         return Unreadable("")

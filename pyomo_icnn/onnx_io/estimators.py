@@ -25,10 +25,8 @@ def estimator_reader(estimator: Any) -> Reader:
     """A reader of the converted model, once it is seen to predict what the estimator does."""
     name = f"the {type(estimator).__name__}"
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter(
-                "ignore"
-            )  # the libraries warn of one another's versions and of feature names
+        # The libraries warn of one another's versions and of feature names.
+        with warnings.catch_warnings(action="ignore"):
             from .converters import Converted
 
             converted = Converted(estimator)

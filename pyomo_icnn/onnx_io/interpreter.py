@@ -135,10 +135,8 @@ class Interpreter:
         """A Loop's last states, and then what it collects in each round."""
         body = node.attributes["body"]
         rounds: list[list[Value]] = []
-        nodes, goes_on = (
-            [GraphNode(proto, node.opsets) for proto in body.node],
-            np.array(True) if goes_on is None else goes_on,
-        )
+        nodes = [GraphNode(proto, node.opsets) for proto in body.node]
+        goes_on = np.array(True) if goes_on is None else goes_on
         if any(name in self._integers for name in node.proto.input):
             raise Error("it carries integers that depend on the inputs. Cast them to a float first")
         self._values |= constants(body)

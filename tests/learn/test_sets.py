@@ -73,7 +73,7 @@ def test_points_may_be_single_or_in_reordered_columns(disc):
     ]
     with pytest.raises(icnn.Error, match="takes 2 values"):
         disc.contains(np.zeros((4, 3)))
-    with pytest.raises(icnn.Error, match="no level 'middle'"):
+    with pytest.raises(icnn.Error, match='no level "middle"'):
         disc.contains(ORIGIN, "middle")
 
 

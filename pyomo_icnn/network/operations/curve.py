@@ -206,9 +206,8 @@ class SCurve(Curve):
     def _both_lines(self, ends: Ends, at: Array) -> tuple[Line, Line]:
         def contact(u: Array) -> Array:  # d, to a few percent; any point up to 0 gives a valid line
             v = 1.12 * self.steepness * np.maximum(u, 0.0)
-            return (
-                -0.5 / self.steepness * np.log(v + np.sqrt(v * v + 1))
-            )  # arcsinh(v), in a third of the time
+            arcsinh = np.log(v + np.sqrt(v * v + 1))  # in a third of NumPy's time
+            return -0.5 / self.steepness * arcsinh
 
         def line(d: Array, is_at_end: Array, far: Array, far_value: Array, nearer: np.ufunc) -> Line:
             value, slope = self.value_and_derivative(d)
