@@ -51,7 +51,9 @@ def _attempt(contender, name, limit):
         return race(CONTENDERS[contender][case.family], case, limit=limit)
     except NotImplementedError:
         return None
-    except Exception:
+    except Exception as error:
+        if contender != OURS and str(error).startswith("SCIP: error"):  # it gave up, in numerical trouble
+            return Outcome(limit, False, np.inf, -np.inf)
         if contender != "HiGHS":  # whose interface has no one error for a model that is not linear
             raise
         return None
